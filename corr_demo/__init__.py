@@ -1,0 +1,31 @@
+"""An image classifier that explains itself with nearest neighbours and patch correspondences."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from corr_demo.errors import CorrDemoError
+    from corr_demo.explainer import Explainer, Query
+    from corr_demo.explanation import Explanation
+    from corr_demo.gallery.build import build_gallery
+    from corr_demo.recipes import Settings
+    from corr_demo.study.evaluation import evaluate
+
+__all__ = ["CorrDemoError", "Explainer", "Explanation", "Query", "Settings", "build_gallery", "evaluate"]
+
+_MODULES = {
+    "CorrDemoError": "errors",
+    "Explainer": "explainer",
+    "Explanation": "explanation",
+    "Query": "explainer",
+    "Settings": "recipes",
+    "build_gallery": "gallery.build",
+    "evaluate": "study.evaluation",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `corr-demo --help` does not wait for torch.
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

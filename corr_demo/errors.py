@@ -1,0 +1,24 @@
+"""The error that users are meant to read."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class CorrDemoError(Exception):
+    """Bad input or a missing resource. The message is one line that names the cause."""
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, cut down to fit inside one of our messages."""
+    text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
+    return text.splitlines()[0]
+
+
+def choose(kind: str, name: str, options: Mapping[str, T]) -> T:
+    """The option called `name`, in any letter case."""
+    for key, option in options.items():
+        if key.lower() == str(name).strip().lower():
+            return option
+    raise CorrDemoError(f"Unknown {kind} {name!r}; choose from {', '.join(options)}")

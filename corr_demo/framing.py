@@ -1,0 +1,57 @@
+"""The one place that maps between a photo's pixels and what a network sees."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from PIL import Image
+
+from corr_demo.images import Photo
+
+Box = tuple[float, float, float, float]
+"""(left, top, right, bottom) in pixels of the upright original photo."""
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The `box` that networks see, stretched to a square, of a photo of `size` (width, height).
+
+    Unit coordinates run from -1 to 1 across the box, as (x, y). Cells are numbered row by row.
+    """
+
+    size: tuple[int, int]
+    box: Box
+
+    @classmethod
+    def whole(cls, size: tuple[int, int]) -> "Frame":
+        return cls(size, (0, 0, *size))
+
+    @classmethod
+    def centre_crop(cls, size: tuple[int, int], short_side: int, crop: int) -> "Frame":
+        """What torchvision's Resize(short_side) and CenterCrop(crop) keep, rounding included."""
+        spans = []
+        for length in size:
+            resized = int(short_side * length / min(size))
+            start = round((resized - crop) / 2)
+            spans.append((start * length / resized, (start + crop) * length / resized))
+        (left, right), (top, bottom) = spans
+        return cls(size, (left, top, right, bottom))
+
+    def pixels(self, photo: Photo, side: int) -> NDArray[np.uint8]:
+        """The framed part of the photo, as (side, side, 3)."""
+        left, top, right, bottom = np.multiply(self.box, photo.image.size * 2) / (self.size * 2)
+        return np.array(photo.image.resize((side, side), Image.Resampling.BILINEAR, (left, top, right, bottom)))
+
+    def to_unit(self, points: ArrayLike) -> NDArray[np.float64]:
+        start, end = np.reshape(self.box, (2, 2))
+        return (np.asarray(points) - start) / (end - start) * 2 - 1
+
+    def to_photo(self, points: ArrayLike) -> NDArray[np.float64]:
+        start, end = np.reshape(self.box, (2, 2))
+        return (np.asarray(points) + 1) / 2 * (end - start) + start
+
+    def cell_box(self, cell: int, grid: int) -> Box:
+        row, column = divmod(cell, grid)
+        corners = np.array([[column, row], [column + 1, row + 1]]) / grid * 2 - 1
+        left, top, right, bottom = self.to_photo(corners).ravel().tolist()
+        return left, top, right, bottom

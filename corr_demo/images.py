@@ -1,0 +1,77 @@
+"""Decoding: any photo becomes upright RGB pixels, and remembers how large it really is."""
+
+import io
+import os
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from pillow_heif import register_heif_opener
+
+from corr_demo.errors import CorrDemoError, first_line
+
+register_heif_opener()
+
+DISPLAY_SIDE = 512
+_QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
+
+
+@dataclass(frozen=True)
+class Photo:
+    """`image` may be a reduced copy; `size` is the (width, height) of the upright original."""
+
+    image: Image.Image
+    size: tuple[int, int]
+    format: str | None  # of its file, as Pillow names it
+
+    def display_jpeg(self) -> bytes:
+        """A small copy for showing, with none of the original's metadata."""
+        small = self.image.copy()
+        small.info.clear()
+        small.thumbnail((DISPLAY_SIDE, DISPLAY_SIDE))
+        stream = io.BytesIO()
+        small.save(stream, "JPEG", quality=85)
+        return stream.getvalue()
+
+
+PhotoLike = str | os.PathLike[str] | Image.Image | Photo
+
+
+def open_photo(photo: PhotoLike, name: str | None = None) -> Photo:
+    """Decode a path or a PIL image. An error calls it `name`, or else by its path."""
+    if isinstance(photo, Photo):
+        return photo
+    if not isinstance(photo, str | os.PathLike | Image.Image):
+        raise CorrDemoError(f"A photo must be a path or a PIL image, not {type(photo).__name__}")
+    try:
+        if isinstance(photo, Image.Image):
+            return _decode(photo, photo.size)
+        with Image.open(photo) as image:
+            stored_size = image.size
+            image.draft(None, (DISPLAY_SIDE, DISPLAY_SIDE))  # a large JPEG decodes at 1/2, 1/4 or 1/8 scale
+            return _decode(image, stored_size)
+    # Pillow's plug-ins report damaged files through all of these.
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, Image.DecompressionBombError) as error:
+        cause = "not a photo in a known format" if isinstance(error, UnidentifiedImageError) else first_line(error)
+        name = name or ("the image" if isinstance(photo, Image.Image) else os.fspath(photo))
+        raise CorrDemoError(f"Cannot read {name}: {cause}") from error
+
+
+def _decode(image: Image.Image, stored_size: tuple[int, int]) -> Photo:
+    if 0 in stored_size:
+        raise ValueError("it has no pixels")
+    upright = ImageOps.exif_transpose(image)
+    width, height = stored_size
+    # Read after decoding: Pillow turns a TIFF by itself, and then drops the tag.
+    if image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS:
+        width, height = height, width
+    return Photo(_to_rgb(upright), (width, height), image.format)
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these to white or black
+        white = 1 if image.mode == "F" else 65535
+        image = Image.fromarray((np.asarray(image) / white * 255).round().clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")

@@ -1,0 +1,126 @@
+"""The two matchers: a feature extractor each, in front of the same kind of Hough head."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import ClassVar, Literal
+
+import numpy as np
+import timm
+import torch
+import torch.nn.functional as F
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor, nn
+
+from corr_demo.backbones import Backbone
+from corr_demo.errors import CorrDemoError
+from corr_demo.framing import Frame
+from corr_demo.images import Photo
+from corr_demo.matching.head import HeadConfig, HoughHead
+
+Role = Literal["source", "target"]
+
+
+class Matcher(nn.Module, ABC):
+    """Describes each photo by itself, so that a gallery photo is described once for all queries."""
+
+    kind: ClassVar[str]
+    side: ClassVar[int]  # of its input, in pixels
+    stored_dtype: ClassVar[torch.dtype]  # of the weights in its file
+    backbone_sha256 = ""  # of any weights that it needs and its own file does not hold
+
+    def __init__(self, config: HeadConfig) -> None:
+        super().__init__()
+        self.head = HoughHead(config)
+
+    @property
+    def name(self) -> str:
+        config = self.head.config
+        return f"{self.kind}-{config.sharing if config.radius else 'no-voting'}"
+
+    @abstractmethod
+    def feature_maps(self, pixels: Tensor, role: Role) -> Tensor:
+        """RGB from 0 to 255, (B, side, side, 3) → (B, channels, h, w)."""
+
+    def describe(self, photos: Sequence[Photo], frames: Sequence[Frame], role: Role) -> Tensor:
+        pixels = np.stack([frame.pixels(photo, self.side) for photo, frame in zip(photos, frames, strict=True)])
+        return self.head.describe(self.feature_maps(torch.from_numpy(pixels), role))
+
+    @torch.inference_mode()
+    def transfer(self, source: Photo, target: Photo, points: ArrayLike) -> NDArray[np.float64]:
+        """Where the (x, y) `points` of one whole photo lie in another, in pixels."""
+        source_frame, target_frame = Frame.whole(source.size), Frame.whole(target.size)
+        unit_points = torch.from_numpy(source_frame.to_unit(_checked_points(points, source.size))).to(self.head.cells)
+        if not len(unit_points):
+            return np.empty((0, 2))
+        sources, targets = (
+            self.describe([source], [source_frame], "source"),
+            self.describe([target], [target_frame], "target"),
+        )
+        return target_frame.to_photo(self.head.transfer(sources, targets, unit_points)[0].cpu().numpy())
+
+
+class DinoMatcher(Matcher):
+    """The bundled matcher: frozen DINOv2-S, and a trained mix of its blocks' tokens."""
+
+    kind = "bundled"
+    side = 224
+    stored_dtype = torch.float16
+    BACKBONE = "vit_small_patch14_dinov2.lvd142m"
+    BLOCKS = (5, 7, 9, 11)
+    TOKEN_WIDTH = 384
+    DROPOUT = 0.3
+
+    def __init__(self, config: HeadConfig, device: torch.device) -> None:
+        super().__init__(config)
+        self._backbone = Backbone.pretrained(self.BACKBONE, self.side, device, self.BLOCKS)
+        self.backbone_sha256 = self._backbone.sha256
+        width = config.channels
+        self.mix = nn.Conv2d(len(self.BLOCKS) * self.TOKEN_WIDTH, width, 1)
+        self.context = nn.Sequential(
+            nn.Conv2d(width, width, 3, padding=1), nn.GELU(), nn.Conv2d(width, width, 3, padding=1)
+        )
+        self.to(device)
+
+    def feature_maps(self, pixels: Tensor, role: Role) -> Tensor:
+        maps = self.mix(F.dropout(self._backbone(pixels), self.DROPOUT, self.training))
+        return maps + self.context(maps)
+
+
+class PublishedMatcher(Matcher):
+    """Min and Cho's network: one ResNet-101 tower for the source and another for the target."""
+
+    kind = "published"
+    side = 240
+    stored_dtype = torch.float32
+    _LAYER3 = 3
+
+    def __init__(self, config: HeadConfig, device: torch.device) -> None:
+        super().__init__(config)
+        self.towers = nn.ModuleDict({role: self._tower() for role in ("source", "target")})
+        self._backbones: dict[str, Backbone] = {}
+        self.head.to(device)
+
+    def feature_maps(self, pixels: Tensor, role: Role) -> Tensor:
+        # A backbone folds and rounds its network, so it gets a copy and the towers stay as they were loaded.
+        if role not in self._backbones:
+            self._backbones[role] = Backbone(deepcopy(self.towers[role]), [self._LAYER3], self.head.cells.device)
+        return self._backbones[role](pixels)
+
+    @staticmethod
+    def _tower() -> nn.Module:
+        tower = timm.create_model("resnet101.tv_in1k", num_classes=0)
+        tower.layer4 = nn.Identity()
+        return tower
+
+
+def _checked_points(points: ArrayLike, size: tuple[int, int]) -> NDArray[np.float64]:
+    try:
+        array = np.asarray(points, dtype=np.float64)
+        array = array.reshape(len(array), 2)
+    except (TypeError, ValueError) as error:
+        raise CorrDemoError("Points must be a list of (x, y) pairs") from error
+    for x, y in array:
+        if not (0 <= x <= size[0] and 0 <= y <= size[1]):
+            raise CorrDemoError(f"The point ({x:g}, {y:g}) is outside the {size[0]}×{size[1]} photo")
+    return array

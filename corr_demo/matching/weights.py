@@ -1,0 +1,69 @@
+"""Matcher files: our safetensors format, and the published network's checkpoint."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from corr_demo.errors import CorrDemoError, first_line
+from corr_demo.matching.head import HeadConfig
+from corr_demo.matching.matchers import DinoMatcher, Matcher, PublishedMatcher
+from corr_demo.matching.sharing import Sharing
+
+_KINDS: dict[str, type[DinoMatcher | PublishedMatcher]] = {kind.kind: kind for kind in (DinoMatcher, PublishedMatcher)}
+_SHARING_BY_SIZE: dict[int, Sharing] = {55: "psi", 15: "iso", 625: "full"}
+
+
+def serialise_matcher(matcher: Matcher) -> bytes:
+    """A safetensors file with the matcher's kind and sizes in its header."""
+    description = json.dumps({"kind": matcher.kind, "head": asdict(matcher.head.config)})
+    state = {key: value.to(matcher.stored_dtype).contiguous() for key, value in matcher.state_dict().items()}
+    return save(state, {"matcher": description})
+
+
+def load_matcher(path: Path, device: torch.device) -> Matcher:
+    """Load a .safetensors file of ours, or else a published checkpoint such as pas_psi.pt."""
+    if not path.is_file():
+        raise CorrDemoError(f"No matcher file at {path}")
+    read = _read_safetensors if path.suffix == ".safetensors" else _read_published
+    try:
+        kind, config, state = read(path)
+        matcher = _KINDS[kind](config, device)
+        matcher.load_state_dict(state)
+    except (OSError, SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
+        raise CorrDemoError(f"{path} is not a CHM matcher: {cause}") from error
+    return matcher.eval().requires_grad_(False)
+
+
+def _read_safetensors(path: Path) -> tuple[str, HeadConfig, dict[str, Tensor]]:
+    with safe_open(path, "pt") as file:
+        description = json.loads((file.metadata() or {})["matcher"])
+    return description["kind"], HeadConfig(**description["head"]), load_file(path)
+
+
+def _read_published(path: Path) -> tuple[str, HeadConfig, dict[str, Tensor]]:
+    try:
+        checkpoint = dict(torch.load(path, map_location="cpu", weights_only=True))
+    except Exception as error:  # unpickling a stray file can fail in any way
+        raise ValueError("it is not a checkpoint of plain tensors") from error
+    vote4d = checkpoint["learner.chm4d.weight"].reshape(1, -1)
+    vote6d = [checkpoint[key].flatten() for key in sorted(checkpoint) if key.startswith("learner.chm6d.param")]
+    state = {
+        "head.vote4d.weight": vote4d,
+        "head.vote4d.bias": checkpoint["learner.chm4d.bias"].reshape(()),
+        "head.vote6d.weight": torch.cat(vote6d).view(-1, vote4d.numel()),
+        "head.vote6d.bias": checkpoint["learner.chm6d.bias"].reshape(()),
+    }
+    for key, value in checkpoint.items():
+        if key.startswith("learner.conv2ds."):
+            state[key.replace("learner.conv2ds", "head.projections")] = value
+        elif key.startswith("backbone.") and not key.startswith(("backbone.layer4", "backbone.fc")):
+            halves = value.chunk(2) if value.ndim else (value, value)
+            for role, half in zip(("source", "target"), halves, strict=True):
+                state[key.replace("backbone", f"towers.{role}")] = half
+    return PublishedMatcher.kind, HeadConfig(_SHARING_BY_SIZE[vote4d.numel()]), state
