@@ -1,0 +1,131 @@
+"""Building a gallery: every photo goes through the networks here, and never again."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from tqdm import tqdm
+
+from corr_demo.bundled import MATCHER_WEIGHTS
+from corr_demo.digests import digest, file_digest
+from corr_demo.encoder import Encoder
+from corr_demo.errors import CorrDemoError, choose, first_line
+from corr_demo.gallery.format import Index, Manifest, to_json
+from corr_demo.gallery.shards import encode_shard
+from corr_demo.gallery.sources import CREDITS_FILE, LabelledPhoto, list_photos, readable_photos
+from corr_demo.gallery.writer import GalleryWriter, check_destination
+from corr_demo.hardware import pick_device
+from corr_demo.matching.weights import load_matcher, serialise_matcher
+from corr_demo.recipes import PAPER, RECIPES, Recipe
+from corr_demo.vote import suitable_k
+
+
+@dataclass(frozen=True)
+class BuildSummary:
+    """What was built. It stands for the gallery's path, so `Explainer.load` takes it."""
+
+    folder: Path
+    photos: int
+    classes: int
+    skipped: int
+    k: int
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+
+def build_gallery(
+    source: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    recipe: str | None = None,
+    backbone: str | None = None,
+    matcher: str | os.PathLike[str] | None = None,
+    k: int | None = None,
+    device: str | None = None,
+) -> BuildSummary:
+    """Build a gallery in `out` from a folder of class folders, or from CUB's training split.
+
+    With no `recipe` it is `paper`, with k lowered to suit small classes. Unreadable photos are named and skipped.
+    """
+    source, out = Path(source).expanduser(), Path(out).expanduser()
+    chosen = choose("recipe", recipe, RECIPES) if recipe else PAPER
+    chosen = replace(chosen, backbone=backbone or chosen.backbone)
+    try:
+        check_destination(out)
+        listed = list_photos(source, "train")
+        _fit(listed, chosen, k, to_the_letter=True)  # what can fail for the listing fails before the long wait
+
+        where = pick_device(device)
+        loaded = load_matcher(Path(matcher or MATCHER_WEIGHTS).expanduser(), where)
+        encoder = Encoder(chosen, lambda: loaded, where)
+        matcher_file = serialise_matcher(loaded)
+        networks = [encoder.backbone.sha256, digest(matcher_file), loaded.backbone_sha256]
+        fingerprint = digest(to_json([*networks, chosen.short_side, chosen.crop, chosen.grid]))
+        writer = GalleryWriter(out, fingerprint)
+
+        shards, rows = _write_shards(listed, encoder, writer)
+        kept = list(rows)
+        fitted = _fit(kept, chosen, k, to_the_letter=recipe is not None)
+        index = Index([photo.source for photo in kept], [photo.label for photo in kept], list(rows.values()))
+        credits = source / CREDITS_FILE
+        writer.commit(
+            Manifest(
+                recipe=chosen,
+                fingerprint=fingerprint,
+                backbone_sha256=encoder.backbone.sha256,
+                matcher_name=loaded.name,
+                matcher_backbone_sha256=loaded.backbone_sha256,
+                matcher=writer.add("matcher", matcher_file),
+                index=writer.add("index", to_json(asdict(index))),
+                fitted=writer.add("fitted", to_json(fitted)),
+                credits=writer.add("credits", credits.read_bytes()) if credits.is_file() else None,
+                shards=shards,
+            )
+        )
+    except OSError as error:
+        raise CorrDemoError(f"Cannot build {out}: {first_line(error)} ({error.filename or out})") from error
+    return BuildSummary(out, len(kept), len(set(index.labels)), len(listed) - len(kept), fitted["k"])
+
+
+def _fit(photos: Sequence[LabelledPhoto], recipe: Recipe, k: int | None, *, to_the_letter: bool) -> dict[str, int]:
+    """The settings that depend on the gallery's labels and size."""
+    labels = [photo.label for photo in photos]
+    if len(set(labels)) < 2:
+        raise CorrDemoError(
+            f"A gallery needs readable photos of at least 2 classes, and this source has {len(set(labels))}"
+        )
+    n = min(recipe.settings.n, len(labels))
+    if k is None:
+        k = min(recipe.settings.k, n)
+        k = k if to_the_letter else suitable_k(labels, k)
+    recipe.settings.replace(n=n, k=k)  # checks them
+    return {"n": n, "k": k}
+
+
+def _write_shards(
+    photos: Sequence[LabelledPhoto], encoder: Encoder, writer: GalleryWriter
+) -> tuple[list[str], dict[LabelledPhoto, int]]:
+    """Embed what no shard holds yet. Returns the shards' names, and each readable photo's row in them."""
+    hashes = dict(_content_hashes(photos))
+    pending = {content: photo for photo, content in hashes.items()}
+    shards = {}
+    for name, held in writer.finished_shards():
+        if pending.keys() >= set(held):  # a shard with a removed photo is made again, so that no copy stays behind
+            shards[name] = held
+            for content in held:
+                del pending[content]
+    decoded = ((hashes[labelled], photo) for labelled, photo in readable_photos(list(pending.values()), "Embedding"))
+    while shard := encode_shard(encoder, decoded):
+        shards[writer.add_shard(*shard)] = shard[0]
+    rows = {content: row for row, content in enumerate(content for held in shards.values() for content in held)}
+    return list(shards), {photo: rows[content] for photo, content in hashes.items() if content in rows}
+
+
+def _content_hashes(photos: Sequence[LabelledPhoto]) -> Iterator[tuple[LabelledPhoto, str]]:
+    for photo in tqdm(photos, "Scanning", unit="photo", delay=1):
+        try:
+            yield photo, file_digest(photo.path)
+        except OSError:
+            yield photo, photo.source  # no hash; reading it as a photo will say why

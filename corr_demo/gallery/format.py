@@ -1,0 +1,82 @@
+"""A gallery's files and their contents. docs/galleries.md describes the format."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from corr_demo.errors import CorrDemoError
+from corr_demo.recipes import Recipe, Settings
+
+FORMAT = "corr-demo-gallery"
+VERSION = 1
+MANIFEST = "manifest.json"
+SHARD_PARTS = ("patches", "descriptions", "photos")
+# Every other file lies in its kind's folder, named by a hash, so a new build never rewrites what a manifest lists.
+SUFFIXES = dict.fromkeys((*SHARD_PARTS, "matcher"), ".safetensors") | {
+    "index": ".json",
+    "fitted": ".json",
+    "credits": ".csv",
+}
+_NAME_PATTERN = "[0-9a-f]{64}"
+
+
+def file_path(folder: Path, kind: str, name: str) -> Path:
+    if not re.fullmatch(_NAME_PATTERN, name):  # so that a downloaded manifest cannot reach outside its folder
+        raise ValueError(f"{name!r} is not a hash")
+    return folder / kind / f"{name}{SUFFIXES[kind]}"
+
+
+def own_files(folder: Path) -> Iterator[Path]:
+    """The files that a build wrote, whether or not a manifest lists them."""
+    for kind, suffix in SUFFIXES.items():
+        yield from (path for path in (folder / kind).glob(f"*{suffix}") if re.fullmatch(_NAME_PATTERN, path.stem))
+
+
+def to_json(value: Any) -> bytes:
+    return json.dumps(value, indent=1).encode() + b"\n"
+
+
+@dataclass(frozen=True)
+class Index:
+    """One entry a photo in each list. `rows` count through the manifest's shards in order."""
+
+    sources: list[str]
+    labels: list[str]
+    rows: list[int]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    recipe: Recipe
+    fingerprint: str  # of all that decides a photo's features
+    backbone_sha256: str
+    matcher_name: str
+    matcher_backbone_sha256: str
+    matcher: str  # this and the rest are names of files
+    index: str
+    fitted: str
+    credits: str | None
+    shards: list[str]
+
+    def files(self, folder: Path) -> set[Path]:
+        singles = [(kind, getattr(self, kind)) for kind in SUFFIXES if kind not in SHARD_PARTS]
+        parts = [(part, shard) for part in SHARD_PARTS for shard in self.shards]
+        return {file_path(folder, kind, name) for kind, name in singles + parts if name is not None}
+
+    def serialise(self) -> bytes:
+        return to_json({"format": FORMAT, "version": VERSION, **asdict(self)})
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        content = json.loads((folder / MANIFEST).read_bytes())
+        if not isinstance(content, dict) or content.pop("format", None) != FORMAT:
+            raise CorrDemoError(f"{folder} is not a gallery: its {MANIFEST} belongs to something else")
+        if (version := content.pop("version")) != VERSION:
+            raise CorrDemoError(
+                f"{folder} has gallery format {version}, and this release reads {VERSION}; upgrade corr-demo"
+            )
+        recipe = content.pop("recipe")
+        return cls(recipe=Recipe(settings=Settings(**recipe.pop("settings")), **recipe), **content)

@@ -1,0 +1,82 @@
+"""Writing a gallery so that a crash at any moment leaves the previous one whole."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from corr_demo.digests import digest
+from corr_demo.errors import CorrDemoError
+from corr_demo.gallery.format import MANIFEST, SHARD_PARTS, SUFFIXES, Manifest, file_path, own_files
+
+_PARTIAL = ".partial"
+
+
+class GalleryWriter:
+    """`fingerprint` stands for the networks, so that features from others are never reused."""
+
+    def __init__(self, folder: Path, fingerprint: str) -> None:
+        self._folder, self._fingerprint = folder, fingerprint
+
+    def add(self, kind: str, content: bytes) -> str:
+        """Store a file under its hash, and return that name."""
+        self._write(file_path(self._folder, kind, name := digest(content)), content)
+        return name
+
+    def add_shard(self, hashes: list[str], parts: dict[str, dict[str, Tensor]]) -> str:
+        name = self._shard_name(hashes)
+        for part in SHARD_PARTS:
+            self._write(file_path(self._folder, part, name), save(parts[part]))
+        return name
+
+    def finished_shards(self) -> Iterator[tuple[str, list[str]]]:
+        """The name and photo hashes of each shard that an earlier build with the same networks left."""
+        for path in sorted((self._folder / "photos").glob("*.safetensors")):
+            try:
+                parts = {part: load_file(file_path(self._folder, part, path.stem)) for part in SHARD_PARTS}
+            except (OSError, SafetensorError, ValueError):
+                continue  # incomplete or damaged, so its photos are embedded again
+            hashes = [row.tobytes().hex() for row in parts["photos"]["sha256"].numpy()]
+            if path.stem == self._shard_name(hashes):
+                yield path.stem, hashes
+
+    def commit(self, manifest: Manifest) -> None:
+        """Switch to the new gallery in one step, then drop the files that only the old one used."""
+        self._write(self._folder / MANIFEST, manifest.serialise())
+        for path in set(own_files(self._folder)) - manifest.files(self._folder):
+            path.unlink()
+
+    def _shard_name(self, hashes: list[str]) -> str:
+        return digest("".join([self._fingerprint, *hashes]).encode())
+
+    def _write(self, path: Path, content: bytes) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = self._folder / _PARTIAL
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+
+
+def check_destination(folder: Path) -> None:
+    """A build may write to a new or empty folder, a gallery, or what an interrupted build left."""
+    if (folder / MANIFEST).is_file():
+        try:
+            Manifest.read(folder)
+            return
+        except (AttributeError, KeyError, TypeError, ValueError):
+            usable = False
+    elif folder.is_dir():
+        own = set(own_files(folder))
+        usable = all(
+            path in own or path.name.startswith(".") or path.relative_to(folder).as_posix() in SUFFIXES
+            for path in folder.rglob("*")
+        )
+    else:
+        usable = not folder.exists()
+    if not usable:
+        raise CorrDemoError(f"{folder} exists and is not a gallery; choose another place for the gallery")

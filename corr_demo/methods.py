@@ -1,0 +1,41 @@
+"""The ways to rank candidates, and the views that draw them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from corr_demo.errors import choose
+
+METHODS = ("knn", "emd", "chm")
+
+
+@dataclass(frozen=True)
+class View:
+    name: str
+    method: str
+    has_boxes: bool
+
+
+VIEWS = {
+    view.name: view
+    for view in (
+        View("kNN", "knn", has_boxes=False),
+        View("EMD-NN", "emd", has_boxes=False),
+        View("EMD-Corr", "emd", has_boxes=True),
+        View("CHM-NN", "chm", has_boxes=False),
+        View("CHM-Corr", "chm", has_boxes=True),
+    )
+}
+DEFAULT_VIEW = "EMD-Corr"
+
+
+def method_named(name: str) -> str:
+    return choose("method", name, {method: method for method in METHODS})
+
+
+def methods_named(names: str | Sequence[str]) -> list[str]:
+    """Several methods, as a list or as "knn,emd"."""
+    return list(dict.fromkeys(map(method_named, names.split(",") if isinstance(names, str) else names)))
+
+
+def view_named(name: str) -> View:
+    return choose("view", name, VIEWS)

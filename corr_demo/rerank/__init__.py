@@ -1,0 +1,1 @@
+"""Scoring candidates by their patches: pure batched tensor functions, on any device."""
