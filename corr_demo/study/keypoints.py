@@ -1,0 +1,54 @@
+"""Photos with annotated keypoints: PF-PASCAL and CUB."""
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.io import loadmat
+
+from corr_demo.errors import CorrDemoError
+from corr_demo.gallery.sources import cub_sources
+
+CUB_PARTS = 15
+CUB_OTHER_SIDE = [0, 1, 2, 3, 4, 5, 10, 11, 12, 9, 6, 7, 8, 13, 14]  # left and right eye, leg and wing swapped
+
+
+@dataclass(frozen=True, eq=False)
+class AnnotatedPhoto:
+    path: Path
+    category: str
+    points: NDArray[np.float64]  # (parts, 2) as (x, y) in pixels, NaN where hidden
+
+
+def pascal_pairs(folder: Path, split: str) -> list[tuple[AnnotatedPhoto, AnnotatedPhoto]]:
+    """The pairs of `train_pairs.csv` or `val_pairs.csv`. A photo in several pairs is one object."""
+    listing = folder / f"{split}_pairs.csv"
+    if not listing.is_file():
+        raise CorrDemoError(f"{folder} is not PF-PASCAL: it has no {listing.name}")
+    categories = sorted(child.name for child in (folder / "Annotations").iterdir() if child.is_dir())
+    photos: dict[Path, AnnotatedPhoto] = {}
+
+    def annotated(source: str, category: str) -> AnnotatedPhoto:
+        annotation = folder / "Annotations" / category / f"{Path(source).stem}.mat"
+        if annotation not in photos:
+            path = folder / "JPEGImages" / Path(source).name
+            photos[annotation] = AnnotatedPhoto(path, category, loadmat(annotation)["kps"].astype(np.float64))
+        return photos[annotation]
+
+    with listing.open(encoding="utf-8-sig", newline="") as file:
+        rows = [(row["source_image"], row["target_image"], int(row["class"])) for row in csv.DictReader(file)]
+    return [(annotated(a, categories[number - 1]), annotated(b, categories[number - 1])) for a, b, number in rows]
+
+
+def cub_training_photos(folder: Path) -> list[AnnotatedPhoto]:
+    sources = cub_sources(folder, "train")
+    points = {image_id: np.full((CUB_PARTS, 2), np.nan) for image_id in sources}
+    for image_id, part, x, y, visible in np.loadtxt(folder / "parts" / "part_locs.txt", dtype=str):
+        if image_id in points and visible == "1":
+            points[image_id][int(part) - 1] = float(x), float(y)
+    return [
+        AnnotatedPhoto(folder / "images" / source, source.split("/")[0], points[image_id])
+        for image_id, source in sources.items()
+    ]
