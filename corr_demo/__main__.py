@@ -1,0 +1,3 @@
+from corr_demo.cli import main
+
+main()

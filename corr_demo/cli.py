@@ -1,0 +1,202 @@
+"""The command line. Each command imports what it needs, so that --help does not wait for torch."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from corr_demo.errors import CorrDemoError, choose, first_line
+from corr_demo.methods import DEFAULT_VIEW, METHODS, VIEWS, methods_named, view_named
+
+if TYPE_CHECKING:
+    from corr_demo.explainer import Explainer
+
+app = typer.Typer(
+    help="Classify photos by their nearest neighbours in a labelled gallery, and show the patches that match.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+_ALL_METHODS = ",".join(METHODS)
+_SETTINGS = "Settings (default: the gallery's)"
+Source = Annotated[Path, Argument(help="A folder of class folders, or CUB's layout.")]
+Gallery = Annotated[
+    str | None, Option(envvar="CORR_DEMO_GALLERY", help="A folder or hf://owner/name. Default: the starter.")
+]
+Methods = Annotated[str, Option(help="The methods, separated by commas.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Pascal = Annotated[Path, Argument(help="PF-PASCAL's folder.")]
+MatcherFile = Annotated[
+    Path | None, Option(help="A published CHM checkpoint, or a file from train-matcher. Default: bundled.")
+]
+N = Annotated[int | None, Option(help="Candidates to re-rank.", rich_help_panel=_SETTINGS)]
+K = Annotated[int | None, Option(help="Best candidates that vote.", rich_help_panel=_SETTINGS)]
+Threshold = Annotated[float | None, Option(help="T: CHM ignores less important cells.", rich_help_panel=_SETTINGS)]
+Boxes = Annotated[int | None, Option(help="Patch pairs to score and draw.", rich_help_panel=_SETTINGS)]
+EmdWeights = Annotated[str | None, Option(help="EMD's marginals: cc or uniform.", rich_help_panel=_SETTINGS)]
+EmdPairs = Annotated[str | None, Option(help="Pairs in EMD's score: top or all.", rich_help_panel=_SETTINGS)]
+
+
+@app.command()
+def serve(gallery: Gallery = None) -> None:
+    """Serve the page. GRADIO_SERVER_PORT and Gradio's other variables apply."""
+    from corr_demo.ui.page import serve_page
+
+    serve_page(_load(gallery))
+
+
+@app.command()
+def build(
+    source: Source,
+    out: Annotated[Path, Option(help="The gallery's folder.")],
+    recipe: Annotated[str | None, Option(help="paper. Default: paper, with a k that suits small classes.")] = None,
+    backbone: Annotated[str | None, Option(help="A timm model, in place of the recipe's.")] = None,
+    matcher: MatcherFile = None,
+    k: Annotated[int | None, Option(help="Best candidates that vote.")] = None,
+) -> None:
+    """Build a gallery from labelled photos."""
+    from corr_demo.gallery.build import build_gallery
+
+    built = build_gallery(source, out, recipe=recipe, backbone=backbone, matcher=matcher, k=k)
+    skipped = f"; skipped {built.skipped} unreadable" if built.skipped else ""
+    print(f"Built {built.folder}: {built.photos} photos in {built.classes} classes, k = {built.k}{skipped}")
+
+
+@app.command()
+def explain(
+    photos: Annotated[list[Path], Argument(help="The photos to classify.")],
+    gallery: Gallery = None,
+    view: Annotated[str, Option(help=f"{', '.join(VIEWS)}, in any letter case.")] = DEFAULT_VIEW,
+    as_json: AsJson = False,
+    figure: Annotated[Path | None, Option(help="Draw one photo's explanation in this PNG, SVG or PDF file.")] = None,
+    n: N = None,
+    k: K = None,
+    threshold: Threshold = None,
+    boxes: Boxes = None,
+    emd_weights: EmdWeights = None,
+    emd_pairs: EmdPairs = None,
+) -> None:
+    """Classify photos and say why."""
+    from corr_demo.images import open_photo
+    from corr_demo.render.layout import lay_out
+    from corr_demo.render.text import summarise
+
+    shown = view_named(view)
+    if figure and len(photos) > 1:
+        raise CorrDemoError(f"--figure draws one photo, and {len(photos)} were given")
+    if figure and figure.resolve() == photos[0].resolve():
+        raise CorrDemoError(f"--figure would overwrite the photo {figure}")
+    explainer = _load(gallery)
+    settings = explainer.settings.replace(
+        n=n, k=k, threshold=threshold, boxes=boxes, emd_weights=emd_weights, emd_pairs=emd_pairs
+    )
+    unreadable = False
+    for path in photos:
+        try:
+            photo = open_photo(path)
+        except CorrDemoError as error:
+            print(error, file=sys.stderr)
+            unreadable = True
+            continue
+        result = explainer.explain(photo, shown.method, settings=settings)
+        print(json.dumps(result.to_dict()) if as_json else f"{path}: {summarise(result)}", flush=True)
+        if figure:
+            from corr_demo.render.figure import save_figure
+
+            save_figure(lay_out(result, photo.display_jpeg(), shown), figure)
+    if unreadable:
+        raise typer.Exit(1)
+
+
+@app.command()
+def evaluate(
+    source: Source,
+    gallery: Gallery = None,
+    method: Methods = _ALL_METHODS,
+    limit: Annotated[int | None, Option(help="Take a seeded sample of this size, spread over the classes.")] = None,
+    as_json: AsJson = False,
+    n: N = None,
+    k: K = None,
+    threshold: Threshold = None,
+    boxes: Boxes = None,
+    emd_weights: EmdWeights = None,
+    emd_pairs: EmdPairs = None,
+) -> None:
+    """Measure top-1 accuracy on labelled test photos."""
+    from corr_demo.study import evaluation
+
+    explainer = _load(gallery)
+    settings = explainer.settings.replace(
+        n=n, k=k, threshold=threshold, boxes=boxes, emd_weights=emd_weights, emd_pairs=emd_pairs
+    )
+    report = evaluation.evaluate(source, explainer, method=method, limit=limit, settings=settings)
+    lines = [f"{name}: {row['top1']:.1f}% top-1 on {row['n']} photos" for name, row in report["methods"].items()]
+    print(json.dumps(report) if as_json else "\n".join(lines))
+
+
+@app.command()
+def benchmark(
+    source: Source,
+    gallery: Gallery = None,
+    method: Methods = _ALL_METHODS,
+    limit: Annotated[int, Option(help="Photos to time.")] = 50,
+    as_json: AsJson = False,
+) -> None:
+    """Time warm queries, from file to result, beside a plain ResNet-50 pass."""
+    from corr_demo.gallery.sources import list_photos, spread_sample
+    from corr_demo.study.benchmark import time_queries
+
+    photos = [photo.path for photo in spread_sample(list_photos(source, "test"), limit)]
+    report = time_queries(_load(gallery), photos, methods_named(method))
+    lines = [
+        f"{name}: {row['ms']} ms, {row['passes']} passes of {row['pass_ms']} ms"
+        for name, row in report["methods"].items()
+    ]
+    print(json.dumps(report) if as_json else "\n".join([f"{report['device']}, {report['precision']}", *lines]))
+
+
+@app.command()
+def train_matcher(
+    pascal: Pascal,
+    cub: Annotated[Path, Argument(help="CUB's folder.")],
+    out: Annotated[Path, Option(help="The .safetensors file to write.")],
+    sharing: Annotated[str, Option(help="How kernel taps share weights: psi, iso or full.")] = "psi",
+    voting: Annotated[bool, Option(help="--no-voting shrinks the Hough kernels to one tap.")] = True,
+    steps: Annotated[int, Option(min=50, help="Batches of 16 pairs.")] = 5000,
+) -> None:
+    """Train a matcher like the bundled one, on PF-PASCAL's and CUB's training keypoints."""
+    from corr_demo.matching.sharing import SHARINGS
+    from corr_demo.study.training import train_to_file
+
+    train_to_file(pascal, cub, out, choose("sharing", sharing, SHARINGS), voting=voting, steps=steps)
+    print(f"Wrote {out}")
+
+
+@app.command()
+def pck(pascal: Pascal, matcher: MatcherFile = None) -> None:
+    """Measure a matcher, and plain nearest-neighbour matching, on PF-PASCAL's validation pairs."""
+    from corr_demo.study.pck import validation_pck
+
+    for name, percent in validation_pck(pascal, matcher).items():
+        print(f"{name}: {percent:.1f} PCK")
+
+
+def _load(gallery: str | None) -> "Explainer":
+    from corr_demo.explainer import Explainer
+
+    return Explainer.load(gallery)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. A user's mistake ends in one line on standard error."""
+    try:
+        sys.exit(app(arguments or sys.argv[1:] or ["--help"], prog_name="corr-demo", standalone_mode=False))
+    except CorrDemoError as error:
+        sys.exit(str(error))
+    except OSError as error:
+        sys.exit(f"{error.filename}: {first_line(error)}" if error.filename else first_line(error))
+    except typer.TyperException as error:
+        sys.exit(error.format_message())

@@ -1,0 +1,101 @@
+"""The page: a photo in, five views out, and the /explain endpoint."""
+
+import io
+import os
+from typing import Any
+
+import gradio as gr
+from PIL import Image
+
+from corr_demo.bundled import ASSETS, EXAMPLES, STARTER_GALLERY
+from corr_demo.errors import CorrDemoError
+from corr_demo.explainer import Explainer
+from corr_demo.gallery.sources import CREDITS_FILE, list_photos
+from corr_demo.methods import DEFAULT_VIEW, VIEWS, view_named
+from corr_demo.render import html
+from corr_demo.ui.uploads import Upload, open_upload
+from corr_demo.ui.visit import Visit
+
+_PROMPT = "Upload, paste or take a photo to see what it is, and why."
+_BROWSER_FORMATS = {"JPEG", "MPO", "PNG", "WEBP", "GIF"}
+_UPLOAD_SECONDS = 3600
+_VISITS_KEPT = 500
+
+
+def serve_page(explainer: Explainer) -> None:
+    explainer.embed(Image.new("RGB", (1, 1)))  # so that the first visitor waits for no download
+    os.environ.setdefault("GRADIO_ANALYTICS_ENABLED", "False")
+    build_page(explainer).launch(
+        theme=gr.themes.Default(primary_hue="blue", font=["system-ui", "sans-serif"], font_mono=["monospace"]),
+        css_paths=ASSETS / "page.css",
+        footer_links=["api"],
+        run_history=False,
+        max_file_size="100mb",
+        state_session_capacity=_VISITS_KEPT,
+    )
+
+
+def build_page(explainer: Explainer) -> gr.Blocks:
+    gallery = explainer.gallery
+    has_examples = gallery.folder.resolve() == STARTER_GALLERY.resolve()
+
+    def receive(upload: Upload | None) -> tuple[Visit | str | None, Any]:
+        """The new visit, or what was wrong with the photo; and a preview where the browser cannot show the file."""
+        if upload is None:
+            return None, gr.skip()
+        try:
+            photo = open_upload(upload)
+        except CorrDemoError as error:
+            return str(error), None
+        visit = Visit(explainer, photo)
+        return visit, gr.skip() if photo.format in _BROWSER_FORMATS else Image.open(io.BytesIO(visit.jpeg))
+
+    def show(visit: Visit | str | None, view: str) -> tuple[str, str]:
+        if not isinstance(visit, Visit):
+            return html.message_html(visit or _PROMPT, is_error=visit is not None), ""
+        layout = visit.layout(explainer, view_named(view))
+        return html.verdict_html(layout), html.evidence_html(layout)
+
+    def explain(photo: Upload | None, view: str = DEFAULT_VIEW) -> dict[str, Any]:
+        """Classify a photo for one of the views: kNN, EMD-NN, EMD-Corr, CHM-NN or CHM-Corr."""
+        try:
+            method = view_named(view).method
+            return explainer.explain(open_upload(photo), method).to_dict()
+        except CorrDemoError as error:
+            raise gr.Error(str(error), print_exception=False) from error
+
+    with gr.Blocks(title="corr-demo", delete_cache=(_UPLOAD_SECONDS, _UPLOAD_SECONDS)) as page:
+        visit = gr.State()
+        gr.HTML(html.introduction_html(gallery.classes))
+        with gr.Row():
+            photo = gr.Image(
+                label="Your photo", sources=["upload", "clipboard", "webcam"], height=280, buttons=[], elem_id="photo"
+            )
+            with gr.Column():
+                verdict = gr.HTML(html.message_html(_PROMPT), elem_id="verdict")
+                if has_examples:
+                    paths = [str(example.path) for example in list_photos(EXAMPLES, "test")]
+                    examples = gr.Examples(
+                        paths, photo, label="Or try one that the gallery has not seen", elem_id="examples"
+                    )
+        view = gr.Radio(list(VIEWS), value=DEFAULT_VIEW, label="View", container=False, elem_id="view")
+        evidence = gr.HTML(elem_id="evidence")
+        if credits := gallery.credits_file:
+            with gr.Accordion("Photo credits", open=False):
+                gr.HTML(html.credits_html([credits, EXAMPLES / CREDITS_FILE] if has_examples else [credits]))
+
+        # `input`, not `change`: putting a preview in the box must not count as a new photo.
+        arrivals = [photo.input, examples.load_input_event.then] if has_examples else [photo.input]
+        quiet: dict[str, Any] = {"api_visibility": "private", "trigger_mode": "always_last"}
+        received = [
+            arrival(receive, photo, [visit, photo], preprocess=False, show_progress_on=verdict, **quiet).then
+            for arrival in arrivals
+        ]
+        for trigger in (*received, view.change):
+            trigger(
+                show, [visit, view], [verdict, evidence], show_progress="minimal", show_progress_on=verdict, **quiet
+            )
+
+        endpoint = [gr.Image(label="photo", visible=False), gr.Textbox(DEFAULT_VIEW, label="view", visible=False)]
+        gr.Button(visible=False).click(explain, endpoint, gr.JSON(visible=False), api_name="explain", preprocess=False)
+    return page
