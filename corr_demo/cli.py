@@ -38,6 +38,7 @@ Threshold = Annotated[float | None, Option(help="T: CHM ignores less important c
 Boxes = Annotated[int | None, Option(help="Patch pairs to score and draw.", rich_help_panel=_SETTINGS)]
 EmdWeights = Annotated[str | None, Option(help="EMD's marginals: cc or uniform.", rich_help_panel=_SETTINGS)]
 EmdPairs = Annotated[str | None, Option(help="Pairs in EMD's score: top or all.", rich_help_panel=_SETTINGS)]
+Ties = Annotated[str | None, Option(help="What settles a tied vote: order or rank.", rich_help_panel=_SETTINGS)]
 
 
 @app.command()
@@ -78,6 +79,7 @@ def explain(
     boxes: Boxes = None,
     emd_weights: EmdWeights = None,
     emd_pairs: EmdPairs = None,
+    ties: Ties = None,
 ) -> None:
     """Classify photos and say why."""
     from corr_demo.images import open_photo
@@ -91,7 +93,7 @@ def explain(
         raise CorrDemoError(f"--figure would overwrite the photo {figure}")
     explainer = _load(gallery)
     settings = explainer.settings.replace(
-        n=n, k=k, threshold=threshold, boxes=boxes, emd_weights=emd_weights, emd_pairs=emd_pairs
+        n=n, k=k, threshold=threshold, boxes=boxes, emd_weights=emd_weights, emd_pairs=emd_pairs, ties=ties
     )
     unreadable = False
     for path in photos:
@@ -124,13 +126,14 @@ def evaluate(
     boxes: Boxes = None,
     emd_weights: EmdWeights = None,
     emd_pairs: EmdPairs = None,
+    ties: Ties = None,
 ) -> None:
     """Measure top-1 accuracy on labelled test photos."""
     from corr_demo.study import evaluation
 
     explainer = _load(gallery)
     settings = explainer.settings.replace(
-        n=n, k=k, threshold=threshold, boxes=boxes, emd_weights=emd_weights, emd_pairs=emd_pairs
+        n=n, k=k, threshold=threshold, boxes=boxes, emd_weights=emd_weights, emd_pairs=emd_pairs, ties=ties
     )
     report = evaluation.evaluate(source, explainer, method=method, limit=limit, settings=settings)
     lines = [f"{name}: {row['top1']:.1f}% top-1 on {row['n']} photos" for name, row in report["methods"].items()]
@@ -180,8 +183,8 @@ def pck(pascal: Pascal, matcher: MatcherFile = None) -> None:
     """Measure a matcher, and plain nearest-neighbour matching, on PF-PASCAL's validation pairs."""
     from corr_demo.study.pck import validation_pck
 
-    for name, percent in validation_pck(pascal, matcher).items():
-        print(f"{name}: {percent:.1f} PCK")
+    for name, scores in validation_pck(pascal, matcher).items():
+        print(f"{name}: PCK", ", ".join(f"{percent:.1f} at {tolerance}" for tolerance, percent in scores.items()))
 
 
 def _load(gallery: str | None) -> "Explainer":

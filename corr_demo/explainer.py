@@ -82,9 +82,7 @@ class Explainer:
             scores = matches.scores
         voters = scores.argsort(descending=True, stable=True)[: settings.k].tolist()
         labels = [self.gallery.index.labels[candidate] for candidate in candidates]
-        winner, *runners_up = (
-            Vote(label, votes, votes / settings.k) for label, votes in majority([labels[at] for at in voters])
-        )
+        winner, *runners_up = self._vote([labels[at] for at in voters], settings)
 
         neighbors = []
         for at in [at for at in voters if labels[at] == winner.label][:NEIGHBORS_SHOWN]:
@@ -119,6 +117,10 @@ class Explainer:
         source = torch.tensor(query.description, device=patches.device)
         transfer = partial(self._encoder.matcher.head.transfer, source, self.gallery.descriptions(candidates))
         return chm_correspondences(comparison, transfer, settings)
+
+    def _vote(self, labels: list[str], settings: Settings) -> list[Vote]:
+        precedence = labels if settings.ties == "rank" else self.gallery.classes
+        return [Vote(label, votes, votes / settings.k) for label, votes in majority(labels, precedence)]
 
     def _neighbor(self, photo: int, score: float) -> Neighbor:
         frame, index = self._encoder.frame(self.gallery.size(photo)), self.gallery.index

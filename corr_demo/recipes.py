@@ -7,6 +7,8 @@ from typing import Any
 
 from corr_demo.errors import CorrDemoError
 
+_OPTIONS = {"emd_weights": ("cc", "uniform"), "emd_pairs": ("top", "all"), "ties": ("order", "rank")}
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -18,16 +20,17 @@ class Settings:
     boxes: int = 5  # patch pairs that are scored and drawn
     emd_weights: str = "cc"  # EMD's marginals: "cc" or "uniform"
     emd_pairs: str = "top"  # which pairs EMD's score sums: "top" (the boxes) or "all"
+    ties: str = "order"  # a tied vote goes to the first class in folder "order", or to the voter of best "rank"
 
     def __post_init__(self) -> None:
         for name in ("n", "k", "boxes"):
             if not isinstance(value := getattr(self, name), Integral) or int(value) < 1:
                 raise CorrDemoError(f"{name} must be a whole number of at least 1, not {value!r}")
         if self.k > self.n:
-            raise CorrDemoError(f"k ({self.k}) cannot exceed n ({self.n}): only candidates vote")
+            raise CorrDemoError(f"k ({self.k}) cannot exceed n ({self.n}), since only candidates vote; set n as well")
         if not 0 <= self.threshold <= 1:
             raise CorrDemoError(f"The threshold must be from 0 to 1, not {self.threshold}")
-        for name, options in (("emd_weights", ("cc", "uniform")), ("emd_pairs", ("top", "all"))):
+        for name, options in _OPTIONS.items():
             if getattr(self, name) not in options:
                 raise CorrDemoError(f"{name} must be {' or '.join(options)}, not {getattr(self, name)!r}")
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
@@ -47,7 +48,7 @@ def build_gallery(
 ) -> BuildSummary:
     """Build a gallery in `out` from a folder of class folders, or from CUB's training split.
 
-    With no `recipe` it is `paper`, with k lowered to suit small classes. Unreadable photos are named and skipped.
+    With no `recipe` it is `paper`, with k and N lowered to suit small classes. Unreadable photos are named and skipped.
     """
     source, out = Path(source).expanduser(), Path(out).expanduser()
     chosen = choose("recipe", recipe, RECIPES) if recipe else PAPER
@@ -89,19 +90,20 @@ def build_gallery(
     return BuildSummary(out, len(kept), len(set(index.labels)), len(listed) - len(kept), fitted["k"])
 
 
-def _fit(photos: Sequence[LabelledPhoto], recipe: Recipe, k: int | None, *, to_the_letter: bool) -> dict[str, int]:
+def _fit(photos: Sequence[LabelledPhoto], recipe: Recipe, k: int | None, *, to_the_letter: bool) -> dict[str, Any]:
     """The settings that depend on the gallery's labels and size."""
-    labels = [photo.label for photo in photos]
-    if len(set(labels)) < 2:
-        raise CorrDemoError(
-            f"A gallery needs readable photos of at least 2 classes, and this source has {len(set(labels))}"
-        )
-    n = min(recipe.settings.n, len(labels))
-    if k is None:
-        k = min(recipe.settings.k, n)
-        k = k if to_the_letter else suitable_k(labels, k)
-    recipe.settings.replace(n=n, k=k)  # checks them
-    return {"n": n, "k": k}
+    labels, settings = [photo.label for photo in photos], recipe.settings
+    if (classes := len(set(labels))) < 2:
+        raise CorrDemoError(f"A gallery needs readable photos of at least 2 classes, and this source has {classes}")
+    n, suited = min(settings.n, len(labels)), suitable_k(labels, settings.k)
+    if n < settings.n or (suited < settings.k and not to_the_letter):
+        k = min(suited, n) if k is None else k
+        # A long list of candidates would be mostly other classes. Few voters also tie often, and the folders' order
+        # is no reason to win.
+        settings = settings.replace(n=min(n, 2 * max(k, 1)), k=k, ties="rank")
+    else:
+        settings = settings.replace(k=k)
+    return {"n": settings.n, "k": settings.k, "ties": settings.ties}
 
 
 def _write_shards(

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -51,9 +52,9 @@ class Gallery:
     def __len__(self) -> int:
         return len(self._places)
 
-    @property
+    @cached_property
     def classes(self) -> dict[str, int]:
-        """Each label with its number of photos."""
+        """Each label with its number of photos, in the order of their folders."""
         return dict(Counter(self.index.labels))
 
     @property

@@ -19,26 +19,27 @@ from corr_demo.matching.matchers import DinoMatcher
 from corr_demo.matching.weights import load_matcher
 from corr_demo.study.keypoints import AnnotatedPhoto, pascal_pairs
 
+TOLERANCES = (0.1, 0.05)
 Transfer = Callable[[Photo, Photo, NDArray[np.float64]], NDArray[np.float64]]
 
 
-def validation_pck(pascal: Path, matcher_file: Path | None = None) -> dict[str, float]:
+def validation_pck(pascal: Path, matcher_file: Path | None = None) -> dict[str, dict[float, float]]:
     """PCK on PF-PASCAL's validation pairs, of plain matching and of a matcher (by default the bundled one)."""
     pairs, device = pascal_pairs(pascal, "val"), pick_device()
     matcher = load_matcher(matcher_file or MATCHER_WEIGHTS, device)
     return {"plain matching": pck(plain_matching(device), pairs), matcher.name: pck(matcher.transfer, pairs)}
 
 
-def pck(transfer: Transfer, pairs: Sequence[tuple[AnnotatedPhoto, AnnotatedPhoto]], tolerance: float = 0.1) -> float:
-    """The percentage of points that land within `tolerance` of the target photo's size, averaged by pair."""
+def pck(transfer: Transfer, pairs: Sequence[tuple[AnnotatedPhoto, AnnotatedPhoto]]) -> dict[float, float]:
+    """The percentage of points that land within each tolerance of the target photo's size, averaged by pair."""
     shares = []
     for source, target in tqdm(pairs, "Matching", unit="pair"):
         visible = np.isfinite(source.points + target.points).all(axis=1)
         source_photo, target_photo = open_photo(source.path), open_photo(target.path)
         moved = transfer(source_photo, target_photo, source.points[visible].clip(0, source_photo.size))
         errors = np.linalg.norm((moved - target.points[visible]) / target_photo.size, axis=1)
-        shares.append((errors <= tolerance).mean())
-    return 100 * float(np.mean(shares))
+        shares.append((errors[:, None] <= TOLERANCES).mean(axis=0))
+    return dict(zip(TOLERANCES, (100 * np.mean(shares, axis=0)).tolist(), strict=True))
 
 
 def plain_matching(device: torch.device) -> Transfer:

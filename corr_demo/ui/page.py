@@ -28,6 +28,7 @@ def serve_page(explainer: Explainer) -> None:
     build_page(explainer).launch(
         theme=gr.themes.Default(primary_hue="blue", font=["system-ui", "sans-serif"], font_mono=["monospace"]),
         css_paths=ASSETS / "page.css",
+        head=f"<script>{(ASSETS / 'page.js').read_text('utf-8')}</script>",
         footer_links=["api"],
         run_history=False,
         max_file_size="100mb",

@@ -1,0 +1,36 @@
+"""Photos for the tests."""
+
+from PIL import ExifTags, Image
+
+from corr_demo.bundled import ASSETS, EXAMPLES
+
+STARTER = ASSETS / "starter"
+FISH = EXAMPLES / "fish" / "fish_01.jpg"
+WINDMILL = EXAMPLES / "windmill" / "windmill_01.jpg"
+
+# What a camera does to an upright picture before storing it with each orientation tag.
+_STORED_AS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_90,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_270,
+}
+
+
+def save_turned(upright, path, orientation):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    stored = upright.transpose(_STORED_AS[orientation]) if orientation > 1 else upright
+    path.parent.mkdir(parents=True, exist_ok=True)
+    stored.save(path, exif=exif.tobytes(), quality=95)
+    return path
+
+
+def scene(subject, size, box):
+    """A plain picture of `size` with the subject pasted in `box`."""
+    picture = Image.new("RGB", size, (128, 128, 128))
+    picture.paste(Image.open(subject).resize((box[2] - box[0], box[3] - box[1])), box)
+    return picture

@@ -1,0 +1,98 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from photos import FISH, WINDMILL
+from PIL import Image
+
+from corr_demo.bundled import EXAMPLES
+from corr_demo.cli import main
+
+
+@pytest.fixture
+def run(capsys):
+    """Runs a command. Returns what it exits with (a message counts as status 1), its output and its errors."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_explain_prints_one_result_a_line(run, explainer):
+    code, out, _ = run("explain", FISH, WINDMILL, "--json", "--view", "chm-corr")
+    assert not code
+    assert list(map(json.loads, out.splitlines())) == [
+        explainer.explain(path, "chm").to_dict() for path in (FISH, WINDMILL)
+    ]
+
+
+def test_explain_draws_a_figure(run, tmp_path):
+    code, out, _ = run("explain", FISH, "--figure", tmp_path / "out.png", "--k", 10)
+    assert not code
+    assert f"{FISH}: fish, " in out
+    assert "of 10 votes" in out
+    assert Image.open(tmp_path / "out.png").width > 1000
+
+
+def test_a_bad_photo_does_not_stop_the_rest(run):
+    code, out, err = run("explain", __file__, FISH, "--json")
+    assert (code, json.loads(out)["label"]) == (1, "fish")
+    assert err == f"Cannot read {__file__}: not a photo in a known format\n"
+
+
+def test_build_then_evaluate(run, small_source, tmp_path):
+    code, out, err = run("build", small_source, "--out", tmp_path)
+    assert not code
+    assert "6 photos in 2 classes" in out
+    assert "6/6" in err
+    _, out, _ = run(
+        "evaluate", small_source, "--gallery", tmp_path, "--method", "knn,emd", "--limit", 4, "--k", 1, "--json"
+    )
+    assert json.loads(out)["methods"] == {"knn": {"top1": 100, "n": 4}, "emd": {"top1": 100, "n": 4}}
+
+
+def test_benchmark_reports_passes(run):
+    _, out, _ = run("benchmark", EXAMPLES, "--method", "emd", "--limit", 3, "--json")
+    timing = json.loads(out)["methods"]["emd"]
+    assert timing["passes"] == pytest.approx(timing["ms"] / timing["pass_ms"], abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["explain", FISH, "--gallery", "nowhere"], "No gallery folder at nowhere"),
+        (["serve", "--gallery", EXAMPLES], "has no manifest.json"),
+        (["explain", FISH, "--view", "sift"], "Unknown view 'sift'"),
+        (["explain", FISH, "--figure", FISH], "would overwrite the photo"),
+        (["explain", FISH, "--figure", "nowhere/out.png"], "Cannot write nowhere/out.png"),
+        (["explain", FISH, "--k", "many"], "Invalid value for '--k'"),
+        (["explain"], "Missing argument"),
+        (["build", "nowhere", "--out", "unmade"], "No folder of photos at nowhere"),
+        (["build", EXAMPLES, "--out", "unmade", "--recipe", "best"], "Unknown recipe 'best'"),
+        (["build", EXAMPLES, "--out", "unmade", "--backbone", "resnet0"], "no pretrained backbone named 'resnet0'"),
+        (["build", EXAMPLES, "--out", "unmade", "--matcher", "pas_psi.pt"], "No matcher file at pas_psi.pt"),
+        (["evaluate", EXAMPLES, "--method", "knn,svm"], "Unknown method 'svm'"),
+        (["pck", EXAMPLES], "is not PF-PASCAL"),
+    ],
+)
+def test_a_mistake_gets_one_line(run, arguments, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code, _, err = run(*arguments)
+    assert message in code
+    assert "\n" not in code + err
+    assert not any(tmp_path.iterdir())
+
+
+def test_evaluate_refuses_classes_that_the_gallery_lacks(run, small_gallery):
+    assert "does not know 6 of the classes" in run("evaluate", EXAMPLES, "--gallery", small_gallery)[0]
+
+
+def test_help_does_not_import_torch():
+    command = [sys.executable, "-X", "importtime", "-m", "corr_demo", "--help"]
+    finished = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "explain" in finished.stdout
+    assert "torch" not in finished.stderr

@@ -1,0 +1,179 @@
+import errno
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from photos import FISH, STARTER, WINDMILL
+
+from corr_demo import CorrDemoError, Explainer, Settings, build_gallery
+from corr_demo.bundled import EXAMPLES, MATCHER_WEIGHTS, STARTER_GALLERY
+from corr_demo.digests import file_digest
+from corr_demo.encoder import Encoder
+from corr_demo.gallery import shards
+from corr_demo.gallery.sources import list_photos
+from corr_demo.gallery.writer import GalleryWriter
+
+
+def files(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def edit_manifest(folder, **changes):
+    path = folder / "manifest.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.fixture
+def embedded(monkeypatch):
+    """The photos that go through the backbone during a test."""
+    seen, patches = [], Encoder.patches
+    monkeypatch.setattr(Encoder, "patches", lambda self, photos: seen.extend(photos) or patches(self, photos))
+    return seen
+
+
+def test_the_starter_is_made_of_the_bundled_photos_and_matcher(explainer):
+    gallery = explainer.gallery
+    assert gallery.index.sources == [photo.source for photo in list_photos(STARTER, "train")]
+    assert gallery.manifest.matcher == file_digest(MATCHER_WEIGHTS)
+    assert gallery.credits_file.read_bytes() == (STARTER / "CREDITS.csv").read_bytes()
+    examples = list_photos(EXAMPLES, "test")
+    assert [photo.label for photo in examples] == sorted(gallery.classes)
+    assert not {photo.source for photo in examples} & set(gallery.index.sources)
+
+
+def test_a_gallery_is_json_and_safetensors_and_can_be_moved(gallery_copy):
+    assert {path.suffix for path in files(gallery_copy)} == {".json", ".safetensors"}
+    assert Explainer.load(gallery_copy).explain(FISH, "chm").label == "fish"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_patches_are_memory_mapped(gallery_copy):
+    explainer = Explainer.load(gallery_copy)
+    assert str(explainer.gallery.folder / "patches") in Path("/proc/self/maps").read_text()
+
+
+def test_k_suits_small_classes_unless_the_paper_is_asked_for(tmp_path):
+    gallery = shutil.copytree(STARTER_GALLERY, tmp_path / "gallery")
+    assert Explainer.load(build_gallery(STARTER, gallery)).settings == Settings(n=10, k=5, ties="rank")
+    assert Explainer.load(build_gallery(STARTER, gallery, recipe="paper")).settings == Settings()
+    assert build_gallery(STARTER, gallery, k=2).k == 2
+
+
+def test_a_gallery_too_small_for_the_paper_still_tells_its_classes_apart(small_source, gallery_copy):
+    explainer = Explainer.load(build_gallery(small_source, gallery_copy, recipe="paper"))
+    assert [explainer.explain(photo).label for photo in (FISH, WINDMILL)] == ["fish", "windmill"]
+
+
+def test_the_tie_rule_is_a_setting(small_gallery):
+    explainer = Explainer.load(small_gallery)
+    for ties, label in (("order", "fish"), ("rank", "windmill")):
+        assert explainer.explain(WINDMILL, settings=Settings(n=6, k=6, ties=ties)).label == label
+
+
+def test_building_again_embeds_only_what_is_new(source_copy, gallery_copy, embedded):
+    shutil.copy(FISH, source_copy / "fish")
+    (source_copy / "windmill").rename(source_copy / "mill")
+    built = build_gallery(source_copy, gallery_copy)
+    assert len(embedded) == 1
+    explainer = Explainer.load(built)
+    assert explainer.gallery.classes == {"fish": 4, "mill": 3}
+    assert explainer.explain(FISH).neighbors[0].source == "fish/fish_01.jpg"
+    assert explainer.explain(WINDMILL).label == "mill"
+
+
+def test_a_removed_photo_leaves_no_copy(source_copy, gallery_copy):
+    gallery = Explainer.load(gallery_copy).gallery
+    jpeg = gallery.jpeg(0)
+    (source_copy / gallery.index.sources[0]).unlink()
+    assert build_gallery(source_copy, gallery_copy).photos == 5
+    assert not any(jpeg in content for content in files(gallery_copy).values())
+
+
+def test_identical_files_keep_their_own_names(source_copy, gallery_copy):
+    original = min((source_copy / "fish").iterdir())
+    shutil.copy(original, source_copy / "fish" / "copy.jpg")
+    neighbors = Explainer.load(build_gallery(source_copy, gallery_copy)).explain(original).neighbors
+    assert {neighbor.source for neighbor in neighbors[:2]} == {f"fish/{original.name}", "fish/copy.jpg"}
+
+
+def test_unreadable_photos_are_named_and_skipped(source_copy, gallery_copy, capsys):
+    (source_copy / "fish" / "broken.jpg").write_text("not a photo")
+    built = build_gallery(source_copy, gallery_copy)
+    assert (built.photos, built.skipped) == (6, 1)
+    assert "broken.jpg: not a photo" in capsys.readouterr().err
+
+
+def test_a_full_disk_keeps_the_old_gallery_and_the_finished_shards(source_copy, gallery_copy, monkeypatch, embedded):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    shutil.copy(FISH, source_copy / "fish")
+    with monkeypatch.context() as patch:
+        patch.setattr(GalleryWriter, "add", full)
+        with pytest.raises(CorrDemoError, match="No space left"):
+            build_gallery(source_copy, gallery_copy)
+    assert len(Explainer.load(gallery_copy).gallery) == 6
+    assert build_gallery(source_copy, gallery_copy).photos == 7
+    assert len(embedded) == 1
+
+
+def test_photos_are_found_across_shards(small_source, tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "SHARD_PHOTOS", 4)
+    explainer = Explainer.load(build_gallery(small_source, tmp_path))
+    assert len(explainer.gallery.manifest.shards) == 2
+    for photo in list_photos(small_source, "train"):
+        assert explainer.explain(photo.path, "chm").neighbors[0].source == photo.source
+
+
+def test_a_gallery_inside_its_source_is_not_a_class(source_copy, small_gallery):
+    shutil.copytree(small_gallery, source_copy / "gallery")
+    assert build_gallery(source_copy, source_copy / "gallery").skipped == 0
+
+
+@pytest.mark.parametrize("name", ["thesis.tex", "manifest.json", "photos/holiday.jpg"])
+def test_a_folder_that_is_no_gallery_is_left_alone(small_source, tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(CorrDemoError, match="not a gallery"):
+        build_gallery(small_source, tmp_path)
+    assert files(tmp_path) == {Path(name): b"{}"}
+
+
+def test_one_class_is_too_few(source_copy, tmp_path):
+    shutil.rmtree(source_copy / "fish")
+    with pytest.raises(CorrDemoError, match="at least 2 classes"):
+        build_gallery(source_copy, tmp_path / "gallery")
+
+
+def test_another_backbone_replaces_the_features_and_refuses_old_queries(small_source, gallery_copy):
+    query = Explainer.load(gallery_copy).embed(FISH)
+    explainer = Explainer.load(build_gallery(small_source, gallery_copy, backbone="vit_small_patch14_dinov2.lvd142m"))
+    assert explainer.gallery.patches([0]).shape == (1, 49, 384)
+    assert explainer.explain(FISH).label == "fish"
+    with pytest.raises(CorrDemoError, match="other networks"):
+        explainer.explain(query)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"version": 2}, "format 2.*upgrade"),
+        ({"index": "../../secret"}, "damaged.*not a hash"),
+        ({"shards": ["0" * 64]}, "damaged.*is missing"),
+        ({"backbone_sha256": "0" * 64}, "other pretrained weights"),
+    ],
+)
+def test_a_bad_manifest_is_named(gallery_copy, changes, message):
+    edit_manifest(gallery_copy, **changes)
+    with pytest.raises(CorrDemoError, match=message):
+        Explainer.load(gallery_copy)
+
+
+def test_a_half_copied_gallery_is_named_and_a_build_repairs_it(small_source, gallery_copy):
+    shard = next((gallery_copy / "patches").iterdir())
+    shard.write_bytes(shard.read_bytes()[:9999])
+    with pytest.raises(CorrDemoError, match="damaged"):
+        Explainer.load(gallery_copy)
+    assert Explainer.load(build_gallery(small_source, gallery_copy)).explain(FISH).label == "fish"

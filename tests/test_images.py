@@ -1,0 +1,61 @@
+import io
+
+import numpy as np
+import pytest
+from photos import WINDMILL, save_turned
+from PIL import Image
+
+from corr_demo import CorrDemoError
+from corr_demo.images import open_photo
+
+
+def assert_shows(photo, expected, tolerance=3):
+    assert photo.size == expected.size
+    assert np.abs(np.asarray(photo.image, float) - np.asarray(expected.convert("RGB"))).mean() < tolerance
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "heic", "png", "tiff", "webp"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_photos_come_out_upright(tmp_path, suffix, orientation):
+    upright = Image.open(WINDMILL).resize((120, 180))
+    path = save_turned(upright, tmp_path / f"photo.{suffix}", orientation)
+    assert_shows(open_photo(path), upright, 5)
+    assert_shows(open_photo(Image.open(path)), upright, 5)
+
+
+def test_deep_grey_is_scaled_rather_than_clipped(tmp_path):
+    grey = Image.open(WINDMILL).convert("L")
+    Image.fromarray(np.asarray(grey, np.uint16) * 257).save(tmp_path / "deep.png")
+    Image.fromarray(np.asarray(grey, np.float32) / 255).save(tmp_path / "float.tiff")
+    assert_shows(open_photo(tmp_path / "deep.png"), grey)
+    assert_shows(open_photo(tmp_path / "float.tiff"), grey)
+
+
+def test_transparency_lies_over_white():
+    assert_shows(open_photo(Image.new("RGBA", (4, 4))), Image.new("RGB", (4, 4), "white"))
+
+
+def test_a_display_copy_has_no_metadata(tmp_path):
+    exif = Image.Exif()
+    exif[0x010E] = "at my house"
+    Image.open(WINDMILL).save(tmp_path / "photo.jpg", exif=exif, comment="at my house")
+    jpeg = open_photo(tmp_path / "photo.jpg").display_jpeg()
+    assert b"my house" not in jpeg
+    assert not Image.open(io.BytesIO(jpeg)).getexif()
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "not a photo"),
+        (b"<svg/>", "not a photo"),
+        (WINDMILL.read_bytes()[:5000], "truncated"),
+        (None, "No such file"),
+    ],
+    ids=["empty", "svg", "truncated", "missing"],
+)
+def test_an_unreadable_file_is_named_with_its_cause(tmp_path, content, cause):
+    if content is not None:
+        (tmp_path / "bad.jpg").write_bytes(content)
+    with pytest.raises(CorrDemoError, match=rf"Cannot read .*bad\.jpg: .*{cause}"):
+        open_photo(tmp_path / "bad.jpg")

@@ -1,0 +1,75 @@
+import ot
+import pytest
+import torch
+
+from corr_demo import Settings
+from corr_demo.rerank.chm import chm_correspondences
+from corr_demo.rerank.emd import emd_correspondences
+from corr_demo.rerank.patches import Comparison, compare
+from corr_demo.vote import majority, suitable_k
+
+
+@pytest.fixture(scope="module")
+def patches(explainer):
+    """A real query and 50 real candidates."""
+    gallery = explainer.gallery.patches(range(51)).cpu()
+    return gallery[0], gallery[1:]
+
+
+def stay_put(points):
+    return points[None]
+
+
+@pytest.mark.parametrize("weights", ["cc", "uniform"])
+def test_flows_equal_pots(patches, weights):
+    query, candidates = patches
+    flows = emd_correspondences(compare(query, candidates), Settings(emd_weights=weights)).flows
+    for candidate, flow in zip(candidates.double(), flows, strict=True):
+        products = query.double() @ candidate.T if weights == "cc" else torch.ones(49, 49).double()
+        costs = ot.dist(query.double().numpy(), candidate.numpy(), "cosine")
+        rows, columns = ((products.sum(axis) / products.sum()).numpy() for axis in (1, 0))
+        expected = ot.sinkhorn(rows, columns, costs, 0.05, numItermax=100, stopThr=0, warn=False)
+        torch.testing.assert_close(flow.double(), torch.from_numpy(expected), atol=1e-6, rtol=1e-3)
+
+
+def test_emd_scores_the_largest_flows_or_all_of_them(patches):
+    comparison = compare(*patches)
+    top = emd_correspondences(comparison, Settings(boxes=3))
+    terms = (top.flows * comparison.cosines)[7].flatten()
+    largest = top.flows[7].flatten().argsort(descending=True)[:3]
+    assert (top.query_cells[7] * 49 + top.candidate_cells[7]).tolist() == largest.tolist()
+    assert top.scores[7].item() == pytest.approx(terms[largest].sum().item())
+    assert emd_correspondences(comparison, Settings(emd_pairs="all")).scores[7].item() == pytest.approx(
+        terms.sum().item()
+    )
+
+
+def test_chm_looks_up_x_then_y_and_masks_unimportant_cells():
+    cosines = torch.rand(1, 49, 49, generator=torch.Generator().manual_seed(0))
+    importance = torch.zeros(1, 49)
+    importance[0, [8, 9, 10]] = torch.tensor([1.0, 0.6, 0.5])
+    two_cells_right = torch.tensor([4 / 7, 0])
+    found = chm_correspondences(
+        Comparison(cosines, importance, importance), lambda points: (points + two_cells_right)[None], Settings()
+    )
+    drawn = zip(found.query_cells[found.drawn].tolist(), found.candidate_cells[found.drawn].tolist(), strict=True)
+    assert sorted(drawn) == [(8, 10), (9, 11)]
+    assert found.scores.item() == pytest.approx((cosines[0, 8, 10] + cosines[0, 9, 11]).item() / 5)
+
+
+def test_zero_and_signed_features_give_finite_scores():
+    signed = torch.randn(49, 8, generator=torch.Generator().manual_seed(0))
+    comparison = compare(signed, torch.stack([torch.zeros(49, 8), -signed, signed]))
+    assert emd_correspondences(comparison, Settings()).scores.isfinite().all()
+    assert chm_correspondences(comparison, stay_put, Settings()).scores.isfinite().all()
+
+
+def test_a_tied_vote_follows_the_precedence():
+    voters = ["c", "b", "a", "a", "b"]
+    assert majority(voters, voters) == [("b", 2), ("a", 2), ("c", 1)]
+    assert majority(voters, "abcd") == [("a", 2), ("b", 2), ("c", 1)]
+
+
+@pytest.mark.parametrize(("smallest", "k"), [(30, 20), (5, 5), (1, 3)])
+def test_k_follows_the_smallest_class(smallest, k):
+    assert suitable_k(["large"] * 100 + ["small"] * smallest, 20) == k

@@ -1,0 +1,53 @@
+from collections import Counter
+
+import pytest
+
+from corr_demo import CorrDemoError
+from corr_demo.gallery.sources import list_photos, spread_sample
+
+
+def make(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+
+
+def listing(folder, split="train"):
+    return [(photo.source, photo.label) for photo in list_photos(folder, split)]
+
+
+def test_class_folders_without_their_clutter(tmp_path):
+    make(tmp_path, "a_b/1.JPG", "a_b/more/2.png", "a_b/Thumbs.db", "a_b/._1.JPG", ".git/x", "notes.txt", "c/3.jpg")
+    assert listing(tmp_path) == [("a_b/1.JPG", "a_b"), ("a_b/more/2.png", "a_b"), ("c/3.jpg", "c")]
+
+
+def test_split_folders_are_not_classes(tmp_path):
+    make(tmp_path, "train/a/1.jpg", "val/a/2.jpg")
+    assert listing(tmp_path, "train") == [("a/1.jpg", "a")]
+    assert listing(tmp_path, "test") == [("a/2.jpg", "a")]
+
+
+def test_cubs_layout_gives_each_split(tmp_path):
+    make(tmp_path, "images/016.Painted_Bunting/1.jpg", "images/017.Cardinal/2.jpg")
+    (tmp_path / "images.txt").write_text("1 016.Painted_Bunting/1.jpg\n2 017.Cardinal/2.jpg\n")
+    (tmp_path / "train_test_split.txt").write_text("1 1\n2 0\n")
+    assert listing(tmp_path, "train") == [("016.Painted_Bunting/1.jpg", "Painted Bunting")]
+    assert listing(tmp_path, "test") == [("017.Cardinal/2.jpg", "Cardinal")]
+
+
+def test_classes_that_differ_only_by_number_stay_apart(tmp_path):
+    make(tmp_path, "001.Bolt/1.jpg", "002.Bolt/1.jpg")
+    assert [label for _, label in listing(tmp_path)] == ["001.Bolt", "002.Bolt"]
+
+
+def test_a_folder_without_classes_is_refused(tmp_path):
+    make(tmp_path, "1.jpg")
+    with pytest.raises(CorrDemoError, match="one folder of photos for each class"):
+        listing(tmp_path)
+
+
+def test_a_sample_is_seeded_and_spread_over_the_classes(tmp_path):
+    make(tmp_path, *(f"large/{number}.jpg" for number in range(50)), "small/1.jpg", "small/2.jpg")
+    photos = list_photos(tmp_path, "test")
+    assert spread_sample(photos, 5) == spread_sample(photos, 5)
+    assert Counter(photo.label for photo in spread_sample(photos, 5)) == {"large": 3, "small": 2}

@@ -1,0 +1,68 @@
+import numpy as np
+import torch
+import torch.nn.functional as F
+from photos import FISH, WINDMILL
+from PIL import Image, ImageDraw
+
+from corr_demo.bundled import MATCHER_WEIGHTS
+from corr_demo.hardware import pick_device
+from corr_demo.images import open_photo
+from corr_demo.matching.weights import load_matcher, serialise_matcher
+from corr_demo.study.keypoints import CUB_PARTS, AnnotatedPhoto, cub_training_photos, pascal_pairs
+from corr_demo.study.pck import pck, plain_matching
+from corr_demo.study.training import BUNDLED_HEAD, Schedule, train_matcher
+from corr_demo.study.training_pairs import TrainingPairs
+
+DEVICE = pick_device()
+
+
+def annotated(path, point):
+    return AnnotatedPhoto(path, "thing", np.tile(point, (CUB_PARTS, 1)).astype(float))
+
+
+def test_augmented_points_stay_on_their_part(tmp_path):
+    picture = Image.new("RGB", (300, 200))
+    ImageDraw.Draw(picture).circle((190, 70), 6, "white")
+    picture.save(tmp_path / "dot.png")
+    photos = [annotated(tmp_path / "dot.png", (190, 70))]
+    torch.manual_seed(0)
+    batch = TrainingPairs(photos, photos, DEVICE).draw(objects=8, birds=8, warps=0, side=224)
+    images, points = batch.pixels.flatten(0, 1).permute(0, 3, 1, 2), batch.points.flatten(0, 1)[:, None]
+    brightness = F.grid_sample(images, points, align_corners=False)[:, 0, 0].unflatten(0, (2, -1))
+    assert batch.visible.sum() > 100
+    assert (brightness[:, batch.visible] > 100).all()
+
+
+def test_training_moves_the_hough_kernels_and_the_file_loads(tmp_path):
+    photos = [annotated(FISH, (200, 150)), annotated(WINDMILL, (150, 250))]
+    schedule = Schedule(steps=3, object_pairs=1, bird_pairs=1, warp_pairs=1)
+    trained = train_matcher(TrainingPairs(photos, photos, DEVICE), BUNDLED_HEAD, schedule, DEVICE)
+    for layer in (trained.head.vote6d, trained.head.vote4d):
+        assert layer.weight.count_nonzero() > 50
+    (tmp_path / "matcher.safetensors").write_bytes(serialise_matcher(trained))
+    loaded, photo = load_matcher(tmp_path / "matcher.safetensors", DEVICE), open_photo(FISH)
+    np.testing.assert_allclose(
+        loaded.transfer(photo, photo, [(200, 150)]), trained.transfer(photo, photo, [(200, 150)]), atol=1
+    )
+
+
+def test_the_bundled_weights_are_small_and_their_kernels_vote():
+    assert MATCHER_WEIGHTS.stat().st_size < 10e6
+    head = load_matcher(MATCHER_WEIGHTS, DEVICE).head
+    for layer in (head.vote6d, head.vote4d):
+        taps = layer.kernel().abs()
+        assert taps.max() < 0.5 * taps.sum()
+
+
+def test_training_photos_are_not_validation_or_test_photos(data):
+    train, val = (
+        {photo.path for pair in pascal_pairs(data / "PF-PASCAL", split) for photo in pair} for split in ("train", "val")
+    )
+    assert train.isdisjoint(val)
+    assert len(cub_training_photos(data / "CUB_200_2011")) == 5994
+
+
+def test_the_bundled_matcher_beats_plain_matching(data):
+    pairs = pascal_pairs(data / "PF-PASCAL", "val")[::4]
+    bundled = pck(load_matcher(MATCHER_WEIGHTS, DEVICE).transfer, pairs)[0.1]
+    assert bundled >= max(78, pck(plain_matching(DEVICE), pairs)[0.1] + 5)
