@@ -46,8 +46,8 @@ def test_pairs_that_share_a_patch_all_stay_visible(result):
 def test_a_figure_draws_boxes_in_the_photos_pixels(result):
     _, neighbor_axes, query_axes, *_ = draw_figure(corr_layout(result)).axes
     pair = result.neighbors[0].pairs[0]
-    np.testing.assert_allclose(query_axes.patches[0].get_bbox().extents, pair.query_box)
-    np.testing.assert_allclose(neighbor_axes.patches[0].get_bbox().extents, pair.neighbor_box)
+    for axes, box in ((query_axes, pair.query_box), (neighbor_axes, pair.neighbor_box)):
+        np.testing.assert_allclose(axes.patches[0].get_bbox().extents, box, atol=0.06 * (box[2] - box[0]))
     assert list(query_axes.images[0].get_extent()) == [0, *result.size, 0]
 
 

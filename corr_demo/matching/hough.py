@@ -98,7 +98,7 @@ class HoughLayer(nn.Module):
         halves = _analyse(volumes, [torch.view_as_real(first).flatten(1)])
         spectra = _analyse(torch.view_as_complex(halves.view(len(volumes), -1, 2)), others)
         first, *others = self._matrices("synthesis")
-        halves = torch.view_as_real(_synthesise(spectra * spectrum, others))
+        halves = torch.view_as_real(_synthesise(spectra.mul_(spectrum), others))
         votes = _synthesise(halves, [torch.view_as_real(first.conj().resolve_conj()).flatten(1)])
         return votes.add_(self.bias).view(len(volumes), len(first) ** 2, len(first) ** 2, -1)
 

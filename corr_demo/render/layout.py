@@ -9,7 +9,7 @@ from corr_demo.methods import View
 from corr_demo.render.text import readable
 
 COLOURS = ("#ff5a1f", "#f0e442", "#56b4e9", "#00c896", "#e879c0", "#ffffff", "#e69f00", "#8c7bff")
-_NESTING = 0.12  # of a box's side
+_LINE = 0.1  # about the width of a box's outline, as a share of its side
 
 
 @dataclass(frozen=True)
@@ -67,17 +67,17 @@ def lay_out(result: Explanation, query_jpeg: bytes, view: View) -> Layout:
             neighbor.jpeg, neighbor.size, neighbor.frame, _marks([pair.neighbor_box for pair in pairs], notes)
         )
         columns.append(
-            Column(neighbor.source, f"{neighbor.score:.3f}", on_neighbor, on_query if view.has_boxes else None)
+            Column(neighbor.source, f"{neighbor.score:#.3g}", on_neighbor, on_query if view.has_boxes else None)
         )
     return Layout(view, result, Picture(query_jpeg, result.size, (0, 0, *result.size)), tuple(columns))
 
 
 def _marks(boxes: Sequence[Box], notes: Sequence[str]) -> tuple[Mark, ...]:
-    """A patch can be in several pairs. Its boxes are then nested, so that no colour hides another."""
+    """So that no colour hides another, an outline stays inside its patch, and pairs that share a patch nest."""
     marks = []
     for number, (box, note) in enumerate(zip(boxes, notes, strict=True)):
         left, top, right, bottom = box
-        inset = boxes[:number].count(box) * min(_NESTING, 0.5 / boxes.count(box))
+        inset = (0.5 + boxes[:number].count(box)) * min(_LINE, 0.5 / boxes.count(box))
         dx, dy = inset * (right - left), inset * (bottom - top)
         marks.append(Mark((left + dx, top + dy, right - dx, bottom - dy), COLOURS[number % len(COLOURS)], note))
     return tuple(marks)

@@ -19,5 +19,5 @@ def summarise(result: Explanation) -> str:
         lines.append(
             "runners-up: " + ", ".join(f"{vote.label} {vote.confidence:.0%}" for vote in result.runners_up[:3])
         )
-    lines += [f"{neighbor.score:.3f}  {neighbor.source}" for neighbor in result.neighbors]
+    lines += [f"{neighbor.score:#.3g}  {neighbor.source}" for neighbor in result.neighbors]
     return "\n  ".join(lines)
