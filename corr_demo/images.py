@@ -70,8 +70,10 @@ def _decode(image: Image.Image, stored_size: tuple[int, int]) -> Photo:
 
 def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these to white or black
-        white = 1 if image.mode == "F" else 65535
-        image = Image.fromarray((np.asarray(image) / white * 255).round().clip(0, 255).astype(np.uint8))
+        white, values = 1 if image.mode == "F" else 65535, np.asarray(image)
+        if not values.max() <= 2 * white:  # a little overshoot is usual, and is clipped
+            raise ValueError(f"its values reach {values.max():g}, and white is {white}")
+        image = Image.fromarray((values / white * 255).round().clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")

@@ -141,6 +141,15 @@ def test_a_folder_that_is_no_gallery_is_left_alone(small_source, tmp_path, name)
     assert files(tmp_path) == {Path(name): b"{}"}
 
 
+def test_credits_travel_with_the_photos_and_are_never_garbled(source_copy, gallery_copy):
+    (source_copy / "CREDITS.csv").write_text("file,author\nfish,é\n", "utf-8-sig")
+    stored = Explainer.load(build_gallery(source_copy, gallery_copy)).gallery.credits_file
+    assert stored.read_text("utf-8") == "file,author\nfish,é\n"
+    (source_copy / "CREDITS.csv").write_text("file,author\nfish,é\n", "cp1252")
+    with pytest.raises(CorrDemoError, match="CSV UTF-8"):
+        build_gallery(source_copy, gallery_copy)
+
+
 def test_one_class_is_too_few(source_copy, tmp_path):
     shutil.rmtree(source_copy / "fish")
     with pytest.raises(CorrDemoError, match="at least 2 classes"):

@@ -31,6 +31,11 @@ def test_deep_grey_is_scaled_rather_than_clipped(tmp_path):
     assert_shows(open_photo(tmp_path / "float.tiff"), grey)
 
 
+def test_floats_on_an_unknown_scale_are_refused():
+    with pytest.raises(CorrDemoError, match="values reach 200, and white is 1"):
+        open_photo(Image.new("F", (4, 4), 200))
+
+
 def test_transparency_lies_over_white():
     assert_shows(open_photo(Image.new("RGBA", (4, 4))), Image.new("RGB", (4, 4), "white"))
 

@@ -33,6 +33,9 @@ def test_cubs_layout_gives_each_split(tmp_path):
     (tmp_path / "train_test_split.txt").write_text("1 1\n2 0\n")
     assert listing(tmp_path, "train") == [("016.Painted_Bunting/1.jpg", "Painted Bunting")]
     assert listing(tmp_path, "test") == [("017.Cardinal/2.jpg", "Cardinal")]
+    (tmp_path / "train_test_split.txt").write_text("1 1\n")
+    with pytest.raises(CorrDemoError, match="same image ids"):
+        listing(tmp_path)
 
 
 def test_classes_that_differ_only_by_number_stay_apart(tmp_path):

@@ -14,12 +14,14 @@ from corr_demo.encoder import Encoder
 from corr_demo.errors import CorrDemoError, choose, first_line
 from corr_demo.gallery.format import Index, Manifest, to_json
 from corr_demo.gallery.shards import encode_shard
-from corr_demo.gallery.sources import CREDITS_FILE, LabelledPhoto, list_photos, readable_photos
+from corr_demo.gallery.sources import LabelledPhoto, list_photos, read_credits, readable_photos
 from corr_demo.gallery.writer import GalleryWriter, check_destination
 from corr_demo.hardware import pick_device
 from corr_demo.matching.weights import load_matcher, serialise_matcher
 from corr_demo.recipes import PAPER, RECIPES, Recipe
 from corr_demo.vote import suitable_k
+
+_FEWEST_CANDIDATES = 10
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ def build_gallery(
     chosen = replace(chosen, backbone=backbone or chosen.backbone)
     try:
         check_destination(out)
-        listed = list_photos(source, "train")
+        listed, credits = list_photos(source, "train"), read_credits(source)
         _fit(listed, chosen, k, to_the_letter=True)  # what can fail for the listing fails before the long wait
 
         where = pick_device(device)
@@ -70,7 +72,6 @@ def build_gallery(
         kept = list(rows)
         fitted = _fit(kept, chosen, k, to_the_letter=recipe is not None)
         index = Index([photo.source for photo in kept], [photo.label for photo in kept], list(rows.values()))
-        credits = source / CREDITS_FILE
         writer.commit(
             Manifest(
                 recipe=chosen,
@@ -81,7 +82,7 @@ def build_gallery(
                 matcher=writer.add("matcher", matcher_file),
                 index=writer.add("index", to_json(asdict(index))),
                 fitted=writer.add("fitted", to_json(fitted)),
-                credits=writer.add("credits", credits.read_bytes()) if credits.is_file() else None,
+                credits=writer.add("credits", credits.encode()) if credits else None,
                 shards=shards,
             )
         )
@@ -100,7 +101,7 @@ def _fit(photos: Sequence[LabelledPhoto], recipe: Recipe, k: int | None, *, to_t
         k = min(suited, n) if k is None else k
         # A long list of candidates would be mostly other classes. Few voters also tie often, and the folders' order
         # is no reason to win.
-        settings = settings.replace(n=min(n, 2 * max(k, 1)), k=k, ties="rank")
+        settings = settings.replace(n=min(n, max(2 * k, _FEWEST_CANDIDATES)), k=k, ties="rank")
     else:
         settings = settings.replace(k=k)
     return {"n": settings.n, "k": settings.k, "ties": settings.ties}

@@ -46,6 +46,15 @@ def list_photos(folder: Path, split: Split) -> list[LabelledPhoto]:
     return [LabelledPhoto(root / source, source, labels[source.split("/")[0]]) for source in sources]
 
 
+def read_credits(folder: Path) -> str:
+    """The source's table of authors and licences, or nothing where it has none."""
+    path = folder / CREDITS_FILE
+    try:
+        return path.read_text("utf-8-sig") if path.is_file() else ""
+    except UnicodeDecodeError as error:
+        raise CorrDemoError(f'Cannot read {path}: save it as "CSV UTF-8"') from error
+
+
 def spread_sample(photos: Sequence[LabelledPhoto], limit: int | None) -> list[LabelledPhoto]:
     """A seeded sample that takes a photo from each class in turn."""
     if limit is not None and limit < 1:
@@ -68,8 +77,10 @@ def readable_photos(photos: Sequence[LabelledPhoto], task: str) -> Iterator[tupl
 def cub_sources(folder: Path, split: Split) -> dict[str, str]:
     """CUB's image ids in one split, each with its path under `images`."""
     sources, in_training = (_cub_table(folder / name) for name in ("images.txt", "train_test_split.txt"))
+    if not sources or sources.keys() != in_training.keys():
+        raise CorrDemoError(f"images.txt and train_test_split.txt in {folder} must list the same image ids")
     flag = "1" if split == "train" else "0"
-    return {image_id: source for image_id, source in sources.items() if in_training.get(image_id) == flag}
+    return {image_id: source for image_id, source in sources.items() if in_training[image_id] == flag}
 
 
 def _cub_table(path: Path) -> dict[str, str]:
