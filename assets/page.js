@@ -1,7 +1,8 @@
-// Gradio's photo box turns away files that the browser has no image type for, which is HEIC on Windows and Linux, and
-// it ignores Ctrl+V. These listeners run first, and leave it to the server to say what is a photo.
+// Gradio's photo box turns away files that the browser has no image type for, which is HEIC on Windows and Linux. It
+// cannot preview them either, and it ignores Ctrl+V. These listeners run first, and let the server say what is a photo.
 (() => {
   const FILE_INPUT = "#photo input[type=file]";
+  let lastDecoded;
 
   function fill(input, file) {
     const files = new DataTransfer();
@@ -32,4 +33,12 @@
     event.target.dispatchEvent(new Event("dragleave", { bubbles: true }));
     take(event, event.dataTransfer.files[0]);
   });
+
+  new MutationObserver(() => {
+    const preview = document.querySelector("#photo img");
+    const decoded = document.querySelector("#query-photo image")?.getAttribute("href");
+    const needsCopy = preview && (!preview.naturalWidth || preview.src.startsWith("data:"));
+    if (needsCopy && decoded && decoded !== lastDecoded) preview.src = decoded;
+    lastDecoded = decoded;
+  }).observe(document.documentElement, { childList: true, subtree: true });
 })();

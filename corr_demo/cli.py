@@ -63,7 +63,9 @@ def build(
 
     built = build_gallery(source, out, recipe=recipe, backbone=backbone, matcher=matcher, k=k)
     skipped = f"; skipped {built.skipped} unreadable" if built.skipped else ""
-    print(f"Built {built.folder}: {built.photos} photos in {built.classes} classes, k = {built.k}{skipped}")
+    print(
+        f"Built {built.folder}: {built.photos} photos in {built.classes} classes, N = {built.n}, k = {built.k}{skipped}"
+    )
 
 
 @app.command()

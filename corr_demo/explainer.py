@@ -17,7 +17,7 @@ from corr_demo.gallery.location import locate_gallery
 from corr_demo.gallery.reader import Gallery
 from corr_demo.hardware import pick_device
 from corr_demo.images import PhotoLike, open_photo
-from corr_demo.methods import METHODS, method_named
+from corr_demo.methods import METHODS, method_named, methods_named
 from corr_demo.recipes import Settings
 from corr_demo.rerank.chm import chm_correspondences
 from corr_demo.rerank.emd import emd_correspondences
@@ -61,7 +61,9 @@ class Explainer:
         """Run the networks once, for any number of calls to `explain`. Without "chm", the matcher is spared."""
         photo = open_photo(photo)
         patches = self._encoder.patches([photo])[0].cpu().numpy()
-        description = self._encoder.descriptions([photo], "source").cpu().numpy() if "chm" in methods else None
+        description = (
+            self._encoder.descriptions([photo], "source").cpu().numpy() if "chm" in methods_named(methods) else None
+        )
         return Query(self.gallery.manifest.fingerprint, self._encoder.frame(photo.size), patches, description)
 
     @torch.inference_mode()

@@ -11,7 +11,10 @@ _PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 
 def pick_device(device: str | torch.device | None = None) -> torch.device:
     """The device asked for; otherwise CUDA when present, otherwise the CPU."""
-    return torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    if chosen.type == "cuda" and not torch.cuda.is_available():
+        raise CorrDemoError("CUDA was asked for, and torch finds no GPU")
+    return chosen
 
 
 def network_dtype(device: torch.device) -> torch.dtype:

@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 from pillow_heif import register_heif_opener
 
 from corr_demo.errors import CorrDemoError, first_line
@@ -13,7 +13,16 @@ from corr_demo.errors import CorrDemoError, first_line
 register_heif_opener()
 
 DISPLAY_SIDE = 512
-_QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
+# By EXIF orientation. ImageOps.exif_transpose would also rewrite the other tags, and fails on a malformed one.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 @dataclass(frozen=True)
@@ -22,7 +31,6 @@ class Photo:
 
     image: Image.Image
     size: tuple[int, int]
-    format: str | None  # of its file, as Pillow names it
 
     def display_jpeg(self) -> bytes:
         """A small copy for showing, with none of the original's metadata."""
@@ -60,19 +68,19 @@ def open_photo(photo: PhotoLike, name: str | None = None) -> Photo:
 def _decode(image: Image.Image, stored_size: tuple[int, int]) -> Photo:
     if 0 in stored_size:
         raise ValueError("it has no pixels")
-    upright = ImageOps.exif_transpose(image)
+    image.load()  # first, since Pillow turns a TIFF by itself and then drops the tag
+    orientation = image.getexif().get(ExifTags.Base.Orientation)
+    if orientation not in _TURNS:
+        return Photo(_to_rgb(image), stored_size)
     width, height = stored_size
-    # Read after decoding: Pillow turns a TIFF by itself, and then drops the tag.
-    if image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS:
-        width, height = height, width
-    return Photo(_to_rgb(upright), (width, height), image.format)
+    return Photo(_to_rgb(image.transpose(_TURNS[orientation])), (height, width) if orientation >= 5 else stored_size)
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these to white or black
         white, values = 1 if image.mode == "F" else 65535, np.asarray(image)
-        if not values.max() <= 2 * white:  # a little overshoot is usual, and is clipped
-            raise ValueError(f"its values reach {values.max():g}, and white is {white}")
+        if (peak := values.max()) and not white / 16 <= peak <= 2 * white:  # surely on some other scale
+            raise ValueError(f"its values reach {peak:g}, and white is {white}; rescale it or save it as 8-bit")
         image = Image.fromarray((values / white * 255).round().clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))

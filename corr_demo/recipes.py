@@ -2,7 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 from corr_demo.errors import CorrDemoError
@@ -26,10 +26,13 @@ class Settings:
         for name in ("n", "k", "boxes"):
             if not isinstance(value := getattr(self, name), Integral) or int(value) < 1:
                 raise CorrDemoError(f"{name} must be a whole number of at least 1, not {value!r}")
+            object.__setattr__(self, name, int(value))  # NumPy's numbers are not JSON
         if self.k > self.n:
             raise CorrDemoError(f"k ({self.k}) cannot exceed n ({self.n}), since only candidates vote; set n as well")
-        if not 0 <= self.threshold <= 1:
-            raise CorrDemoError(f"The threshold must be from 0 to 1, not {self.threshold}")
+        threshold: object = self.threshold
+        if not isinstance(threshold, Real) or not 0 <= float(threshold) <= 1:
+            raise CorrDemoError(f"The threshold must be a number from 0 to 1, not {threshold!r}")
+        object.__setattr__(self, "threshold", float(threshold))
         for name, options in _OPTIONS.items():
             if getattr(self, name) not in options:
                 raise CorrDemoError(f"{name} must be {' or '.join(options)}, not {getattr(self, name)!r}")

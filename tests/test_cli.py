@@ -75,6 +75,8 @@ def test_benchmark_reports_passes(run):
         (["build", EXAMPLES, "--out", "unmade", "--recipe", "best"], "Unknown recipe 'best'"),
         (["build", EXAMPLES, "--out", "unmade", "--backbone", "resnet0"], "no pretrained backbone named 'resnet0'"),
         (["build", EXAMPLES, "--out", "unmade", "--matcher", "pas_psi.pt"], "No matcher file at pas_psi.pt"),
+        (["build", EXAMPLES, "--out", "unmade", "--k", 9], "cannot exceed the 8 candidates"),
+        (["build", EXAMPLES, "--out", "hf://lab/fish"], "built in a local folder"),
         (["evaluate", EXAMPLES, "--method", "knn,svm"], "Unknown method 'svm'"),
         (["pck", EXAMPLES], "is not PF-PASCAL"),
     ],

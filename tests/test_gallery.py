@@ -180,9 +180,10 @@ def test_a_bad_manifest_is_named(gallery_copy, changes, message):
         Explainer.load(gallery_copy)
 
 
-def test_a_half_copied_gallery_is_named_and_a_build_repairs_it(small_source, gallery_copy):
-    shard = next((gallery_copy / "patches").iterdir())
-    shard.write_bytes(shard.read_bytes()[:9999])
+@pytest.mark.parametrize("pattern", ["patches/*", "manifest.json"])
+def test_a_half_copied_gallery_is_named_and_a_build_repairs_it(small_source, gallery_copy, pattern):
+    path = next(gallery_copy.glob(pattern))
+    path.write_bytes(path.read_bytes()[:500])
     with pytest.raises(CorrDemoError, match="damaged"):
         Explainer.load(gallery_copy)
     assert Explainer.load(build_gallery(small_source, gallery_copy)).explain(FISH).label == "fish"

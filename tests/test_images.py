@@ -1,4 +1,5 @@
 import io
+import struct
 
 import numpy as np
 import pytest
@@ -31,9 +32,17 @@ def test_deep_grey_is_scaled_rather_than_clipped(tmp_path):
     assert_shows(open_photo(tmp_path / "float.tiff"), grey)
 
 
-def test_floats_on_an_unknown_scale_are_refused():
-    with pytest.raises(CorrDemoError, match="values reach 200, and white is 1"):
-        open_photo(Image.new("F", (4, 4), 200))
+@pytest.mark.parametrize(("mode", "white"), [("F", 1), ("I", 65535), ("I;16", 65535)])
+def test_values_on_an_unknown_scale_are_refused(mode, white):
+    with pytest.raises(CorrDemoError, match=f"values reach 200, and white is {white}"):
+        open_photo(Image.new(mode, (4, 4), 200))
+
+
+def test_a_malformed_tag_does_not_stop_the_turn(tmp_path):
+    orientation, resolution_as_text = (0x112, 3, 1, b"\6\0\0\0"), (0x11A, 2, 3, b"72\0\0")
+    entries = b"".join(struct.pack("<HHI4s", *entry) for entry in (orientation, resolution_as_text))
+    Image.new("RGB", (40, 20)).save(tmp_path / "photo.jpg", exif=b"Exif\0\0II*\0\x08\0\0\0\2\0" + entries + bytes(4))
+    assert open_photo(tmp_path / "photo.jpg").size == (20, 40)
 
 
 def test_transparency_lies_over_white():

@@ -91,6 +91,8 @@ def test_the_first_screen_names_the_classes_and_offers_examples(page):
     expect_label(page, "windmill")
     page.locator("#examples button").nth(1).click()
     expect_label(page, "fish")
+    page.get_by_label("Remove Image").click()
+    expect(page.locator(".match")).to_have_count(0)
 
 
 def test_an_upload_shows_all_five_views(page, explainer):
@@ -127,6 +129,17 @@ def test_a_heic_upload_is_explained_and_previewed(page, tmp_path):
     upload(page, save_turned(Image.open(WINDMILL), tmp_path / "IMG_0001.HEIC", 6))
     expect_label(page, "windmill")
     page.wait_for_function("(img => img?.naturalHeight > img?.naturalWidth)(document.querySelector('#photo img'))")
+
+
+def test_the_latest_photo_wins_over_a_slow_one(page, tmp_path):
+    slow = save_turned(Image.open(WINDMILL).resize((2000, 3000)), tmp_path / "slow.heic", 1)
+    with page.expect_request("**/queue/join*"):
+        upload(page, slow)
+    upload(page, FISH)
+    expect_label(page, "fish")
+    choose_view(page, "kNN")
+    expect_label(page, "fish")
+    page.wait_for_function("(img => img?.naturalWidth > img?.naturalHeight)(document.querySelector('#photo img'))")
 
 
 def test_a_dropped_heic_replaces_the_photo(page, tmp_path):

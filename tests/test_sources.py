@@ -1,3 +1,5 @@
+import os
+import sys
 from collections import Counter
 
 import pytest
@@ -22,9 +24,22 @@ def test_class_folders_without_their_clutter(tmp_path):
 
 
 def test_split_folders_are_not_classes(tmp_path):
-    make(tmp_path, "train/a/1.jpg", "val/a/2.jpg")
+    make(tmp_path, "train/a/1.jpg", "val/a/2.jpg", "annotations/a.txt")
     assert listing(tmp_path, "train") == [("a/1.jpg", "a")]
     assert listing(tmp_path, "test") == [("a/2.jpg", "a")]
+
+
+def test_a_link_does_not_lend_a_class_the_photos_of_another(tmp_path):
+    make(tmp_path, "a/1.jpg", "b/2.jpg")
+    (tmp_path / "a" / "up").symlink_to(tmp_path)
+    assert [source for source, _ in listing(tmp_path)] == ["a/1.jpg", "a/up", "b/2.jpg"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_names_that_are_not_utf8_become_text(tmp_path):
+    make(tmp_path, os.fsdecode(b"p\xeache/1.jpg"))
+    assert listing(tmp_path) == [(r"p\xeache/1.jpg", r"p\xeache")]
+    assert list_photos(tmp_path, "train")[0].path.exists()
 
 
 def test_cubs_layout_gives_each_split(tmp_path):

@@ -32,6 +32,7 @@ class BuildSummary:
     photos: int
     classes: int
     skipped: int
+    n: int
     k: int
 
     def __fspath__(self) -> str:
@@ -52,6 +53,8 @@ def build_gallery(
 
     With no `recipe` it is `paper`, with k and N lowered to suit small classes. Unreadable photos are named and skipped.
     """
+    if os.fspath(out).startswith("hf:"):
+        raise CorrDemoError("A gallery is built in a local folder, which can then be uploaded to the Hub")
     source, out = Path(source).expanduser(), Path(out).expanduser()
     chosen = choose("recipe", recipe, RECIPES) if recipe else PAPER
     chosen = replace(chosen, backbone=backbone or chosen.backbone)
@@ -88,7 +91,7 @@ def build_gallery(
         )
     except OSError as error:
         raise CorrDemoError(f"Cannot build {out}: {first_line(error)} ({error.filename or out})") from error
-    return BuildSummary(out, len(kept), len(set(index.labels)), len(listed) - len(kept), fitted["k"])
+    return BuildSummary(out, len(kept), len(set(index.labels)), len(listed) - len(kept), fitted["n"], fitted["k"])
 
 
 def _fit(photos: Sequence[LabelledPhoto], recipe: Recipe, k: int | None, *, to_the_letter: bool) -> dict[str, Any]:
@@ -97,6 +100,8 @@ def _fit(photos: Sequence[LabelledPhoto], recipe: Recipe, k: int | None, *, to_t
     if (classes := len(set(labels))) < 2:
         raise CorrDemoError(f"A gallery needs readable photos of at least 2 classes, and this source has {classes}")
     n, suited = min(settings.n, len(labels)), suitable_k(labels, settings.k)
+    if k is not None and k > n:
+        raise CorrDemoError(f"k ({k}) cannot exceed the {n} candidates that this gallery offers")
     if n < settings.n or (suited < settings.k and not to_the_letter):
         k = min(suited, n) if k is None else k
         # A long list of candidates would be mostly other classes. Few voters also tie often, and the folders' order

@@ -42,8 +42,10 @@ def list_photos(folder: Path, split: Split) -> list[LabelledPhoto]:
         sources = sorted(path.relative_to(root).as_posix() for group in _class_folders(root) for path in _files(group))
     if not sources:
         raise CorrDemoError(f"No labelled photos in {root}: it should hold one folder of photos for each class")
-    labels = _labels({source.split("/")[0] for source in sources})
-    return [LabelledPhoto(root / source, source, labels[source.split("/")[0]]) for source in sources]
+    # A name from an old archive may not be UTF-8, and has to be shown all the same.
+    paths = {os.fsencode(source).decode(errors="backslashreplace"): root / source for source in sources}
+    labels = _labels({source.split("/")[0] for source in paths})
+    return [LabelledPhoto(path, source, labels[source.split("/")[0]]) for source, path in paths.items()]
 
 
 def read_credits(folder: Path) -> str:
@@ -95,7 +97,8 @@ def _split_folder(folder: Path, split: Split) -> Path:
     """The split's own folder, where `folder` holds splits of class folders rather than classes."""
     children = {child.name.lower(): child for child in _class_folders(folder)}
     known = {name for names in _SPLIT_FOLDERS.values() for name in names}
-    if not (children.keys() <= known and any(map(_class_folders, children.values()))):
+    splits = {name for name in children.keys() & known if _class_folders(children[name])}
+    if len(splits) < 2 and not (splits and children.keys() <= known):  # `train` alone could well be a class
         return folder
     for name in _SPLIT_FOLDERS[split]:
         if name in children:
@@ -113,9 +116,11 @@ def _class_folders(folder: Path) -> list[Path]:
 
 
 def _files(folder: Path) -> Iterator[Path]:
-    for parent, subfolders, names in os.walk(folder, followlinks=True):
+    for parent, subfolders, names in os.walk(folder):
         subfolders[:] = filter(_is_wanted, subfolders)
-        yield from (Path(parent, name) for name in names if _is_wanted(name))
+        # A link to a folder can lead to another class. Listed as a file, it is reported and skipped.
+        links = [name for name in subfolders if Path(parent, name).is_symlink()]
+        yield from (Path(parent, name) for name in names + links if _is_wanted(name))
 
 
 def _labels(folder_names: set[str]) -> dict[str, str]:

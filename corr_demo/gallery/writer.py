@@ -69,7 +69,7 @@ def check_destination(folder: Path) -> None:
             Manifest.read(folder)
             return
         except (AttributeError, KeyError, TypeError, ValueError):
-            usable = False
+            usable = any(own_files(folder))  # a gallery whose manifest is damaged
     elif folder.is_dir():
         own = set(own_files(folder))
         usable = all(

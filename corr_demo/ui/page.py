@@ -1,7 +1,7 @@
 """The page: a photo in, five views out, and the /explain endpoint."""
 
-import io
 import os
+import traceback
 from typing import Any
 
 import gradio as gr
@@ -17,7 +17,6 @@ from corr_demo.ui.uploads import Upload, open_upload
 from corr_demo.ui.visit import Visit
 
 _PROMPT = "Upload, paste or take a photo to see what it is, and why."
-_BROWSER_FORMATS = {"JPEG", "MPO", "PNG", "WEBP", "GIF"}
 _UPLOAD_SECONDS = 3600
 _VISITS_KEPT = 500
 
@@ -40,16 +39,15 @@ def build_page(explainer: Explainer) -> gr.Blocks:
     gallery = explainer.gallery
     has_examples = gallery.folder.resolve() == STARTER_GALLERY.resolve()
 
-    def receive(upload: Upload | None) -> tuple[Visit | str | None, Any]:
-        """The new visit, or what was wrong with the photo; and a preview where the browser cannot show the file."""
-        if upload is None:
-            return None, gr.skip()
+    def receive(upload: Upload | None) -> Visit | str | None:
+        """The new visit, or what was wrong with the photo. Either way, the last photo's answer goes."""
         try:
-            photo = open_upload(upload)
+            return None if upload is None else Visit(explainer, open_upload(upload))
         except CorrDemoError as error:
-            return str(error), None
-        visit = Visit(explainer, photo)
-        return visit, gr.skip() if photo.format in _BROWSER_FORMATS else Image.open(io.BytesIO(visit.jpeg))
+            return str(error)
+        except Exception:
+            traceback.print_exc()
+            return "The server failed on this photo."
 
     def show(visit: Visit | str | None, view: str) -> tuple[str, str]:
         if not isinstance(visit, Visit):
@@ -76,26 +74,21 @@ def build_page(explainer: Explainer) -> gr.Blocks:
                 verdict = gr.HTML(html.message_html(_PROMPT), elem_id="verdict")
                 if has_examples:
                     paths = [str(example.path) for example in list_photos(EXAMPLES, "test")]
-                    examples = gr.Examples(
-                        paths, photo, label="Or try one that the gallery has not seen", elem_id="examples"
-                    )
+                    gr.Examples(paths, photo, label="Or try one that the gallery has not seen", elem_id="examples")
         view = gr.Radio(list(VIEWS), value=DEFAULT_VIEW, label="View", container=False, elem_id="view")
         evidence = gr.HTML(elem_id="evidence")
         if credits := gallery.credits_file:
             with gr.Accordion("Photo credits", open=False):
                 gr.HTML(html.credits_html([credits, EXAMPLES / CREDITS_FILE] if has_examples else [credits]))
 
-        # `input`, not `change`: putting a preview in the box must not count as a new photo.
-        arrivals = [photo.input, examples.load_input_event.then] if has_examples else [photo.input]
-        quiet: dict[str, Any] = {"api_visibility": "private", "trigger_mode": "always_last"}
-        received = [
-            arrival(receive, photo, [visit, photo], preprocess=False, show_progress_on=verdict, **quiet).then
-            for arrival in arrivals
-        ]
-        for trigger in (*received, view.change):
-            trigger(
-                show, [visit, view], [verdict, evidence], show_progress="minimal", show_progress_on=verdict, **quiet
-            )
+        quiet: dict[str, Any] = {
+            "api_visibility": "private",
+            "trigger_mode": "always_last",
+            "show_progress_on": verdict,
+        }
+        received = photo.change(receive, photo, visit, preprocess=False, **quiet)
+        for trigger in (received.then, view.change):
+            trigger(show, [visit, view], [verdict, evidence], show_progress="minimal", **quiet)
 
         endpoint = [gr.Image(label="photo", visible=False), gr.Textbox(DEFAULT_VIEW, label="view", visible=False)]
         gr.Button(visible=False).click(explain, endpoint, gr.JSON(visible=False), api_name="explain", preprocess=False)

@@ -12,10 +12,10 @@ class Visit:
 
     def __init__(self, explainer: Explainer, photo: Photo) -> None:
         self._query = explainer.embed(photo)
-        self.jpeg = photo.display_jpeg()
+        self._jpeg = photo.display_jpeg()
         self._results: dict[str, Explanation] = {}
 
     def layout(self, explainer: Explainer, view: View) -> Layout:
         if view.method not in self._results:
             self._results[view.method] = explainer.explain(self._query, view.method)
-        return lay_out(self._results[view.method], self.jpeg, view)
+        return lay_out(self._results[view.method], self._jpeg, view)
