@@ -24,9 +24,14 @@ expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
-def address(tmp_path_factory):
+def server_files(tmp_path_factory):
+    return tmp_path_factory.mktemp("uploads")
+
+
+@pytest.fixture(scope="module")
+def address(server_files):
     command = [sys.executable, Path(__file__).parents[1] / "app.py"]
-    with served(command, GRADIO_TEMP_DIR=str(tmp_path_factory.mktemp("uploads")), CORR_DEMO_GALLERY="") as address:
+    with served(command, GRADIO_TEMP_DIR=str(server_files), TMPDIR=str(server_files), CORR_DEMO_GALLERY="") as address:
         yield address
 
 
@@ -205,9 +210,11 @@ def test_the_endpoint_returns_to_dict(client, explainer, view):
     assert client.predict(handle_file(FISH), view, api_name="/explain") == explainer.explain(FISH, view[:3]).to_dict()
 
 
-def test_the_endpoint_takes_a_data_url(client):
+def test_the_endpoint_takes_a_data_url_and_keeps_no_copy(client, server_files):
+    before = set(server_files.rglob("*"))
     url = "data:image/jpeg;base64," + base64.b64encode(FISH.read_bytes()).decode()
     assert client.predict({"url": url}, api_name="/explain")["label"] == "fish"
+    assert set(server_files.rglob("*")) == before
 
 
 @pytest.mark.parametrize(
