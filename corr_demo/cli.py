@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +14,7 @@ from corr_demo.methods import DEFAULT_VIEW, METHODS, VIEWS, methods_named, view_
 
 if TYPE_CHECKING:
     from corr_demo.explainer import Explainer
+    from corr_demo.recipes import Settings
 
 app = typer.Typer(
     help="Classify photos by their nearest neighbours in a labelled gallery, and show the patches that match.",
@@ -70,6 +72,7 @@ def build(
 
 @app.command()
 def explain(
+    context: typer.Context,
     photos: Annotated[list[Path], Argument(help="The photos to classify.")],
     gallery: Gallery = None,
     view: Annotated[str, Option(help=f"{', '.join(VIEWS)}, in any letter case.")] = DEFAULT_VIEW,
@@ -94,9 +97,7 @@ def explain(
     if figure and figure.resolve() == photos[0].resolve():
         raise CorrDemoError(f"--figure would overwrite the photo {figure}")
     explainer = _load(gallery)
-    settings = explainer.settings.replace(
-        n=n, k=k, threshold=threshold, boxes=boxes, emd_weights=emd_weights, emd_pairs=emd_pairs, ties=ties
-    )
+    settings = _with_options(explainer.settings, context)
     unreadable = False
     for path in photos:
         try:
@@ -117,6 +118,7 @@ def explain(
 
 @app.command()
 def evaluate(
+    context: typer.Context,
     source: Source,
     gallery: Gallery = None,
     method: Methods = _ALL_METHODS,
@@ -134,9 +136,7 @@ def evaluate(
     from corr_demo.study import evaluation
 
     explainer = _load(gallery)
-    settings = explainer.settings.replace(
-        n=n, k=k, threshold=threshold, boxes=boxes, emd_weights=emd_weights, emd_pairs=emd_pairs, ties=ties
-    )
+    settings = _with_options(explainer.settings, context)
     report = evaluation.evaluate(source, explainer, method=method, limit=limit, settings=settings)
     lines = [f"{name}: {row['top1']:.1f}% top-1 on {row['n']} photos" for name, row in report["methods"].items()]
     print(json.dumps(report) if as_json else "\n".join(lines))
@@ -193,6 +193,11 @@ def _load(gallery: str | None) -> "Explainer":
     from corr_demo.explainer import Explainer
 
     return Explainer.load(gallery)
+
+
+def _with_options(settings: "Settings", context: typer.Context) -> "Settings":
+    """Apply a command's options for the settings, which are named as the fields are."""
+    return settings.replace(**{field.name: context.params[field.name] for field in fields(settings)})
 
 
 def main(arguments: list[str] | None = None) -> None:

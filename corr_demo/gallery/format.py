@@ -7,6 +7,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from safetensors.torch import load_file
+from torch import Tensor
+
 from corr_demo.errors import CorrDemoError
 from corr_demo.recipes import Recipe, Settings
 
@@ -27,6 +30,11 @@ def file_path(folder: Path, kind: str, name: str) -> Path:
     if not re.fullmatch(_NAME_PATTERN, name):  # so that a downloaded manifest cannot reach outside its folder
         raise ValueError(f"{name!r} is not a hash")
     return folder / kind / f"{name}{SUFFIXES[kind]}"
+
+
+def load_shard(folder: Path, name: str) -> dict[str, Tensor]:
+    """The tensors of all a shard's files, memory-mapped."""
+    return {key: tensor for part in SHARD_PARTS for key, tensor in load_file(file_path(folder, part, name)).items()}
 
 
 def own_files(folder: Path) -> Iterator[Path]:

@@ -8,11 +8,10 @@ from pathlib import Path
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor
 
 from corr_demo.errors import CorrDemoError, first_line
-from corr_demo.gallery.format import MANIFEST, SHARD_PARTS, Index, Manifest, file_path
+from corr_demo.gallery.format import MANIFEST, Index, Manifest, file_path, load_shard
 from corr_demo.matching.matchers import Matcher
 from corr_demo.matching.weights import load_matcher
 
@@ -39,10 +38,7 @@ class Gallery:
         self.settings = manifest.recipe.settings.replace(
             **json.loads(self._path("fitted", manifest.fitted).read_bytes())
         )
-        shards = [
-            {key: tensor for part in SHARD_PARTS for key, tensor in load_file(self._path(part, name)).items()}
-            for name in manifest.shards
-        ]
+        shards = [load_shard(self.folder, name) for name in manifest.shards]
         rows = [(shard, row) for shard in shards for row in range(len(shard["sha256"]))]
         self._places = [rows[row] for row in self.index.rows]
         self._embeddings = torch.cat([shard["embeddings"] for shard in shards])[self.index.rows].to(

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save
+from safetensors.torch import save
 from torch import Tensor
 
 from corr_demo.digests import digest
 from corr_demo.errors import CorrDemoError
-from corr_demo.gallery.format import MANIFEST, SHARD_PARTS, SUFFIXES, Manifest, file_path, own_files
+from corr_demo.gallery.format import MANIFEST, SHARD_PARTS, SUFFIXES, Manifest, file_path, load_shard, own_files
 
 _PARTIAL = ".partial"
 
@@ -36,10 +36,10 @@ class GalleryWriter:
         """The name and photo hashes of each shard that an earlier build with the same networks left."""
         for path in sorted((self._folder / "photos").glob("*.safetensors")):
             try:
-                parts = {part: load_file(file_path(self._folder, part, path.stem)) for part in SHARD_PARTS}
+                shard = load_shard(self._folder, path.stem)
             except (OSError, SafetensorError, ValueError):
                 continue  # incomplete or damaged, so its photos are embedded again
-            hashes = [row.tobytes().hex() for row in parts["photos"]["sha256"].numpy()]
+            hashes = [row.tobytes().hex() for row in shard["sha256"].numpy()]
             if path.stem == self._shard_name(hashes):
                 yield path.stem, hashes
 
