@@ -48,7 +48,7 @@ class TrainingPairs:
         same_category = self._category[object_sources, None] == self._category[self._objects]
         object_pairs = torch.stack([object_sources, same_category.float().multinomial(1).flatten()])
         bird_pairs = _choose(self._birds, 2, birds)
-        # Warps have points all over the photo, which keeps the matcher good where nothing is annotated.
+        # Warps have points all over the photo, so unannotated regions are trained too.
         warp_pairs = torch.cat([_choose(self._objects, warps // 2), _choose(self._birds, warps - warps // 2)]).expand(
             2, -1
         )
