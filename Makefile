@@ -16,7 +16,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 
 starter: .venv/installed
-	CORR_DEMO_PRECISION=float32 $(BIN)/corr-demo build assets/starter --out precomputed/starter
+	CORR_DEMO_PRECISION=float32 $(BIN)/corr-demo build assets/starter --out precomputed/starter --recipe dino-small
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -1,6 +1,6 @@
 """Frozen pretrained networks that turn pixels into feature maps."""
 
-from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -8,23 +8,25 @@ from typing import Any
 import timm
 import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from timm.models import PretrainedCfg, ResNet
+from timm.layers import GELU, Attention, Mlp
+from timm.models import PretrainedCfg, ResNet, VisionTransformer
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from corr_demo.digests import file_digest
 from corr_demo.errors import CorrDemoError, first_line
-from corr_demo.hardware import network_dtype
+from corr_demo.hardware import has_cpu_bfloat16, network_dtype
 
 _WEIGHTS_FILE = "model.safetensors"
+_USUAL_TOKENS = 257
 
 
-class Backbone:
-    """A timm network, read at some of its stages or blocks. Takes ownership of `network`."""
+class Network:
+    """A frozen timm network on a device, at that device's precision. Takes ownership of `network`."""
 
-    def __init__(self, network: Any, layers: Sequence[int], device: torch.device, sha256: str = "") -> None:
+    def __init__(self, network: Any, device: torch.device, sha256: str = "") -> None:
         self.sha256 = sha256
-        self._layers, self._device, self._dtype = list(layers), device, network_dtype(device)
+        self._device, self._dtype = device, network_dtype(device)
         self._mean, self._std = (
             255 * torch.tensor(network.pretrained_cfg[key], device=device) for key in ("mean", "std")
         )
@@ -32,25 +34,50 @@ class Backbone:
         if isinstance(network, ResNet):
             _fold_batch_norms(network)
         self._network = network.to(device, self._dtype, memory_format=torch.channels_last)
+        if isinstance(network, VisionTransformer) and self._dtype == torch.bfloat16 and has_cpu_bfloat16(device):
+            _pack_linears(network.blocks)
+
+    def _normalise(self, pixels: Tensor) -> Tensor:
+        return ((pixels.to(self._device) - self._mean) / self._std).to(self._dtype).permute(0, 3, 1, 2)
+
+
+class Backbone(Network):
+    """Any timm network, read at one of its stages or blocks."""
+
+    def __init__(self, network: Any, layer: int, device: torch.device, sha256: str = "") -> None:
+        super().__init__(network, device, sha256)
+        self._read = partial(
+            self._network.forward_intermediates, indices=[layer], norm=True, stop_early=True, intermediates_only=True
+        )
 
     @classmethod
-    def pretrained(cls, name: str, side: int, device: torch.device, layers: Sequence[int] = (-1,)) -> "Backbone":
+    def pretrained(cls, name: str, side: int, device: torch.device) -> "Backbone":
         """Load a timm model by name, for square inputs of `side` pixels."""
-        config = _pretrained_config(name)
-        weights = _fetch_weights(str(config.hf_hub_id))
-        sized: dict[str, Any] = {"img_size": side} if config.fixed_input_size else {}
-        network = timm.create_model(name, pretrained=True, pretrained_cfg_overlay={"file": str(weights)}, **sized)
+        network, sha256 = load_pretrained(name, side)
         if not hasattr(network, "forward_intermediates"):
             raise CorrDemoError(f"The backbone {name} gives no feature maps; choose another timm model")
-        return cls(network, layers, device, file_digest(weights))
+        return cls(network, -1, device, sha256)
 
     def __call__(self, pixels: Tensor) -> Tensor:
-        """RGB from 0 to 255, (B, side, side, 3) → float32 (B, C, h, w), with the layers' channels joined."""
-        images = ((pixels.to(self._device) - self._mean) / self._std).to(self._dtype).permute(0, 3, 1, 2)
-        maps = self._network.forward_intermediates(
-            images, indices=self._layers, norm=True, stop_early=True, intermediates_only=True
-        )
-        return torch.cat(maps, dim=1).float()
+        """RGB from 0 to 255, (B, side, side, 3) → float32 (B, C, h, w)."""
+        return self._read(self._normalise(pixels))[0].float()
+
+    def summary_and_maps(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """The maps, after a (B, C) summary: the class token where there is one, or else their mean."""
+        if isinstance(self._network, VisionTransformer) and self._network.has_class_token:
+            [(maps, prefix)] = self._read(self._normalise(pixels), return_prefix_tokens=True)
+            return prefix[:, 0].float(), maps.float()
+        maps = self(pixels)
+        return maps.mean((2, 3)), maps
+
+
+def load_pretrained(name: str, side: int | None = None) -> tuple[Any, str]:
+    """A timm model, and the hash of its weights."""
+    config = _pretrained_config(name)
+    weights = _fetch_weights(str(config.hf_hub_id))
+    sized: dict[str, Any] = {"img_size": side} if config.fixed_input_size else {}
+    network = timm.create_model(name, pretrained=True, pretrained_cfg_overlay={"file": str(weights)}, **sized)
+    return network, file_digest(weights)
 
 
 def _pretrained_config(name: str) -> PretrainedCfg:
@@ -82,3 +109,26 @@ def _fold_batch_norms(network: nn.Module) -> None:
             if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
                 setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))
                 setattr(parent, norm_name, nn.Identity())
+
+
+class _PackedLinear(nn.Module):
+    """A linear layer whose weights are in oneDNN's own layout, into which torch would copy them on every call."""
+
+    def __init__(self, linear: nn.Linear, *, then_gelu: bool) -> None:
+        super().__init__()
+        self._weight, self._bias = torch.ops.mkldnn._reorder_linear_weight(linear.weight, _USUAL_TOKENS), linear.bias
+        self._activation: tuple[str, list[float], str] = ("gelu", [], "none") if then_gelu else ("none", [], "")
+
+    def forward(self, values: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(values, self._weight, self._bias, *self._activation)
+
+
+def _pack_linears(blocks: nn.Module) -> None:
+    for parent in list(blocks.modules()):
+        if type(parent) is Mlp and type(parent.fc1) is nn.Linear and type(parent.act) in (nn.GELU, GELU):
+            parent.add_module("fc1", _PackedLinear(parent.fc1, then_gelu=True))
+            parent.add_module("act", nn.Identity())
+        if type(parent) in (Mlp, Attention):
+            for name, child in list(parent.named_children()):
+                if type(child) is nn.Linear:
+                    parent.add_module(name, _PackedLinear(child, then_gelu=False))

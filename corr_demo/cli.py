@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 from corr_demo.errors import CorrDemoError, choose, first_line
-from corr_demo.methods import DEFAULT_VIEW, METHODS, VIEWS, methods_named, view_named
+from corr_demo.methods import DEFAULT_VIEW, METHODS, VIEWS, method_named, methods_named, view_named
 
 if TYPE_CHECKING:
     from corr_demo.explainer import Explainer
@@ -24,13 +24,19 @@ app = typer.Typer(
 
 _ALL_METHODS = ",".join(METHODS)
 _SETTINGS = "Settings (default: the gallery's)"
+_FIGURES = {
+    "top1_boxes_alone": "by boxes alone",
+    "ece": "calibration error",
+    "unfamiliar": "unfamiliar",
+    "same_part": "same part",
+}
 Source = Annotated[Path, Argument(help="A folder of class folders, or CUB's layout.")]
 Gallery = Annotated[
     str | None, Option(envvar="CORR_DEMO_GALLERY", help="A folder or hf://owner/name. Default: the starter.")
 ]
 Methods = Annotated[str, Option(help="The methods, separated by commas.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
-Pascal = Annotated[Path, Argument(help="PF-PASCAL's folder.")]
+Cub = Annotated[Path, Argument(help="CUB's folder.")]
 MatcherFile = Annotated[
     Path | None, Option(help="A published CHM checkpoint, or a file from train-matcher. Default: bundled.")
 ]
@@ -41,6 +47,9 @@ Boxes = Annotated[int | None, Option(help="Patch pairs to score and draw.", rich
 EmdWeights = Annotated[str | None, Option(help="EMD's marginals: cc or uniform.", rich_help_panel=_SETTINGS)]
 EmdPairs = Annotated[str | None, Option(help="Pairs in EMD's score: top or all.", rich_help_panel=_SETTINGS)]
 Ties = Annotated[str | None, Option(help="What settles a tied vote: order or rank.", rich_help_panel=_SETTINGS)]
+WholePhoto = Annotated[
+    float | None, Option(help="The whole photos' share of a score; 0 is the boxes alone.", rich_help_panel=_SETTINGS)
+]
 
 
 @app.command()
@@ -55,7 +64,9 @@ def serve(gallery: Gallery = None) -> None:
 def build(
     source: Source,
     out: Annotated[Path, Option(help="The gallery's folder.")],
-    recipe: Annotated[str | None, Option(help="paper. Default: paper, with a k that suits small classes.")] = None,
+    recipe: Annotated[
+        str | None, Option(help="dino-small, dino-base or paper. Default: the gallery's own, or dino-small.")
+    ] = None,
     backbone: Annotated[str | None, Option(help="A timm model, in place of the recipe's.")] = None,
     matcher: MatcherFile = None,
     k: Annotated[int | None, Option(help="Best candidates that vote.")] = None,
@@ -85,6 +96,7 @@ def explain(
     emd_weights: EmdWeights = None,
     emd_pairs: EmdPairs = None,
     ties: Ties = None,
+    whole_photo: WholePhoto = None,
 ) -> None:
     """Classify photos and say why."""
     from corr_demo.images import open_photo
@@ -131,14 +143,19 @@ def evaluate(
     emd_weights: EmdWeights = None,
     emd_pairs: EmdPairs = None,
     ties: Ties = None,
+    whole_photo: WholePhoto = None,
 ) -> None:
-    """Measure top-1 accuracy on labelled test photos."""
+    """Measure accuracy and calibration on labelled test photos."""
     from corr_demo.study import evaluation
 
     explainer = _load(gallery)
     settings = _with_options(explainer.settings, context)
     report = evaluation.evaluate(source, explainer, method=method, limit=limit, settings=settings)
-    lines = [f"{name}: {row['top1']:.1f}% top-1 on {row['n']} photos" for name, row in report["methods"].items()]
+    lines = [
+        f"{name}: {row['top1']:.1f}% top-1 on {row['n']} photos"
+        + "".join(f", {words} {row[key]:.1f}%" for key, words in _FIGURES.items() if key in row)
+        for name, row in report["methods"].items()
+    ]
     print(json.dumps(report) if as_json else "\n".join(lines))
 
 
@@ -165,8 +182,8 @@ def benchmark(
 
 @app.command()
 def train_matcher(
-    pascal: Pascal,
-    cub: Annotated[Path, Argument(help="CUB's folder.")],
+    pascal: Annotated[Path, Argument(help="PF-PASCAL's folder.")],
+    cub: Cub,
     out: Annotated[Path, Option(help="The .safetensors file to write.")],
     sharing: Annotated[str, Option(help="How kernel taps share weights: psi, iso or full.")] = "psi",
     voting: Annotated[bool, Option(help="--no-voting shrinks the Hough kernels to one tap.")] = True,
@@ -181,11 +198,29 @@ def train_matcher(
 
 
 @app.command()
-def pck(pascal: Pascal, matcher: MatcherFile = None) -> None:
-    """Measure a matcher, and plain nearest-neighbour matching, on PF-PASCAL's validation pairs."""
-    from corr_demo.study.pck import validation_pck
+def faithfulness(
+    cub: Cub,
+    gallery: Gallery = None,
+    method: Annotated[str, Option(help="emd or chm.")] = "emd",
+    limit: Annotated[int, Option(help="Test photos to blank.")] = 400,
+) -> None:
+    """Measure the winner's confidence with its boxes blanked, and with as many random cells on the bird blanked."""
+    from corr_demo.study.faithfulness import blanking_drops
 
-    for name, scores in validation_pck(pascal, matcher).items():
+    for name, percent in blanking_drops(cub, _load(gallery), method_named(method), limit).items():
+        print(f"{name}: {percent:.1f}% confidence")
+
+
+@app.command()
+def pck(
+    folder: Annotated[Path, Argument(help="PF-PASCAL's folder, or CUB's with a --gallery built from it.")],
+    matcher: MatcherFile = None,
+    gallery: Gallery = None,
+) -> None:
+    """Measure a matcher, and plain nearest-neighbour matching, on annotated keypoints."""
+    from corr_demo.study.pck import matcher_pck
+
+    for name, scores in matcher_pck(folder, matcher, gallery).items():
         print(f"{name}: PCK", ", ".join(f"{percent:.1f} at {tolerance}" for tolerance, percent in scores.items()))
 
 

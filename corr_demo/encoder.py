@@ -1,7 +1,9 @@
 """What the networks compute about a photo. Queries and gallery photos go through the same steps."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,37 +11,100 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from corr_demo.backbones import Backbone
+from corr_demo.dino import TOKEN_SIDE, Dino
 from corr_demo.framing import Frame
 from corr_demo.images import Photo
-from corr_demo.matching.matchers import Matcher, Role
-from corr_demo.recipes import Recipe
+from corr_demo.matching.matchers import DinoMatcher, Matcher, Role
+from corr_demo.recipes import DINO_SMALL, Recipe
+from corr_demo.subject import frame_subject, glance_shape
+
+_GLANCE_WEIGHT = 0.5  # in the embedding, beside 1 for each of the subject's two parts
 
 
-class Encoder:
-    """The matcher is loaded on first use, since kNN and EMD do without it."""
+class Features(NamedTuple):
+    """Of B photos. No label has had a say in them."""
 
-    def __init__(self, recipe: Recipe, load_matcher: Callable[[], Matcher], device: torch.device) -> None:
+    embeddings: Tensor  # (B, E), at unit length
+    patches: Tensor  # (B, grid², C), unnormalised, row by row
+    attention: Tensor | None  # (B, grid²), for the fitted recipes
+    descriptions: Tensor | None  # (B, ...), the matcher's
+
+
+class Encoder(ABC):
+    """One frame serves the backbone and the matcher, so that a matched point and a scored patch agree."""
+
+    backbone_sha256: str
+
+    def __init__(self, recipe: Recipe, load_matcher: Callable[[], Matcher]) -> None:
         self._recipe, self._load_matcher = recipe, load_matcher
-        self.backbone = Backbone.pretrained(recipe.backbone, recipe.crop, device)
 
     @cached_property
     def matcher(self) -> Matcher:
         return self._load_matcher()
 
-    def frame(self, size: tuple[int, int]) -> Frame:
-        """One frame serves the backbone and the matcher, so that a matched point and a scored patch agree."""
-        return Frame.centre_crop(size, self._recipe.short_side, self._recipe.crop)
-
-    def patches(self, photos: Sequence[Photo]) -> Tensor:
-        """Unnormalised features of the grid's cells, row by row: (B, grid², C)."""
-        pixels = np.stack([self.frame(photo.size).pixels(photo, self._recipe.crop) for photo in photos])
-        maps = F.adaptive_avg_pool2d(self.backbone(torch.from_numpy(pixels)), self._recipe.grid)
-        return maps.flatten(2).mT.contiguous()
-
-    def descriptions(self, photos: Sequence[Photo], role: Role) -> Tensor:
-        return self.matcher.describe(photos, [self.frame(photo.size) for photo in photos], role)
+    @abstractmethod
+    def encode(self, photos: Sequence[Photo], role: Role, methods: Sequence[str]) -> tuple[list[Frame], Features]:
+        """Each photo's frame, and the features that `methods` need."""
 
 
-def embedding(patches: Tensor) -> Tensor:
-    """The mean patch at unit length: (..., M, C) → (..., C)."""
-    return F.normalize(patches.mean(-2), dim=-1)
+def make_encoder(recipe: Recipe, load_matcher: Callable[[], Matcher], device: torch.device) -> Encoder:
+    return (SubjectEncoder if recipe.fitted else CropEncoder)(recipe, load_matcher, device)
+
+
+class CropEncoder(Encoder):
+    """The paper's: a centre crop, whose embedding is its mean patch. Only CHM loads the matcher."""
+
+    def __init__(self, recipe: Recipe, load_matcher: Callable[[], Matcher], device: torch.device) -> None:
+        super().__init__(recipe, load_matcher)
+        self._backbone = Backbone.pretrained(recipe.backbone, recipe.crop, device)
+        self.backbone_sha256 = self._backbone.sha256
+
+    def encode(self, photos: Sequence[Photo], role: Role, methods: Sequence[str]) -> tuple[list[Frame], Features]:
+        frames = [self._recipe.fixed_frame(photo.size) for photo in photos]
+        pixels = np.stack([frame.pixels(photo, self._recipe.crop) for frame, photo in zip(frames, photos, strict=True)])
+        patches = _patches(self._backbone(torch.from_numpy(pixels)), self._recipe.grid)
+        descriptions = self.matcher.describe(photos, frames, role) if "chm" in methods else None
+        return frames, Features(F.normalize(patches.mean(1), dim=1), patches, None, descriptions)
+
+
+class SubjectEncoder(Encoder):
+    """A glance at the whole photo, then a close look at its subject. The embedding draws on both."""
+
+    def __init__(self, recipe: Recipe, load_matcher: Callable[[], Matcher], device: torch.device) -> None:
+        super().__init__(recipe, load_matcher)
+        self._dino = self.matcher.dino if isinstance(self.matcher, DinoMatcher) else Dino(device)
+        is_dino = recipe.backbone == DINO_SMALL.backbone
+        self._backbone = None if is_dino else Backbone.pretrained(recipe.backbone, recipe.crop, device)
+        self.backbone_sha256 = (self._backbone or self._dino).sha256
+
+    def encode(self, photos: Sequence[Photo], role: Role, methods: Sequence[str]) -> tuple[list[Frame], Features]:
+        frames, glances = zip(*map(self._glance, photos), strict=True)
+        shape = (self._recipe.crop,) * 2
+        close_ups = [frame.sharp_pixels(photo, shape) for frame, photo in zip(frames, photos, strict=True)]
+        pixels = torch.from_numpy(np.stack(close_ups))
+        sight = self._dino(pixels)
+        summary, maps = self._backbone.summary_and_maps(pixels) if self._backbone else (sight.summary, sight.maps[-1])
+        patches, attention = _patches(maps, self._recipe.grid), sight.attention.flatten(1)
+
+        parts = [
+            F.normalize(part, dim=1) for part in (summary, (attention[:, None] @ patches)[:, 0], torch.cat(glances))
+        ]
+        embeddings = F.normalize(torch.cat([*parts[:2], _GLANCE_WEIGHT * parts[2]], dim=1), dim=1)
+        if set(methods) <= {"knn"}:
+            descriptions = None
+        elif isinstance(self.matcher, DinoMatcher):
+            descriptions = self.matcher.head.describe(self.matcher.mixed(sight))
+        else:
+            descriptions = self.matcher.describe(photos, frames, role)
+        return list(frames), Features(embeddings, patches, attention, descriptions)
+
+    def _glance(self, photo: Photo) -> tuple[Frame, Tensor]:
+        columns, rows = glance_shape(photo.size)
+        pixels = Frame.whole(photo.size).sharp_pixels(photo, (columns * TOKEN_SIDE, rows * TOKEN_SIDE))
+        sight = self._dino(torch.from_numpy(pixels)[None])
+        return frame_subject(sight.attention[0].cpu().numpy(), photo.size), sight.summary
+
+
+def _patches(maps: Tensor, grid: int) -> Tensor:
+    pooled = maps if maps.shape[2:] == (grid, grid) else F.adaptive_avg_pool2d(maps, grid)
+    return pooled.flatten(2).mT.contiguous()

@@ -20,19 +20,22 @@ class Pair:
     query_box: Box
     neighbor_box: Box
     similarity: float  # the cosine of the two patches
+    term: float  # what the pair adds to its neighbour's score
 
 
 @dataclass(frozen=True)
 class Neighbor:
     source: str  # its path under the folder of classes
     label: str
-    score: float  # higher is better
+    score: float  # higher is better: the sum of the pairs' terms and the next two
+    whole_photo_term: float
+    undrawn_term: float  # of the pairs without a box, where emd_pairs is "all"
     size: tuple[int, int]
     frame: Box  # the part of it that the networks saw
     jpeg: bytes = field(repr=False)  # a small copy of the whole photo
-    pairs: tuple[Pair, ...] = ()  # strongest first; kNN has none
-    query_importance: Array | None = field(default=None, repr=False, compare=False)  # (grid, grid)
-    importance: Array | None = field(default=None, repr=False, compare=False)  # (grid, grid)
+    pairs: tuple[Pair, ...] = ()  # most important first; kNN has none
+    query_importance: Array | None = field(default=None, repr=False, compare=False)  # a value for each cell
+    importance: Array | None = field(default=None, repr=False, compare=False)  # a value for each cell
     flow: Array | None = field(default=None, repr=False, compare=False)  # EMD's: (query cell, neighbour cell)
 
 
@@ -40,7 +43,7 @@ class Neighbor:
 class Vote:
     label: str
     votes: int
-    confidence: float  # votes over k
+    confidence: float  # a calibrated probability; with `paper`, votes over k
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ class Explanation:
     label: str
     confidence: float
     votes: int
+    unfamiliar: bool  # the photo is unlike any in the gallery, so `label` is only the nearest thing
+    calibrated: bool  # whether confidences are probabilities, or shares of the votes
     runners_up: tuple[Vote, ...]
     neighbors: tuple[Neighbor, ...]  # the best voters for `label`, best first
     method: str

@@ -39,8 +39,11 @@ class Frame:
 
     def pixels(self, photo: Photo, side: int) -> NDArray[np.uint8]:
         """The framed part of the photo, as (side, side, 3)."""
-        left, top, right, bottom = np.multiply(self.box, photo.image.size * 2) / (self.size * 2)
-        return np.array(photo.image.resize((side, side), Image.Resampling.BILINEAR, (left, top, right, bottom)))
+        return np.array(photo.image.resize((side, side), Image.Resampling.BILINEAR, self._box_in(photo)))
+
+    def sharp_pixels(self, photo: Photo, shape: tuple[int, int]) -> NDArray[np.uint8]:
+        """The same at any (width, height), by a filter that keeps more detail when it enlarges."""
+        return np.array(photo.image.resize(shape, Image.Resampling.BICUBIC, self._box_in(photo), reducing_gap=3))
 
     def to_unit(self, points: ArrayLike) -> NDArray[np.float64]:
         start, end = np.reshape(self.box, (2, 2))
@@ -50,8 +53,20 @@ class Frame:
         start, end = np.reshape(self.box, (2, 2))
         return (np.asarray(points) + 1) / 2 * (end - start) + start
 
-    def cell_box(self, cell: int, grid: int) -> Box:
-        row, column = divmod(cell, grid)
-        corners = np.array([[column, row], [column + 1, row + 1]]) / grid * 2 - 1
-        left, top, right, bottom = self.to_photo(corners).ravel().tolist()
+    def cell_box(self, cell: int, grid: int, span: int = 1) -> Box:
+        """A cell is `span` patches a side, and one starts at every patch that leaves it room."""
+        row, column = divmod(cell, grid - span + 1)
+        left, top, right, bottom = self.box
+        width, height = (right - left) / grid, (bottom - top) / grid
+        return (
+            left + column * width,
+            top + row * height,
+            min(left + (column + span) * width, right),
+            min(top + (row + span) * height, bottom),
+        )
+
+    def _box_in(self, photo: Photo) -> Box:
+        """In the pixels of the decoded copy, which may be smaller than the original."""
+        scaled = np.multiply(self.box, photo.image.size * 2) / (self.size * 2)
+        left, top, right, bottom = scaled.tolist()
         return left, top, right, bottom

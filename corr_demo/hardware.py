@@ -23,8 +23,11 @@ def network_dtype(device: torch.device) -> torch.dtype:
         if name not in _PRECISIONS:
             raise CorrDemoError(f"CORR_DEMO_PRECISION is {name!r}; use {' or '.join(_PRECISIONS)}")
         return _PRECISIONS[name]
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    native = (
+        torch.cuda.is_bf16_supported(including_emulation=False) if device.type == "cuda" else has_cpu_bfloat16(device)
+    )
     return torch.bfloat16 if native else torch.float32
+
+
+def has_cpu_bfloat16(device: torch.device) -> bool:
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()

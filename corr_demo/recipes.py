@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from corr_demo.errors import CorrDemoError
+from corr_demo.framing import Frame
 
 _OPTIONS = {"emd_weights": ("cc", "uniform"), "emd_pairs": ("top", "all"), "ties": ("order", "rank")}
 
@@ -21,6 +22,7 @@ class Settings:
     emd_weights: str = "cc"  # EMD's marginals: "cc" or "uniform"
     emd_pairs: str = "top"  # which pairs EMD's score sums: "top" (the boxes) or "all"
     ties: str = "order"  # a tied vote goes to the first class in folder "order", or to the voter of best "rank"
+    whole_photo: float = 0.0  # the share of an EMD or CHM score that is the whole photos' cosine
 
     def __post_init__(self) -> None:
         for name in ("n", "k", "boxes"):
@@ -29,10 +31,10 @@ class Settings:
             object.__setattr__(self, name, int(value))  # NumPy's numbers are not JSON
         if self.k > self.n:
             raise CorrDemoError(f"k ({self.k}) cannot exceed n ({self.n}), since only candidates vote; set n as well")
-        threshold: object = self.threshold
-        if not isinstance(threshold, Real) or not 0 <= float(threshold) <= 1:
-            raise CorrDemoError(f"The threshold must be a number from 0 to 1, not {threshold!r}")
-        object.__setattr__(self, "threshold", float(threshold))
+        for name in ("threshold", "whole_photo"):
+            if not isinstance(value := getattr(self, name), Real) or not 0 <= float(value) <= 1:
+                raise CorrDemoError(f"{name} must be a number from 0 to 1, not {value!r}")
+            object.__setattr__(self, name, float(value))
         for name, options in _OPTIONS.items():
             if getattr(self, name) not in options:
                 raise CorrDemoError(f"{name} must be {' or '.join(options)}, not {getattr(self, name)!r}")
@@ -41,22 +43,44 @@ class Settings:
         """A copy with some fields changed. None leaves a field as it is."""
         return dataclasses.replace(self, **{name: value for name, value in changes.items() if value is not None})
 
-    def check_fits(self, photos: int, cells: int) -> None:
-        if self.n > photos:
-            raise CorrDemoError(f"n ({self.n}) cannot exceed the gallery's {photos} photos")
-        if self.boxes > cells:
-            raise CorrDemoError(f"boxes ({self.boxes}) cannot exceed a photo's {cells} cells")
-
 
 @dataclass(frozen=True)
 class Recipe:
     name: str
     backbone: str  # a timm model
-    short_side: int  # pixels, before the centre crop
-    crop: int
-    grid: int  # cells a side
+    short_side: int | None  # pixels, before a centre crop. None frames each photo's subject, and fits the scoring
+    crop: int  # the side of the backbone's input
+    grid: int  # patches a side
     settings: Settings
+
+    @property
+    def fitted(self) -> bool:
+        return self.short_side is None
+
+    @property
+    def span(self) -> int:
+        """The side of a box, in patches."""
+        return 2 if self.fitted else 1
+
+    def fixed_frame(self, size: tuple[int, int]) -> Frame:
+        """The part of a photo that is looked at, whatever it shows."""
+        return Frame.whole(size) if self.short_side is None else Frame.centre_crop(size, self.short_side, self.crop)
+
+    def check(self, settings: Settings, photos: int) -> None:
+        if settings.n > photos:
+            raise CorrDemoError(f"n ({settings.n}) cannot exceed the gallery's {photos} photos")
+        if settings.boxes > (cells := (self.grid // self.span) ** 2):
+            raise CorrDemoError(f"boxes ({settings.boxes}) cannot exceed a photo's {cells} cells")
 
 
 PAPER = Recipe("paper", "resnet50.tv_in1k", short_side=256, crop=224, grid=7, settings=Settings())
-RECIPES = {PAPER.name: PAPER}
+DINO_SMALL = Recipe(
+    "dino-small",
+    "vit_small_patch14_dinov2.lvd142m",
+    short_side=None,
+    crop=224,
+    grid=16,
+    settings=Settings(threshold=0, ties="rank", whole_photo=0.5),
+)
+DINO_BASE = dataclasses.replace(DINO_SMALL, name="dino-base", backbone="vit_base_patch14_reg4_dinov2.lvd142m")
+RECIPES = {recipe.name: recipe for recipe in (DINO_SMALL, DINO_BASE, PAPER)}

@@ -14,6 +14,17 @@ def explainer():
 
 
 @pytest.fixture(scope="session")
+def paper(tmp_path_factory):
+    """The starter's photos under the paper's recipe."""
+    return Explainer.load(build_gallery(STARTER, tmp_path_factory.mktemp("paper"), recipe="paper"))
+
+
+@pytest.fixture(params=["explainer", "paper"])
+def any_explainer(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
 def small_source(tmp_path_factory):
     """Three photos each of two classes. Copy it before changing it."""
     source = tmp_path_factory.mktemp("source")
@@ -42,7 +53,7 @@ def gallery_copy(small_gallery, tmp_path):
 @pytest.fixture(scope="session")
 def data():
     if "CORR_DEMO_DATA" not in os.environ:
-        pytest.skip("set CORR_DEMO_DATA to a folder that holds CUB_200_2011 and PF-PASCAL")
+        pytest.skip("set CORR_DEMO_DATA to a folder that holds CUB_200_2011, PF-PASCAL and imagewoof")
     return Path(os.environ["CORR_DEMO_DATA"])
 
 

@@ -52,7 +52,10 @@ def test_build_then_evaluate(run, small_source, tmp_path):
     _, out, _ = run(
         "evaluate", small_source, "--gallery", tmp_path, "--method", "knn,emd", "--limit", 4, "--k", 1, "--json"
     )
-    assert json.loads(out)["methods"] == {"knn": {"top1": 100, "n": 4}, "emd": {"top1": 100, "n": 4}}
+    assert {name: (row["top1"], row["n"]) for name, row in json.loads(out)["methods"].items()} == {
+        "knn": (100, 4),
+        "emd": (100, 4),
+    }
 
 
 def test_benchmark_reports_passes(run):
@@ -78,6 +81,7 @@ def test_benchmark_reports_passes(run):
         (["build", EXAMPLES, "--out", "unmade", "--k", 9], "cannot exceed the 8 candidates"),
         (["build", EXAMPLES, "--out", "hf://lab/fish"], "built in a local folder"),
         (["evaluate", EXAMPLES, "--method", "knn,svm"], "Unknown method 'svm'"),
+        (["faithfulness", EXAMPLES], "is not CUB"),
         (["pck", EXAMPLES], "is not PF-PASCAL"),
     ],
 )

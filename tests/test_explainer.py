@@ -10,17 +10,20 @@ from PIL import Image
 from torchvision import transforms
 
 from corr_demo import CorrDemoError, Explainer, Settings, evaluate
-from corr_demo.backbones import Backbone
+from corr_demo.backbones import Network
 from corr_demo.bundled import EXAMPLES
+from corr_demo.dino import Dino
+from corr_demo.encoder import Features
 from corr_demo.images import open_photo
 from corr_demo.methods import METHODS
+from corr_demo.recipes import DINO_SMALL
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_result_has_the_public_names(explainer, method):
-    result = explainer.explain(FISH, method)
-    assert result.label == "fish"
-    assert result.confidence == result.votes / 5
+def test_a_result_has_the_public_names(any_explainer, method):
+    result = any_explainer.explain(FISH, method, settings=any_explainer.settings.replace(n=10, k=5))
+    assert (result.label, result.unfamiliar) == ("fish", False)
+    assert (result.confidence == result.votes / 5) == (result.recipe == "paper")
     assert result.votes + sum(vote.votes for vote in result.runners_up) == 5
     assert result.matcher == ("bundled-psi" if method == "chm" else None)
     scores = [neighbor.score for neighbor in result.neighbors]
@@ -34,24 +37,36 @@ def test_a_result_has_the_public_names(explainer, method):
     assert b"torch" not in pickle.dumps(result)
 
 
-def test_emd_exposes_its_flow_and_importance_maps(explainer):
-    neighbor = explainer.explain(FISH).neighbors[0]
-    np.testing.assert_allclose(neighbor.flow.sum(1).reshape(7, 7), neighbor.query_importance, atol=1e-5)
-    np.testing.assert_allclose(neighbor.flow.sum(0).reshape(7, 7), neighbor.importance, atol=1e-3)
+def test_emd_exposes_its_flow_and_importance_maps(any_explainer):
+    result = any_explainer.explain(FISH)
+    neighbor, shape = result.neighbors[0], (7, 7) if result.recipe == "paper" else (15, 15)
+    np.testing.assert_allclose(neighbor.flow.sum(1).reshape(shape), neighbor.query_importance, atol=1e-5)
+    np.testing.assert_allclose(neighbor.flow.sum(0).reshape(shape), neighbor.importance, atol=2e-3)
 
 
 @pytest.mark.usefixtures("float32")
-def test_features_are_the_papers():
+def test_features_are_the_papers(paper):
     crop = transforms.Compose([transforms.Resize(256), transforms.CenterCrop(224), transforms.ToTensor()])
     normalise = transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
     network = timm.create_model("resnet50.tv_in1k", pretrained=True).eval()
-    explainer = Explainer.load(device="cpu")
+    explainer = Explainer.load(paper.gallery.folder, "cpu")
     for path in (FISH, WINDMILL):
         query, pixels = explainer.embed(path), crop(Image.open(path))
         # One resize in place of a resize and a crop: the same but for rounding.
         np.testing.assert_allclose(query.frame.pixels(open_photo(path), 224), 255 * pixels.permute(1, 2, 0), atol=2.01)
         expected = network.forward_features(normalise(pixels)[None])[0].flatten(1).T.detach().numpy()
-        assert np.linalg.norm(query.patches - expected) < 0.02 * np.linalg.norm(expected)
+        assert np.linalg.norm(Features(*query.features).patches[0] - expected) < 0.02 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-3), ("bfloat16", 0.1)])
+def test_dino_gives_timms_tokens(precision, tolerance, monkeypatch):
+    monkeypatch.setenv("CORR_DEMO_PRECISION", precision)
+    network = timm.create_model(DINO_SMALL.backbone, pretrained=True, img_size=(98, 140)).eval()
+    image = Image.open(FISH).resize((140, 98))
+    normalise = transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+    expected = network.forward_features(normalise(transforms.ToTensor()(image))[None])[0].detach()
+    sight = Dino(torch.device("cpu"))(torch.from_numpy(np.array(image))[None])
+    assert (torch.cat([sight.summary, sight.maps[-1][0].flatten(1).T]) - expected).norm() < tolerance * expected.norm()
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -63,7 +78,8 @@ def test_path_image_and_pickled_query_agree(explainer, method):
 
 
 @pytest.mark.parametrize("method", ["emd", "chm"])
-def test_a_score_does_not_depend_on_the_other_candidates(explainer, method):
+def test_a_score_does_not_depend_on_the_other_candidates(any_explainer, method):
+    explainer = any_explainer
     query = explainer.embed(WINDMILL)
     scores = []
     for n in (1, 3, 8, 50):
@@ -74,20 +90,23 @@ def test_a_score_does_not_depend_on_the_other_candidates(explainer, method):
         assert score == pytest.approx(dict(scores)[source], abs=1e-6)
 
 
-def test_only_the_query_goes_through_a_network(explainer, monkeypatch):
-    batches, forward = [], Backbone.__call__
-    monkeypatch.setattr(Backbone, "__call__", lambda self, pixels: batches.append(len(pixels)) or forward(self, pixels))
-    explainer.explain(FISH, "emd")
+def test_only_the_query_goes_through_a_network(explainer, paper, monkeypatch):
+    batches, normalise = [], Network._normalise
+    monkeypatch.setattr(
+        Network, "_normalise", lambda self, pixels: batches.append(len(pixels)) or normalise(self, pixels)
+    )
+    paper.explain(FISH, "emd")
     assert batches == [1]
     query = explainer.embed(FISH)
     for method in METHODS:
         explainer.explain(query, method)
-    assert batches == [1, 1, 1]
+    assert batches == [1, 1, 1]  # a glance and a close look, which serves the matcher too
 
 
-def test_settings_change_the_vote_and_the_boxes(explainer):
+def test_settings_change_the_vote_and_the_boxes(any_explainer):
+    explainer = any_explainer
     result = explainer.explain(FISH, settings=explainer.settings.replace(n=50, k=20, boxes=2))
-    assert result.confidence == result.votes / 20
+    assert sum(vote.votes for vote in (result, *result.runners_up)) == 20
     assert [len(neighbor.pairs) for neighbor in result.neighbors] == [2] * 5
     strict = explainer.explain(FISH, "chm", settings=explainer.settings.replace(threshold=1.0))
     assert {len(neighbor.pairs) for neighbor in strict.neighbors} == {1}
@@ -99,7 +118,8 @@ def test_settings_change_the_vote_and_the_boxes(explainer):
         ({"n": 500}, "109 photos"),
         ({"k": 51}, "cannot exceed n"),
         ({"k": 0}, "at least 1"),
-        ({"boxes": 50}, "49 cells"),
+        ({"boxes": 65}, "64 cells"),
+        ({"whole_photo": -1}, "from 0 to 1"),
         ({"threshold": 1.5}, "from 0 to 1"),
         ({"emd_weights": "even"}, "cc or uniform"),
     ],

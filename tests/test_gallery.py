@@ -8,9 +8,9 @@ import pytest
 from photos import FISH, STARTER, WINDMILL
 
 from corr_demo import CorrDemoError, Explainer, Settings, build_gallery
-from corr_demo.bundled import EXAMPLES, MATCHER_WEIGHTS, STARTER_GALLERY
+from corr_demo.bundled import EXAMPLES, MATCHER_WEIGHTS
 from corr_demo.digests import file_digest
-from corr_demo.encoder import Encoder
+from corr_demo.encoder import SubjectEncoder
 from corr_demo.gallery import shards
 from corr_demo.gallery.sources import list_photos
 from corr_demo.gallery.writer import GalleryWriter
@@ -28,8 +28,10 @@ def edit_manifest(folder, **changes):
 @pytest.fixture
 def embedded(monkeypatch):
     """The photos that go through the backbone during a test."""
-    seen, patches = [], Encoder.patches
-    monkeypatch.setattr(Encoder, "patches", lambda self, photos: seen.extend(photos) or patches(self, photos))
+    seen, encode = [], SubjectEncoder.encode
+    monkeypatch.setattr(
+        SubjectEncoder, "encode", lambda self, photos, *rest: seen.extend(photos) or encode(self, photos, *rest)
+    )
     return seen
 
 
@@ -54,11 +56,17 @@ def test_patches_are_memory_mapped(gallery_copy):
     assert str(explainer.gallery.folder / "patches") in Path("/proc/self/maps").read_text()
 
 
-def test_k_suits_small_classes_unless_the_paper_is_asked_for(tmp_path):
-    gallery = shutil.copytree(STARTER_GALLERY, tmp_path / "gallery")
+def test_a_paper_gallery_suits_k_to_small_classes_unless_the_paper_is_asked_for(paper, tmp_path):
+    assert paper.settings == Settings()
+    gallery = shutil.copytree(paper.gallery.folder, tmp_path / "gallery")
     assert Explainer.load(build_gallery(STARTER, gallery)).settings == Settings(n=10, k=5, ties="rank")
-    assert Explainer.load(build_gallery(STARTER, gallery, recipe="paper")).settings == Settings()
     assert build_gallery(STARTER, gallery, k=2).k == 2
+
+
+def test_the_default_recipe_is_dino_small_and_takes_a_given_k(explainer, small_source, gallery_copy):
+    built = Explainer.load(build_gallery(small_source, gallery_copy, k=6))
+    assert built.settings.k == 6
+    assert built.explain(FISH).recipe == explainer.explain(FISH).recipe == "dino-small"
 
 
 def test_a_gallery_too_small_for_the_paper_still_tells_its_classes_apart(small_source, gallery_copy):
@@ -66,8 +74,8 @@ def test_a_gallery_too_small_for_the_paper_still_tells_its_classes_apart(small_s
     assert [explainer.explain(photo).label for photo in (FISH, WINDMILL)] == ["fish", "windmill"]
 
 
-def test_the_tie_rule_is_a_setting(small_gallery):
-    explainer = Explainer.load(small_gallery)
+def test_the_tie_rule_is_a_setting(small_source, tmp_path):
+    explainer = Explainer.load(build_gallery(small_source, tmp_path, recipe="paper"))
     for ties, label in (("order", "fish"), ("rank", "windmill")):
         assert explainer.explain(WINDMILL, settings=Settings(n=6, k=6, ties=ties)).label == label
 
@@ -85,7 +93,7 @@ def test_building_again_embeds_only_what_is_new(source_copy, gallery_copy, embed
 
 def test_a_removed_photo_leaves_no_copy(source_copy, gallery_copy):
     gallery = Explainer.load(gallery_copy).gallery
-    jpeg = gallery.jpeg(0)
+    jpeg = gallery.photos.jpeg(0)
     (source_copy / gallery.index.sources[0]).unlink()
     assert build_gallery(source_copy, gallery_copy).photos == 5
     assert not any(jpeg in content for content in files(gallery_copy).values())
@@ -158,8 +166,10 @@ def test_one_class_is_too_few(source_copy, tmp_path):
 
 def test_another_backbone_replaces_the_features_and_refuses_old_queries(small_source, gallery_copy):
     query = Explainer.load(gallery_copy).embed(FISH)
-    explainer = Explainer.load(build_gallery(small_source, gallery_copy, backbone="vit_small_patch14_dinov2.lvd142m"))
-    assert explainer.gallery.patches([0]).shape == (1, 49, 384)
+    explainer = Explainer.load(
+        build_gallery(small_source, gallery_copy, recipe="paper", backbone="vit_small_patch14_dinov2.lvd142m")
+    )
+    assert explainer.gallery.photos.patches([0]).shape == (1, 49, 384)
     assert explainer.explain(FISH).label == "fish"
     with pytest.raises(CorrDemoError, match="other networks"):
         explainer.explain(query)
@@ -168,7 +178,7 @@ def test_another_backbone_replaces_the_features_and_refuses_old_queries(small_so
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 2}, "format 2.*upgrade"),
+        ({"version": 3}, "format 3.*upgrade"),
         ({"index": "../../secret"}, "damaged.*not a hash"),
         ({"shards": ["0" * 64]}, "damaged.*is missing"),
         ({"backbone_sha256": "0" * 64}, "other pretrained weights"),
@@ -180,7 +190,7 @@ def test_a_bad_manifest_is_named(gallery_copy, changes, message):
         Explainer.load(gallery_copy)
 
 
-@pytest.mark.parametrize("pattern", ["patches/*", "manifest.json"])
+@pytest.mark.parametrize("pattern", ["patches/*", "metric/*", "manifest.json"])
 def test_a_half_copied_gallery_is_named_and_a_build_repairs_it(small_source, gallery_copy, pattern):
     path = next(gallery_copy.glob(pattern))
     path.write_bytes(path.read_bytes()[:500])

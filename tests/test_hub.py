@@ -61,7 +61,7 @@ def explain(hub, tmp_path):
 
 
 def test_a_hub_gallery_loads_and_then_works_offline(explain, tmp_path):
-    weights = "models--timm--resnet50.tv_in1k"
+    weights = "models--timm--vit_small_patch14_dinov2.lvd142m"
     (tmp_path / weights).symlink_to(f"{HF_HUB_CACHE}/{weights}")
     online = explain("hf://lab/fish")
     assert online.returncode == 0, online.stderr
@@ -77,5 +77,5 @@ def test_a_missing_hub_gallery_gets_one_line(explain):
 
 def test_missing_weights_are_named(explain, small_gallery):
     failed = explain(small_gallery, HF_HUB_OFFLINE="1")
-    assert failed.stderr.startswith("Cannot download the weights timm/resnet50.tv_in1k")
+    assert failed.stderr.startswith("Cannot download the weights timm/vit_small_patch14_dinov2.lvd142m")
     assert failed.stderr.count("\n") == 1

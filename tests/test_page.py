@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -18,7 +19,8 @@ from serving import served
 
 from corr_demo.framing import Frame
 from corr_demo.methods import VIEWS
-from corr_demo.render.layout import COLOURS
+from corr_demo.render.layout import COLOURS, lay_out
+from corr_demo.render.text import percent
 
 expect.set_options(timeout=30_000)
 
@@ -106,7 +108,9 @@ def test_an_upload_shows_all_five_views(page, explainer):
     for view in VIEWS.values():
         result = explainer.explain(WINDMILL, view.method)
         choose_view(page, view.name)
-        expect(page.locator("#verdict")).to_contain_text(f"{result.confidence:.0%} confidence")
+        expect(page.locator("#verdict")).to_contain_text(
+            f"{percent(result.confidence)} confidence, with {result.votes} of"
+        )
         expect(page.locator("#verdict li")).to_have_count(1 + len(result.runners_up))
         expect(page.locator(".match .source")).to_have_text([Path(each.source).name for each in result.neighbors])
         assert ("bundled-psi" in page.inner_text("#evidence")) == (view.method == "chm")
@@ -116,18 +120,33 @@ def test_an_upload_shows_all_five_views(page, explainer):
                 assert colours == list(COLOURS[: len(neighbor.pairs) * view.has_boxes])
 
 
+def test_a_score_is_shown_term_by_term(page):
+    upload(page, FISH)
+    expect(page.locator(".match .parts").first).to_have_text(re.compile(r"boxes\s0\.\d+ \+ whole photo\s0\.\d+\s*"))
+    expect(page.locator(".match").first.locator(".terms span")).to_have_count(6)
+
+
+def test_a_stranger_is_called_one_before_any_label(page, tmp_path):
+    Image.linear_gradient("L").save(tmp_path / "gradient.png")
+    upload(page, tmp_path / "gradient.png")
+    expect_label(page, "Unlike anything in the gallery")
+    expect(page.locator("#verdict")).to_contain_text(re.compile("knows only 8 classes.*windmill.*nearest thing", re.S))
+    expect(page.locator("#verdict")).not_to_contain_text("confidence")
+
+
 def test_boxes_are_painted_where_the_patches_are_on_a_large_turned_photo(page, explainer, tmp_path):
     upright = scene(WINDMILL, (4000, 3000), (1800, 190, 3310, 2200))
     path = save_turned(upright, tmp_path / "large.jpg", 6)
     result = explainer.explain(path)
     upload(page, path)
     shot = Image.open(io.BytesIO(page.locator("svg.query").first.screenshot())).convert("RGB")
-    assert np.abs(np.asarray(shot, int) - np.asarray(upright.resize(shot.size, box=result.frame))).mean() < 12
+    window = lay_out(result, b"", VIEWS["EMD-Corr"]).columns[0].query.window
+    assert np.abs(np.asarray(shot, int) - np.asarray(upright.resize(shot.size, box=window))).mean() < 12
 
     rows, columns = np.nonzero(np.abs(np.asarray(shot, int) - ImageColor.getrgb(COLOURS[0])).sum(-1) < 30)
     painted = np.array([columns.min() + columns.max(), rows.min() + rows.max()]) / shot.size - 1
     centre = np.reshape(result.neighbors[0].pairs[0].query_box, (2, 2)).mean(0)
-    np.testing.assert_allclose(Frame(result.size, result.frame).to_photo(painted), centre, atol=60)
+    np.testing.assert_allclose(Frame(result.size, window).to_photo(painted), centre, atol=60)
 
 
 def test_a_heic_upload_is_explained_and_previewed(page, tmp_path):

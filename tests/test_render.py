@@ -10,6 +10,7 @@ from corr_demo.methods import VIEWS
 from corr_demo.render import html
 from corr_demo.render.figure import draw_figure, save_figure
 from corr_demo.render.layout import lay_out
+from corr_demo.render.text import percent, summarise
 from corr_demo.ui.visit import Visit
 
 HOSTILE = '"><img src=x onerror=alert(1)> $\\oops{$'
@@ -28,12 +29,30 @@ def test_names_stay_text(result, tmp_path):
     neighbors = (replace(result.neighbors[0], source=HOSTILE),)
     layout = corr_layout(replace(result, label=HOSTILE, neighbors=neighbors, runners_up=(Vote(HOSTILE, 1, 0.2),)))
     (tmp_path / "credits.csv").write_text(f"file\n{HOSTILE[1:]}\n")
-    pieces = [html.verdict_html(layout), html.evidence_html(layout), html.introduction_html({HOSTILE: 1})]
+    unfamiliar = replace(layout, result=replace(layout.result, unfamiliar=True))
+    pieces = [
+        *(html.verdict_html(each, {HOSTILE: 1}) for each in (layout, unfamiliar)),
+        html.evidence_html(layout),
+        html.introduction_html({HOSTILE: 1}),
+    ]
     for piece in [*pieces, html.message_html(HOSTILE), html.credits_html([tmp_path / "credits.csv"])]:
         assert "&lt;img" in piece
         assert "<img" not in piece
     save_figure(layout, tmp_path / "figure.svg")
     assert "<img" not in (tmp_path / "figure.svg").read_text()
+
+
+def test_only_the_papers_crop_dims_the_rest(any_explainer):
+    result = any_explainer.explain(FISH)
+    assert ('class="unseen"' in html.evidence_html(corr_layout(result))) == (result.recipe == "paper")
+
+
+def test_words_never_claim_too_much(result):
+    assert [percent(share) for share in (0.999, 1, 0.001, 0.876)] == [">99%", "100%", "<1%", "88%"]
+    unfamiliar = replace(result, unfamiliar=True)
+    for words in (summarise(unfamiliar), corr_layout(unfamiliar).headline):
+        assert words.startswith("Unlike anything in the gallery; nearest: fish")
+        assert "%" not in words
 
 
 def test_pairs_that_share_a_patch_all_stay_visible(result):

@@ -3,16 +3,18 @@ import pytest
 import torch
 
 from corr_demo import Settings
-from corr_demo.rerank.chm import chm_correspondences
+from corr_demo.framing import Frame
+from corr_demo.rerank.cells import cell_means, cells_around, centres_of, patches_of
+from corr_demo.rerank.chm import cell_centres, chm_correspondences
 from corr_demo.rerank.emd import emd_correspondences
 from corr_demo.rerank.patches import Comparison, compare
-from corr_demo.vote import majority, suitable_k
+from corr_demo.vote import best_first, suitable_k
 
 
 @pytest.fixture(scope="module")
-def patches(explainer):
+def patches(paper):
     """A real query and 50 real candidates."""
-    gallery = explainer.gallery.patches(range(51)).cpu()
+    gallery = paper.gallery.photos.patches(range(51)).cpu()
     return gallery[0], gallery[1:]
 
 
@@ -65,9 +67,20 @@ def test_zero_and_signed_features_give_finite_scores():
 
 
 def test_a_tied_vote_follows_the_precedence():
-    voters = ["c", "b", "a", "a", "b"]
-    assert majority(voters, voters) == [("b", 2), ("a", 2), ("c", 1)]
-    assert majority(voters, "abcd") == [("a", 2), ("b", 2), ("c", 1)]
+    confidences = {"c": 0.2, "b": 0.4, "a": 0.4}
+    assert best_first(confidences, "cbaab") == ["b", "a", "c"]
+    assert best_first(confidences, "abcd") == ["a", "b", "c"]
+
+
+def test_cells_agree_on_their_patches_and_centres():
+    cells, patch_centres = torch.arange(225), cell_centres(16, torch.device("cpu"))
+    centres = centres_of(cells, 16)
+    torch.testing.assert_close(cell_means(patch_centres[None])[0], centres)
+    torch.testing.assert_close(patch_centres[patches_of(cells, 16)].mean(1), centres)
+    assert torch.equal(cells_around(centres + 0.06, 16), cells)
+    box = Frame.whole((320, 160)).cell_box(17, 16, 2)
+    assert box == (40, 10, 80, 30)
+    assert centres[17].tolist() == Frame.whole((320, 160)).to_unit((60, 20)).tolist()
 
 
 @pytest.mark.parametrize(("smallest", "k"), [(30, 20), (5, 5), (1, 3)])

@@ -1,14 +1,14 @@
 import numpy as np
 import torch
 import torch.nn.functional as F
-from photos import FISH, WINDMILL
+from photos import FISH, STARTER, WINDMILL
 from PIL import Image, ImageDraw
 
 from corr_demo.bundled import MATCHER_WEIGHTS
 from corr_demo.hardware import pick_device
 from corr_demo.images import open_photo
 from corr_demo.matching.weights import load_matcher, serialise_matcher
-from corr_demo.study.keypoints import CUB_PARTS, AnnotatedPhoto, cub_training_photos, pascal_pairs
+from corr_demo.study.keypoints import CUB_PARTS, AnnotatedPhoto, cub_birds, pascal_pairs
 from corr_demo.study.pck import pck, plain_matching
 from corr_demo.study.training import BUNDLED_HEAD, Schedule, train_matcher
 from corr_demo.study.training_pairs import TrainingPairs
@@ -54,12 +54,29 @@ def test_the_bundled_weights_are_small_and_their_kernels_vote():
         assert taps.max() < 0.5 * taps.sum()
 
 
+def test_the_bundled_matcher_follows_a_warp_of_things_it_was_not_trained_on(tmp_path):
+    pairs = []
+    for number, label in enumerate(["fish", "hammer", "monument", "solar_collector", "tape_measure", "windmill"] * 2):
+        path = sorted((STARTER / label).iterdir())[number // 6]
+        image = Image.open(path)
+        angle, shift = (-1) ** number * 0.25, np.multiply(image.size, 0.08)
+        linear = 0.8 * np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+        centre = np.divide(image.size, 2)
+        matrix = np.column_stack([linear, centre + shift - linear @ centre])
+        image.transform(image.size, Image.Transform.AFFINE, matrix.ravel()).save(tmp_path / f"{number}.png")
+        landed = np.random.default_rng(number).uniform(0.25, 0.65, (20, 2)) * image.size
+        source = AnnotatedPhoto(path, label, landed @ linear.T + matrix[:, 2])
+        pairs.append((source, AnnotatedPhoto(tmp_path / f"{number}.png", label, landed)))
+    bundled = pck(load_matcher(MATCHER_WEIGHTS, DEVICE).transfer, pairs)
+    assert bundled[0.05] >= max(90, pck(plain_matching(DEVICE), pairs)[0.05])
+
+
 def test_training_photos_are_not_validation_or_test_photos(data):
     train, val = (
         {photo.path for pair in pascal_pairs(data / "PF-PASCAL", split) for photo in pair} for split in ("train", "val")
     )
     assert train.isdisjoint(val)
-    assert len(cub_training_photos(data / "CUB_200_2011")) == 5994
+    assert len(cub_birds(data / "CUB_200_2011", ["train"])) == 5994
 
 
 def test_the_bundled_matcher_beats_plain_matching(data):

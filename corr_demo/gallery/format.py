@@ -12,13 +12,14 @@ from torch import Tensor
 
 from corr_demo.errors import CorrDemoError
 from corr_demo.recipes import Recipe, Settings
+from corr_demo.vote import VoteWeights
 
 FORMAT = "corr-demo-gallery"
-VERSION = 1
+VERSION = 2
 MANIFEST = "manifest.json"
 SHARD_PARTS = ("patches", "descriptions", "photos")
 # Every other file lies in its kind's folder, named by a hash, so a new build never rewrites what a manifest lists.
-SUFFIXES = dict.fromkeys((*SHARD_PARTS, "matcher"), ".safetensors") | {
+SUFFIXES = dict.fromkeys((*SHARD_PARTS, "matcher", "metric"), ".safetensors") | {
     "index": ".json",
     "fitted": ".json",
     "credits": ".csv",
@@ -57,6 +58,20 @@ class Index:
 
 
 @dataclass(frozen=True)
+class Fitted:
+    """What depends on the labels, apart from a fitted recipe's metric."""
+
+    settings: Settings
+    least_familiar_cosine: float
+    votes: tuple[VoteWeights, ...]  # one for each of VOTE_SHARES; `paper` has none
+
+    @classmethod
+    def from_dict(cls, content: dict[str, Any]) -> "Fitted":
+        votes = tuple(VoteWeights(**each) for each in content["votes"])
+        return cls(Settings(**content["settings"]), float(content["least_familiar_cosine"]), votes)
+
+
+@dataclass(frozen=True)
 class Manifest:
     recipe: Recipe
     fingerprint: str  # of all that decides a photo's features
@@ -68,6 +83,8 @@ class Manifest:
     fitted: str
     credits: str | None
     shards: list[str]
+    metric: str | None = None
+    version: int = VERSION
 
     def files(self, folder: Path) -> set[Path]:
         singles = [(kind, getattr(self, kind)) for kind in SUFFIXES if kind not in SHARD_PARTS]
@@ -75,16 +92,16 @@ class Manifest:
         return {file_path(folder, kind, name) for kind, name in singles + parts if name is not None}
 
     def serialise(self) -> bytes:
-        return to_json({"format": FORMAT, "version": VERSION, **asdict(self)})
+        return to_json({"format": FORMAT, **asdict(self)})
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
         content = json.loads((folder / MANIFEST).read_bytes())
         if not isinstance(content, dict) or content.pop("format", None) != FORMAT:
             raise CorrDemoError(f"{folder} is not a gallery: its {MANIFEST} belongs to something else")
-        if (version := content.pop("version")) != VERSION:
+        if (version := content["version"]) not in range(1, VERSION + 1):
             raise CorrDemoError(
-                f"{folder} has gallery format {version}, and this release reads {VERSION}; upgrade corr-demo"
+                f"{folder} has gallery format {version}, and this release reads up to {VERSION}; upgrade corr-demo"
             )
         recipe = content.pop("recipe")
         return cls(recipe=Recipe(settings=Settings(**recipe.pop("settings")), **recipe), **content)

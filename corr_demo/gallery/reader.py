@@ -1,17 +1,21 @@
-"""An open gallery. Only the embeddings are read into memory; the rest stays memory-mapped."""
+"""An open gallery: its photos, with all that was fitted to their labels."""
 
 import json
 from collections import Counter
-from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
 import torch
 from safetensors import SafetensorError
+from safetensors.torch import load_file
 from torch import Tensor
 
 from corr_demo.errors import CorrDemoError, first_line
-from corr_demo.gallery.format import MANIFEST, Index, Manifest, file_path, load_shard
+from corr_demo.gallery.fitted_ranker import FittedRanker
+from corr_demo.gallery.fitting.fit import fit_paper
+from corr_demo.gallery.format import MANIFEST, Fitted, Index, Manifest, file_path
+from corr_demo.gallery.rankers import PaperRanker, Ranker
+from corr_demo.gallery.store import PhotoStore
 from corr_demo.matching.matchers import Matcher
 from corr_demo.matching.weights import load_matcher
 
@@ -35,18 +39,21 @@ class Gallery:
             if not path.is_file():
                 raise ValueError(f"{path.relative_to(self.folder)} is missing")
         self.index = Index(**json.loads(self._path("index", manifest.index).read_bytes()))
-        self.settings = manifest.recipe.settings.replace(
-            **json.loads(self._path("fitted", manifest.fitted).read_bytes())
-        )
-        shards = [load_shard(self.folder, name) for name in manifest.shards]
-        rows = [(shard, row) for shard in shards for row in range(len(shard["sha256"]))]
-        self._places = [rows[row] for row in self.index.rows]
-        self._embeddings = torch.cat([shard["embeddings"] for shard in shards])[self.index.rows].to(
-            self.device, torch.float32
+        self.photos = PhotoStore.open(self.folder, manifest.shards, self.index.rows, manifest.recipe, self.device)
+        self._embeddings = self.photos.embeddings()
+        fitted = json.loads(self._path("fitted", manifest.fitted).read_bytes())
+        if manifest.version == 1:  # it held only some settings, and the rest follows from the shards
+            self.fitted = fit_paper(self.photos, self.index.labels, manifest.recipe.settings.replace(**fitted))
+        else:
+            self.fitted = Fitted.from_dict(fitted)
+        self.ranker: Ranker = (
+            FittedRanker.from_tensors(load_file(self._path("metric", str(manifest.metric))), self.photos)
+            if manifest.recipe.fitted
+            else PaperRanker(self.photos, self._embeddings)
         )
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self.photos)
 
     @cached_property
     def classes(self) -> dict[str, int]:
@@ -57,26 +64,11 @@ class Gallery:
     def credits_file(self) -> Path | None:
         return self._path("credits", self.manifest.credits) if self.manifest.credits else None
 
-    def search(self, embedding: Tensor, n: int) -> tuple[Tensor, list[int]]:
-        """The cosines and numbers of the n photos nearest a unit vector, nearest first."""
-        cosines, photos = (self._embeddings @ embedding).topk(n)
-        return cosines, photos.tolist()
-
-    def patches(self, photos: Sequence[int]) -> Tensor:
-        return self._gather("patches", photos)
-
-    def descriptions(self, photos: Sequence[int]) -> Tensor:
-        return self._gather("descriptions", photos)
-
-    def size(self, photo: int) -> tuple[int, int]:
-        shard, row = self._places[photo]
-        width, height = shard["sizes"][row].tolist()
-        return width, height
-
-    def jpeg(self, photo: int) -> bytes:
-        shard, row = self._places[photo]
-        start, end = shard["offsets"][row : row + 2].tolist()
-        return shard["jpegs"][start:end].numpy().tobytes()
+    def is_unfamiliar(self, embedding: Tensor, likely: list[int]) -> bool:
+        """Judged before the metric, which has learnt to overlook whatever does not tell these classes apart."""
+        least = self.fitted.least_familiar_cosine
+        # One of the `likely` photos nearly always settles it, which saves a second search.
+        return all(float((self._embeddings[some] @ embedding).max()) < least for some in (likely, slice(None)))
 
     def load_matcher(self) -> Matcher:
         matcher = load_matcher(self._path("matcher", self.manifest.matcher), self.device)
@@ -89,10 +81,6 @@ class Gallery:
                 f"The gallery {self.folder} was built with other pretrained weights ({recorded_sha256:.12}) than "
                 f"this machine has ({loaded_sha256:.12}); build it again"
             )
-
-    def _gather(self, key: str, photos: Sequence[int]) -> Tensor:
-        places = (self._places[photo] for photo in photos)
-        return torch.stack([shard[key][row] for shard, row in places]).to(self.device).float()
 
     def _path(self, kind: str, name: str) -> Path:
         return file_path(self.folder, kind, name)

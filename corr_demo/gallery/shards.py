@@ -8,8 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from corr_demo.encoder import Encoder, embedding
+from corr_demo.encoder import Encoder, Features
+from corr_demo.framing import Frame
 from corr_demo.images import Photo
+from corr_demo.methods import METHODS
 
 SHARD_PHOTOS = 256
 _BATCH_PHOTOS = 8
@@ -30,19 +32,14 @@ def encode_shard(
         hashes += batch
         jpegs += [photo.display_jpeg() for photo in decoded]
         sizes += [photo.size for photo in decoded]
-        patches = encoder.patches(decoded)
-        computed = {
-            "embeddings": embedding(patches),
-            "patches": patches,
-            "descriptions": encoder.descriptions(decoded, "target"),
-        }
-        for key, values in computed.items():
-            features[key].append(values.half().cpu())
+        for key, values in _stored(*encoder.encode(decoded, "target", METHODS)).items():
+            features[key].append(values.cpu())
     if not hashes:
         return None
+    joined = {key: torch.cat(values) for key, values in features.items()}
     return hashes, {
-        "patches": {key: torch.cat(features[key]) for key in ("embeddings", "patches")},
-        "descriptions": {"descriptions": torch.cat(features["descriptions"])},
+        "descriptions": {"descriptions": joined.pop("descriptions")},
+        "patches": joined,
         "photos": {
             "sha256": _byte_tensor(bytes.fromhex("".join(hashes))).view(len(hashes), -1),
             "sizes": torch.tensor(sizes),
@@ -50,6 +47,19 @@ def encode_shard(
             "offsets": torch.tensor([0, *map(len, jpegs)]).cumsum(0),
         },
     }
+
+
+def _stored(frames: list[Frame], features: Features) -> dict[str, Tensor]:
+    stored = {key: values.half() for key, values in features._asdict().items() if values is not None}
+    if features.attention is not None:  # a fitted recipe, whose many patches get a byte a value
+        scales = (features.patches.abs().amax(1, keepdim=True) / 127).clamp_min(1e-12)
+        stored |= {
+            "patches": (features.patches / scales).round().to(torch.int8),
+            "scales": scales,
+            "attention": features.attention,
+            "frames": torch.tensor([frame.box for frame in frames], dtype=torch.float64),
+        }
+    return stored
 
 
 def _byte_tensor(content: bytes) -> Tensor:

@@ -62,12 +62,11 @@ class GalleryWriter:
         partial.replace(path)
 
 
-def check_destination(folder: Path) -> None:
-    """A build may write to a new or empty folder, a gallery, or what an interrupted build left."""
+def check_destination(folder: Path) -> Manifest | None:
+    """A build may write to a new or empty folder, what an interrupted build left, or the gallery that is returned."""
     if (folder / MANIFEST).is_file():
         try:
-            Manifest.read(folder)
-            return
+            return Manifest.read(folder)
         except (AttributeError, KeyError, TypeError, ValueError):
             usable = any(own_files(folder))  # a gallery whose manifest is damaged
     elif folder.is_dir():
@@ -80,3 +79,4 @@ def check_destination(folder: Path) -> None:
         usable = not folder.exists()
     if not usable:
         raise CorrDemoError(f"{folder} exists and is not a gallery; choose another place for the gallery")
+    return None

@@ -82,6 +82,12 @@ class HoughHead(nn.Module):
         ]
         return torch.stack(scaled, dim=1).flatten(3).permute(0, 3, 1, 2).contiguous()
 
+    def features_at(self, descriptions: Tensor, points: Tensor) -> Tensor:
+        """Unit features at the middle scale, for matching without votes. Points (B, P, 2) → (B, P, width)."""
+        maps = descriptions[:, :, descriptions.shape[2] // 2].float().mT.unflatten(2, (self.config.side, -1))
+        sampled = F.grid_sample(maps, points[:, None] / self.config.extent, padding_mode="border", align_corners=True)
+        return F.normalize(sampled[:, :, 0].mT, dim=-1)
+
     def scores(self, sources: Tensor, targets: Tensor, rows: Tensor) -> Tensor:
         """How well the source cells `rows` match each target cell: (B, rows, fine_side²).
 

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
 from corr_demo.backbones import Backbone
+from corr_demo.dino import BLOCKS, TOKEN_WIDTH, Dino, Sight
 from corr_demo.errors import CorrDemoError
 from corr_demo.framing import Frame
 from corr_demo.images import Photo
@@ -66,24 +67,24 @@ class DinoMatcher(Matcher):
     kind = "bundled"
     side = 224
     stored_dtype = torch.float16
-    BACKBONE = "vit_small_patch14_dinov2.lvd142m"
-    BLOCKS = (5, 7, 9, 11)
-    TOKEN_WIDTH = 384
     DROPOUT = 0.3
 
     def __init__(self, config: HeadConfig, device: torch.device) -> None:
         super().__init__(config)
-        self._backbone = Backbone.pretrained(self.BACKBONE, self.side, device, self.BLOCKS)
-        self.backbone_sha256 = self._backbone.sha256
+        self.dino = Dino(device)
+        self.backbone_sha256 = self.dino.sha256
         width = config.channels
-        self.mix = nn.Conv2d(len(self.BLOCKS) * self.TOKEN_WIDTH, width, 1)
+        self.mix = nn.Conv2d(len(BLOCKS) * TOKEN_WIDTH, width, 1)
         self.context = nn.Sequential(
             nn.Conv2d(width, width, 3, padding=1), nn.GELU(), nn.Conv2d(width, width, 3, padding=1)
         )
         self.to(device)
 
     def feature_maps(self, pixels: Tensor, role: Role) -> Tensor:
-        maps = self.mix(F.dropout(self._backbone(pixels), self.DROPOUT, self.training))
+        return self.mixed(self.dino(pixels))
+
+    def mixed(self, sight: Sight) -> Tensor:
+        maps = self.mix(F.dropout(torch.cat(sight.maps, dim=1), self.DROPOUT, self.training))
         return maps + self.context(maps)
 
 
@@ -104,7 +105,7 @@ class PublishedMatcher(Matcher):
     def feature_maps(self, pixels: Tensor, role: Role) -> Tensor:
         # A backbone folds and rounds its network, so it gets a copy and the towers stay as they were loaded.
         if role not in self._backbones:
-            self._backbones[role] = Backbone(deepcopy(self.towers[role]), [self._LAYER3], self.head.cells.device)
+            self._backbones[role] = Backbone(deepcopy(self.towers[role]), self._LAYER3, self.head.cells.device)
         return self._backbones[role](pixels)
 
     @staticmethod

@@ -33,7 +33,9 @@ def draw_figure(layout: Layout) -> Figure:
     figure.supxlabel(layout.ranking, fontsize=9)
     _draw(figure.add_subplot(grid[:, 0]), layout.query, "Query")
     for number, column in enumerate(layout.columns, 1):
-        _draw(figure.add_subplot(grid[-1, number]), column.neighbor, f"Neighbour {number}, score {column.score}")
+        parts = [f"{name} {value:.3f}" for name, value in column.parts.items()]
+        title = f"Neighbour {number}, score {column.score}" + (f"\n{' + '.join(parts)}" if parts[1:] else "")
+        _draw(figure.add_subplot(grid[-1, number]), column.neighbor, title)
         if column.query:
             _draw(figure.add_subplot(grid[0, number]), column.query, "Query")
     return figure
@@ -49,5 +51,5 @@ def _draw(axes: Axes, picture: Picture, title: str) -> None:
         axes.add_patch(Rectangle((left, top), right - left, bottom - top)).set(**style)
     left, top, right, bottom = picture.window
     axes.set(xlim=(left, right), ylim=(bottom, top))
-    axes.set_title(title, fontsize=9)
+    axes.set_title(title, fontsize=8)
     axes.set_axis_off()

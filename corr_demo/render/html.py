@@ -9,7 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from corr_demo.bundled import ASSETS
 from corr_demo.render.layout import Layout
-from corr_demo.render.text import readable, tally
+from corr_demo.render.text import UNFAMILIAR, percent, readable, tally
 
 _environment = Environment(
     loader=FileSystemLoader(ASSETS / "templates"),
@@ -21,7 +21,7 @@ _environment = Environment(
 _environment.filters.update(
     readable=readable,
     tally=tally,
-    percent="{:.0%}".format,
+    percent=percent,
     data_url=lambda jpeg: "data:image/jpeg;base64," + base64.b64encode(jpeg).decode(),
 )
 
@@ -30,8 +30,8 @@ def introduction_html(classes: Mapping[str, int]) -> str:
     return _render("introduction", classes=classes)
 
 
-def verdict_html(layout: Layout) -> str:
-    return _render("verdict", result=layout.result)
+def verdict_html(layout: Layout, classes: Mapping[str, int]) -> str:
+    return _render("verdict", result=layout.result, classes=classes, unfamiliar=UNFAMILIAR)
 
 
 def evidence_html(layout: Layout) -> str:

@@ -2,13 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
 
-from corr_demo.explanation import Explanation
+import numpy as np
+
+from corr_demo.explanation import Explanation, Neighbor
 from corr_demo.framing import Box
 from corr_demo.methods import View
-from corr_demo.render.text import readable
+from corr_demo.recipes import PAPER
+from corr_demo.render.text import headline, readable, score_parts
 
 COLOURS = ("#ff5a1f", "#f0e442", "#56b4e9", "#00c896", "#e879c0", "#ffffff", "#e69f00", "#8c7bff")
+_UNBOXED = "#9ca3af"
 _LINE = 0.1  # about the width of a box's outline, as a share of its side
 
 
@@ -30,9 +35,20 @@ class Picture:
 
 
 @dataclass(frozen=True)
+class Term:
+    """One of the values that add up to a score."""
+
+    value: float
+    colour: str
+    note: str
+
+
+@dataclass(frozen=True)
 class Column:
     source: str
     score: str
+    parts: dict[str, float]  # of the score, with the boxes taken together
+    terms: tuple[Term, ...]  # the same, box by box; only in the Corr views
     neighbor: Picture
     query: Picture | None  # in the Corr views: every neighbour matches its own patches of the query
 
@@ -46,7 +62,12 @@ class Layout:
 
     @property
     def headline(self) -> str:
-        return f"{readable(self.result.label)}, {self.result.confidence:.0%}"
+        return headline(self.result, readable(self.result.label))
+
+    @property
+    def is_cropped(self) -> bool:
+        """Whether all that lies outside the query's frame went unseen."""
+        return self.result.recipe == PAPER.name
 
     @property
     def ranking(self) -> str:
@@ -60,24 +81,44 @@ class Layout:
 def lay_out(result: Explanation, query_jpeg: bytes, view: View) -> Layout:
     columns = []
     for neighbor in result.neighbors:
-        pairs = neighbor.pairs if view.has_boxes else ()
-        notes = [f"Pair {number}: similarity {pair.similarity:.2f}" for number, pair in enumerate(pairs, 1)]
-        on_query = Picture(query_jpeg, result.size, result.frame, _marks([pair.query_box for pair in pairs], notes))
-        on_neighbor = Picture(
-            neighbor.jpeg, neighbor.size, neighbor.frame, _marks([pair.neighbor_box for pair in pairs], notes)
-        )
-        columns.append(
-            Column(neighbor.source, f"{neighbor.score:#.3g}", on_neighbor, on_query if view.has_boxes else None)
-        )
+        pairs, terms = (neighbor.pairs, _terms(neighbor)) if view.has_boxes else ((), ())
+        query_marks = _marks([pair.query_box for pair in pairs], terms)
+        on_query = Picture(query_jpeg, result.size, _square(result.frame, result.size), query_marks)
+        marks = _marks([pair.neighbor_box for pair in pairs], terms)
+        on_neighbor = Picture(neighbor.jpeg, neighbor.size, _square(neighbor.frame, neighbor.size), marks)
+        score, parts = f"{neighbor.score:#.3g}", score_parts(neighbor)
+        columns.append(Column(neighbor.source, score, parts, terms, on_neighbor, on_query if view.has_boxes else None))
     return Layout(view, result, Picture(query_jpeg, result.size, (0, 0, *result.size)), tuple(columns))
 
 
-def _marks(boxes: Sequence[Box], notes: Sequence[str]) -> tuple[Mark, ...]:
+def _terms(neighbor: Neighbor) -> tuple[Term, ...]:
+    pairs = (
+        Term(pair.term, colour, f"Pair {number}: similarity {pair.similarity:.2f}, adds {pair.term:.3f}")
+        for number, (pair, colour) in enumerate(zip(neighbor.pairs, cycle(COLOURS)), 1)
+    )
+    others = (
+        Term(value, _UNBOXED, f"{name.capitalize()}: adds {value:.3f}")
+        for name, value in score_parts(neighbor).items()
+        if name != "boxes"
+    )
+    return (*pairs, *others)
+
+
+def _square(frame: Box, size: tuple[int, int]) -> Box:
+    """The least square around a frame, so that panels line up. It leaves the photo only where that is too narrow."""
+    start, end = np.reshape(frame, (2, 2))
+    side = max(end - start)
+    room = np.subtract(size, side)
+    left, top = np.where(room < 0, room / 2, ((start + end - side) / 2).clip(0, room)).tolist()
+    return left, top, left + float(side), top + float(side)
+
+
+def _marks(boxes: Sequence[Box], terms: Sequence[Term]) -> tuple[Mark, ...]:
     """So that no colour hides another, an outline stays inside its patch, and pairs that share a patch nest."""
     marks = []
-    for number, (box, note) in enumerate(zip(boxes, notes, strict=True)):
+    for number, (box, term) in enumerate(zip(boxes, terms, strict=False)):
         left, top, right, bottom = box
         inset = (0.5 + boxes[:number].count(box)) * min(_LINE, 0.5 / boxes.count(box))
         dx, dy = inset * (right - left), inset * (bottom - top)
-        marks.append(Mark((left + dx, top + dy, right - dx, bottom - dy), COLOURS[number % len(COLOURS)], note))
+        marks.append(Mark((left + dx, top + dy, right - dx, bottom - dy), term.colour, term.note))
     return tuple(marks)

@@ -44,5 +44,12 @@ def chm_correspondences(
     best, cells = (matched * important).topk(settings.boxes)
     drawn = important.gather(1, cells)
     return Correspondences(
-        best.mean(1), cells, partners.gather(1, cells), best, drawn, importance, rescale(candidate_cc)
+        (best / settings.boxes).sum(1),
+        cells,
+        partners.gather(1, cells),
+        best,
+        best / settings.boxes,
+        drawn,
+        importance,
+        rescale(candidate_cc),
     )

@@ -17,7 +17,7 @@ def marginals(importance: Tensor) -> Tensor:
     return torch.where(total > 0, positive / total, 1 / importance.shape[-1])
 
 
-def sinkhorn(costs: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+def sinkhorn(costs: Tensor, rows: Tensor, columns: Tensor, iterations: int = ITERATIONS) -> Tensor:
     """Flows F = diag(u) · exp(−costs / ε) · diag(v), (N, M, M), that sum to `rows` and `columns`, (N, M).
 
     Cuturi, 2013. There is no stopping rule, so no problem's answer depends on the rest of the batch.
@@ -26,7 +26,7 @@ def sinkhorn(costs: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     transposed = kernel.mT.contiguous()
     rows, columns = rows[:, None], columns[:, None]
     u = torch.ones_like(rows)
-    for _ in range(ITERATIONS):
+    for _ in range(iterations):
         v = columns / torch.bmm(u, kernel)
         u = rows / torch.bmm(v, transposed)
     return u.mT * kernel * v
@@ -39,6 +39,9 @@ def emd_correspondences(comparison: Comparison, settings: Settings) -> Correspon
     flows = sinkhorn(1 - cosines, rows, columns)
     largest, pairs = flows.flatten(1).topk(settings.boxes)
     similarities = cosines.flatten(1).gather(1, pairs)
-    terms = largest * similarities if settings.emd_pairs == "top" else (flows * cosines).flatten(1)
+    terms = largest * similarities
+    scores = terms.sum(1) if settings.emd_pairs == "top" else (flows * cosines).sum((1, 2))
     cells = cosines.shape[-1]
-    return Correspondences(terms.sum(1), pairs // cells, pairs % cells, similarities, largest > 0, rows, columns, flows)
+    every_cell = torch.arange(cells, device=flows.device).expand_as(rows)
+    boxes = (pairs // cells, pairs % cells, similarities, terms, largest > 0)
+    return Correspondences(scores, *boxes, rows, columns, flows, (every_cell, every_cell))

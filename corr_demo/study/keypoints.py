@@ -1,6 +1,8 @@
 """Photos with annotated keypoints: PF-PASCAL and CUB."""
 
 import csv
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,8 +11,10 @@ from numpy.typing import NDArray
 from scipy.io import loadmat
 
 from corr_demo.errors import CorrDemoError
-from corr_demo.gallery.sources import cub_sources
+from corr_demo.framing import Box
+from corr_demo.gallery.sources import Split, cub_sources
 
+_CUB_POINTS = "parts/part_locs.txt"
 CUB_PARTS = 15
 CUB_OTHER_SIDE = [0, 1, 2, 3, 4, 5, 10, 11, 12, 9, 6, 7, 8, 13, 14]  # left and right eye, leg and wing swapped
 
@@ -42,13 +46,29 @@ def pascal_pairs(folder: Path, split: str) -> list[tuple[AnnotatedPhoto, Annotat
     return [(annotated(a, categories[number - 1]), annotated(b, categories[number - 1])) for a, b, number in rows]
 
 
-def cub_training_photos(folder: Path) -> list[AnnotatedPhoto]:
-    sources = cub_sources(folder, "train")
-    points = {image_id: np.full((CUB_PARTS, 2), np.nan) for image_id in sources}
-    for image_id, part, x, y, visible in np.loadtxt(folder / "parts" / "part_locs.txt", dtype=str):
-        if image_id in points and visible == "1":
+@dataclass(frozen=True, eq=False)
+class Bird(AnnotatedPhoto):
+    box: Box
+
+
+def has_parts(folder: Path) -> bool:
+    return (folder / _CUB_POINTS).is_file()
+
+
+def cub_birds(folder: Path, splits: Sequence[Split] = ("train", "test")) -> dict[str, Bird]:
+    """CUB's photos, by their paths under `images`."""
+    if not has_parts(folder):
+        raise CorrDemoError(f"{folder} is not CUB with its annotations: it has no {_CUB_POINTS}")
+    points: dict[str, NDArray[np.float64]] = defaultdict(lambda: np.full((CUB_PARTS, 2), np.nan))
+    for image_id, part, x, y, visible in np.loadtxt(folder / _CUB_POINTS, dtype=str):
+        if visible == "1":
             points[image_id][int(part) - 1] = float(x), float(y)
-    return [
-        AnnotatedPhoto(folder / "images" / source, source.split("/")[0], points[image_id])
-        for image_id, source in sources.items()
-    ]
+    boxes = {
+        str(int(image_id)): (left, top, left + width, top + height)
+        for image_id, left, top, width, height in np.loadtxt(folder / "bounding_boxes.txt", ndmin=2).tolist()
+    }
+    return {
+        source: Bird(folder / "images" / source, source.split("/")[0], points[image_id], boxes[image_id])
+        for split in splits
+        for image_id, source in cub_sources(folder, split).items()
+    }

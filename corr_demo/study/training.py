@@ -14,7 +14,7 @@ from corr_demo.matching.hough import HoughLayer
 from corr_demo.matching.matchers import DinoMatcher
 from corr_demo.matching.sharing import Sharing
 from corr_demo.matching.weights import serialise_matcher
-from corr_demo.study.keypoints import cub_training_photos, pascal_pairs
+from corr_demo.study.keypoints import cub_birds, pascal_pairs
 from corr_demo.study.training_pairs import Batch, TrainingPairs
 
 BUNDLED_HEAD = HeadConfig(
@@ -41,7 +41,7 @@ def train_to_file(pascal: Path, cub: Path, out: Path, sharing: Sharing, *, votin
         raise CorrDemoError(f"Cannot write {out}: name a .safetensors file in a folder that exists")
     device = pick_device()
     objects = list(dict.fromkeys(photo for pair in pascal_pairs(pascal, "train") for photo in pair))
-    pairs = TrainingPairs(objects, cub_training_photos(cub), device)
+    pairs = TrainingPairs(objects, list(cub_birds(cub, ["train"]).values()), device)
     config = replace(BUNDLED_HEAD, sharing=sharing, radius=BUNDLED_HEAD.radius if voting else 0)
     out.write_bytes(serialise_matcher(train_matcher(pairs, config, Schedule(steps), device)))
 

@@ -53,7 +53,7 @@ def build_page(explainer: Explainer) -> gr.Blocks:
         if not isinstance(visit, Visit):
             return html.message_html(visit or _PROMPT, is_error=visit is not None), ""
         layout = visit.layout(explainer, view_named(view))
-        return html.verdict_html(layout), html.evidence_html(layout)
+        return html.verdict_html(layout, gallery.classes), html.evidence_html(layout)
 
     def explain(photo: Upload | None, view: str = DEFAULT_VIEW) -> dict[str, Any]:
         """Classify a photo for one of the views: kNN, EMD-NN, EMD-Corr, CHM-NN or CHM-Corr."""

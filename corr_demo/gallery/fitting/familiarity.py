@@ -1,0 +1,29 @@
+"""How far a photo may be from the whole gallery before it counts as unfamiliar."""
+
+import math
+
+import torch
+from scipy.special import stdtrit
+from torch import Tensor
+
+from corr_demo.gallery.fitting.folds import HELD_OUT_PHOTOS, ROWS_AT_ONCE, one_of_each
+
+_FALSE_ALARMS = 0.01
+_UNRELATED = 0.25  # DINOv2 seldom gives photos of unrelated things a higher cosine
+
+
+def least_familiar_cosine(embeddings: Tensor, groups: Tensor) -> float:
+    """The cosine with its nearest gallery photo that all but 1% of new photos of the gallery's kinds should reach."""
+    leaders = one_of_each(groups)
+    sample = leaders[torch.randperm(len(leaders), generator=torch.Generator().manual_seed(0))[:HELD_OUT_PHOTOS]]
+    groups = groups.to(embeddings.device)
+    nearest = torch.cat(
+        [
+            (embeddings[some] @ embeddings.T).masked_fill(groups[some, None] == groups, -1).amax(1)
+            for some in sample.split(ROWS_AT_ONCE)
+        ]
+    )
+    # The lowest of a few photos says little about the lowest 1%, so Student's prediction bound backs it up.
+    count = len(nearest)
+    bound = nearest.mean() + float(stdtrit(count - 1, _FALSE_ALARMS)) * nearest.std() * math.sqrt(1 + 1 / count)
+    return float(min(bound.clamp_min(_UNRELATED), nearest.quantile(_FALSE_ALARMS)))

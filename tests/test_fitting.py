@@ -1,0 +1,126 @@
+"""The pieces of fitting, on real features where they need them and on simulated votes elsewhere."""
+
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from photos import FISH, STARTER, WINDMILL
+from PIL import Image, ImageOps
+
+from corr_demo import Explainer, build_gallery
+from corr_demo.gallery.fitting import learning
+from corr_demo.gallery.fitting.calibration import Trials, fit_vote
+from corr_demo.gallery.fitting.discriminant import discriminant
+from corr_demo.gallery.fitting.folds import duplicate_groups, folds
+from corr_demo.metric import affine
+from corr_demo.study.evaluation import calibration_error
+from corr_demo.vote import class_numbers, weighted_vote
+
+
+def seeded():
+    return torch.Generator().manual_seed(0)
+
+
+def test_fitting_is_seeded_and_leaves_the_global_generator_alone(small_source, small_gallery, gallery_copy):
+    build_gallery(small_source, gallery_copy)
+    assert (gallery_copy / "manifest.json").read_text() == (small_gallery / "manifest.json").read_text()
+    gallery, state = Explainer.load(gallery_copy).gallery, torch.get_rng_state()
+    with torch.no_grad():
+        learning.fit_metric(gallery.photos, class_numbers(gallery.index.labels), seeded())
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_a_build_works_within_inference_mode(small_source, gallery_copy):
+    with torch.inference_mode():
+        assert build_gallery(small_source, gallery_copy).photos == 6
+
+
+def test_edited_copies_join_their_original(source_copy, gallery_copy):
+    original = Image.open(source_copy / "fish" / "fish_02.jpg")
+    ImageOps.mirror(original).save(source_copy / "fish" / "mirrored.png")
+    original.reduce(2).save(source_copy / "fish" / "small.jpg", quality=60)
+    gallery = Explainer.load(build_gallery(source_copy, gallery_copy)).gallery
+    groups = duplicate_groups(gallery.photos.embeddings(), class_numbers(gallery.index.labels)).tolist()
+    group_of = dict(zip(gallery.index.sources, groups, strict=True))
+    assert group_of["fish/fish_02.jpg"] == group_of["fish/mirrored.png"] == group_of["fish/small.jpg"]
+    assert len(set(groups)) == 6
+
+
+def test_copies_of_every_photo_do_not_raise_the_confidence(source_copy, gallery_copy):
+    before = Explainer.load(gallery_copy).gallery.fitted
+    for photo in list(source_copy.glob("*/*")):
+        shutil.copy(photo, photo.with_stem(f"{photo.stem}_copy"))
+    after = Explainer.load(build_gallery(source_copy, gallery_copy)).gallery.fitted
+    assert after.least_familiar_cosine == pytest.approx(before.least_familiar_cosine, abs=1e-4)
+    assert after.votes[2].background == pytest.approx(before.votes[2].background, abs=0.1)
+
+
+def test_folds_keep_groups_together_and_every_class_in():
+    labels = torch.tensor([0] * 12 + [1] * 4 + [2] * 2 + [3])
+    groups = torch.tensor([0, 0, 0, 1, 1, 2, 3, 4, 5, 6, 7, 8, 9, 9, 10, 10, 11, 11, 12])
+    turns = []
+    for kept, held in folds(labels, groups, seeded()):
+        assert set(labels[kept].tolist()) == {0, 1, 2, 3}
+        assert set(groups[kept].tolist()).isdisjoint(groups[held].tolist())
+        turns += groups[held].tolist()
+    assert sorted(turns) == list(range(11))
+
+
+def test_one_photo_a_class_is_enough(tmp_path):
+    for label in ("fish", "windmill", "hammer"):
+        (tmp_path / "source" / label).mkdir(parents=True)
+        shutil.copy(min((STARTER / label).iterdir()), tmp_path / "source" / label)
+    explainer = Explainer.load(build_gallery(tmp_path / "source", tmp_path / "gallery"))
+    assert [explainer.explain(photo).label for photo in (FISH, WINDMILL)] == ["fish", "windmill"]
+
+
+def test_identical_photos_under_two_labels_give_an_even_chance(tmp_path):
+    for label in "ab":
+        (tmp_path / "source" / label).mkdir(parents=True)
+        for name in "123":
+            shutil.copy(FISH, tmp_path / "source" / label / f"{name}.jpg")
+    explainer = Explainer.load(build_gallery(tmp_path / "source", tmp_path / "gallery"))
+    result = explainer.explain(FISH, settings=explainer.settings.replace(k=6))
+    assert result.confidence == pytest.approx(0.5)
+
+
+def test_the_discriminant_ignores_what_varies_within_a_class():
+    labels = torch.arange(2000) % 2
+    features = torch.randn(2000, 1, 8, generator=seeded()) * torch.tensor([0.3, 10, 1, 1, 1, 1, 1, 1])
+    features[:, 0, 0] += 6 * labels - 3
+    for values, least, most in ((features, 0.5, 0.9), (affine(features, discriminant(features, labels)), 0.98, 1)):
+        assert least <= ((values[1:, 0] @ values[0, 0] > 0) == (labels[1:] == 0)).float().mean() <= most
+
+
+def test_a_huge_gallery_is_sampled_evenly_from_its_largest_classes():
+    labels = torch.cat([torch.zeros(50_000).long(), torch.arange(1, 3000).repeat(3), torch.arange(3000, 4000)])
+    sizes = labels[learning._sample(labels, seeded())].bincount()
+    assert sizes.sum() == 8000
+    assert sizes[1:].unique().tolist() == [3]
+    assert len(sizes.nonzero()) == 1000
+
+
+def test_votes_sum_to_one_and_weak_matches_are_unsure():
+    sizes, weights = torch.tensor([5, 50, 5, 5]), torch.tensor([-3, 0, 0.5, 0.3, -4]).double()
+    scores, labels = torch.tensor([[0.8, 0.8, 0.7], [0.1, 0.1, 0]]).double(), torch.tensor([[1, 0, 1]] * 2)
+    voted, unvoted = weighted_vote(scores, labels, sizes, weights)
+    np.testing.assert_allclose(voted[:, :2].sum(1) + 2 * unvoted, 1)
+    assert voted[0, 1] > 0.6  # the small class, on an equal match
+    assert voted[1].max() < 0.3
+
+
+def test_fitted_weights_are_calibrated_on_new_trials():
+    generator = seeded()
+
+    def trials(count):
+        labels = torch.arange(10).expand(count, -1)
+        scores = 0.6 + 0.1 * torch.randn(count, 10, generator=generator)
+        return Trials(scores, labels, (scores / 0.025).softmax(1).multinomial(1, generator=generator)[:, 0])
+
+    def error(weights):
+        voted, _ = weighted_vote(new.scores.double(), new.labels, sizes, torch.tensor(list(vars(weights).values())))
+        return calibration_error(voted.amax(1).tolist(), (voted.argmax(1) == new.truth).tolist())
+
+    sizes, new = torch.full((10,), 20), trials(5000)
+    assert error(fit_vote(trials(1000), 10, sizes)[0]) < 0.04 < 0.15 < error(fit_vote(None, 10, sizes)[0])

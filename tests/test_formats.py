@@ -1,0 +1,45 @@
+"""Galleries of every released format open whole. `data/gallery-format-1.json` is what that release answered."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from photos import FISH, STARTER
+from PIL import Image
+
+from corr_demo import Explainer, build_gallery
+from corr_demo.methods import METHODS
+
+FORMAT_1 = Path(__file__).parent / "data" / "gallery-format-1"
+
+
+@pytest.mark.usefixtures("float32")
+@pytest.mark.parametrize("method", METHODS)
+def test_format_1_answers_as_it_did(method):
+    then = json.loads(FORMAT_1.with_suffix(".json").read_text())[method]
+    now = Explainer.load(FORMAT_1, "cpu").explain(FISH, method).to_dict()
+    assert now["settings"].items() >= then["settings"].items()
+    for name in ("label", "confidence", "votes", "runners_up", "frame"):
+        assert now[name] == then[name]
+    for ours, theirs in zip(now["neighbors"], then["neighbors"], strict=True):
+        assert ours["source"] == theirs["source"]
+        assert ours["score"] == pytest.approx(theirs["score"], rel=1e-3)
+        for box in ("query_box", "neighbor_box"):
+            np.testing.assert_allclose(*([pair[box] for pair in each["pairs"]] for each in (ours, theirs)))
+
+
+def test_format_1_keeps_its_credits_and_knows_its_own_photos():
+    explainer = Explainer.load(FORMAT_1)
+    assert "fish/fish_02.jpg" in explainer.gallery.credits_file.read_text()
+    assert not explainer.explain(STARTER / "fish" / "fish_02.jpg").unfamiliar
+    assert explainer.explain(Image.new("RGB", (300, 200), "white")).unfamiliar
+
+
+def test_building_over_format_1_keeps_its_recipe_and_its_shards(small_source, tmp_path):
+    gallery = shutil.copytree(FORMAT_1, tmp_path / "gallery")
+    before = Explainer.load(gallery).gallery.manifest
+    after = Explainer.load(build_gallery(small_source, gallery)).gallery.manifest
+    assert (after.version, after.recipe.name) == (2, "paper")
+    assert set(before.shards) < set(after.shards)

@@ -1,0 +1,60 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from photos import FISH
+
+from corr_demo import Explainer, build_gallery, evaluate
+from corr_demo.gallery.sources import list_photos
+from corr_demo.study.evaluation import calibration_error
+from corr_demo.study.faithfulness import blanking_drops
+from corr_demo.study.keypoints import CUB_PARTS, AnnotatedPhoto
+from corr_demo.study.parts import same_parts
+from corr_demo.study.pck import matcher_pck
+
+LEFT_EYE, RIGHT_EYE, TAIL = 6, 10, 13
+
+
+def test_calibration_error_is_taken_bin_by_bin():
+    assert calibration_error([0.5, 0.5, 1.0, 1.0], [True, False, True, True]) == 0
+    assert calibration_error([0.25, 0.75], [True, False]) == pytest.approx(0.75)
+
+
+@pytest.mark.parametrize(
+    ("part", "offset", "same"),
+    [(LEFT_EYE, 0, True), (RIGHT_EYE, 0.06, True), (LEFT_EYE, 0.07, False), (TAIL, 0, False)],
+)
+def test_a_part_must_be_near_both_centres(explainer, part, offset, same):
+    def bird(box, part, shift):
+        points = np.full((CUB_PARTS, 2), np.nan)
+        points[part] = np.reshape(box, (2, 2)).mean(0) + shift
+        return AnnotatedPhoto(FISH, "fish", points)
+
+    result = explainer.explain(FISH)
+    neighbor = replace(result.neighbors[0], pairs=result.neighbors[0].pairs[:1])
+    birds = {
+        "query": bird(neighbor.pairs[0].query_box, LEFT_EYE, 0),
+        neighbor.source: bird(neighbor.pairs[0].neighbor_box, part, offset * min(neighbor.size)),
+    }
+    assert same_parts(replace(result, neighbors=(neighbor,)), "query", birds) == [same]
+
+
+def test_the_measures_on_a_few_species_of_cub(data, tmp_path):
+    whole, cub = data / "CUB_200_2011", tmp_path / "cub"
+    cub.mkdir()
+    for name in ("images", "parts", "bounding_boxes.txt"):
+        (cub / name).symlink_to(whole / name)
+    tables = {name: (whole / name).read_text().splitlines() for name in ("images.txt", "train_test_split.txt")}
+    ids = {line.split()[0] for line in tables["images.txt"] if "Kingfisher/" in line}
+    for name, lines in tables.items():
+        (cub / name).write_text("\n".join(line for line in lines if line.split()[0] in ids))
+    assert len({photo.label for photo in list_photos(cub, "test")}) == 5
+
+    explainer = Explainer.load(build_gallery(cub, tmp_path / "gallery"))
+    figures = evaluate(cub, explainer, method="emd")["methods"]["emd"]
+    assert min(figures["top1"], figures["top1_boxes_alone"]) >= 85
+    assert figures["same_part"] >= 45
+    untouched, without_boxes, without_others = blanking_drops(cub, explainer, "emd", 30).values()
+    assert without_boxes < min(untouched, without_others)
+    plain, bundled = (scores[0.1] for scores in matcher_pck(cub, None, str(tmp_path / "gallery")).values())
+    assert bundled > plain
