@@ -11,12 +11,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from corr_demo.backbones import Backbone
-from corr_demo.dino import TOKEN_SIDE, Dino
+from corr_demo.dino import Dino
 from corr_demo.framing import Frame
 from corr_demo.images import Photo
 from corr_demo.matching.matchers import DinoMatcher, Matcher, Role
 from corr_demo.recipes import DINO_SMALL, Recipe
-from corr_demo.subject import frame_subject, glance_shape
+from corr_demo.subject import glance
 
 _GLANCE_WEIGHT = 0.5  # in the embedding, beside 1 for each of the subject's two parts
 
@@ -78,7 +78,7 @@ class SubjectEncoder(Encoder):
         self.backbone_sha256 = (self._backbone or self._dino).sha256
 
     def encode(self, photos: Sequence[Photo], role: Role, methods: Sequence[str]) -> tuple[list[Frame], Features]:
-        frames, glances = zip(*map(self._glance, photos), strict=True)
+        frames, glances = zip(*(glance(self._dino, photo) for photo in photos), strict=True)
         shape = (self._recipe.crop,) * 2
         close_ups = [frame.sharp_pixels(photo, shape) for frame, photo in zip(frames, photos, strict=True)]
         pixels = torch.from_numpy(np.stack(close_ups))
@@ -97,12 +97,6 @@ class SubjectEncoder(Encoder):
         else:
             descriptions = self.matcher.describe(photos, frames, role)
         return list(frames), Features(embeddings, patches, attention, descriptions)
-
-    def _glance(self, photo: Photo) -> tuple[Frame, Tensor]:
-        columns, rows = glance_shape(photo.size)
-        pixels = Frame.whole(photo.size).sharp_pixels(photo, (columns * TOKEN_SIDE, rows * TOKEN_SIDE))
-        sight = self._dino(torch.from_numpy(pixels)[None])
-        return frame_subject(sight.attention[0].cpu().numpy(), photo.size), sight.summary
 
 
 def _patches(maps: Tensor, grid: int) -> Tensor:

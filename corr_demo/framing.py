@@ -37,6 +37,16 @@ class Frame:
         (left, right), (top, bottom) = spans
         return cls(size, (left, top, right, bottom))
 
+    def grown(self, factor: float) -> "Frame":
+        """Around the same centre, as far as the photo goes."""
+        left, top, right, bottom = self.to_photo([[-factor] * 2, [factor] * 2]).clip(0, self.size).ravel().tolist()
+        return Frame(self.size, (left, top, right, bottom))
+
+    @property
+    def share(self) -> float:
+        """Of the photo's area."""
+        return float(np.prod(np.subtract(self.box[2:], self.box[:2]) / self.size))
+
     def pixels(self, photo: Photo, side: int) -> NDArray[np.uint8]:
         """The framed part of the photo, as (side, side, 3)."""
         return np.array(photo.image.resize((side, side), Image.Resampling.BILINEAR, self._box_in(photo)))

@@ -3,9 +3,13 @@
 import math
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
+from corr_demo.dino import TOKEN_SIDE, Dino
 from corr_demo.framing import Frame
+from corr_demo.images import Photo
 
 _GLANCE_TOKENS = 64
 _FEWEST_ACROSS, _MOST_ALONG = 6, 48  # a panorama gets more tokens, or its subject would have none
@@ -15,14 +19,22 @@ _LEAST_SIDE = 0.4  # of the photo's short side
 _USUAL_STRETCH, _MOST_STRETCH = 1.25, 1.75  # the second is for photos too narrow for the first
 
 
-def glance_shape(size: tuple[int, int]) -> tuple[int, int]:
-    """The (columns, rows) of tokens for a first, coarse look at a photo of `size`, in about its proportions."""
+def glance(dino: Dino, photo: Photo) -> tuple[Frame, Tensor]:
+    """A coarse look at the whole photo: its subject's frame, and its class token, (1, 384)."""
+    columns, rows = _glance_shape(photo.size)
+    pixels = Frame.whole(photo.size).sharp_pixels(photo, (columns * TOKEN_SIDE, rows * TOKEN_SIDE))
+    sight = dino(torch.from_numpy(pixels)[None])
+    return _frame_subject(sight.attention[0].cpu().numpy(), photo.size), sight.summary
+
+
+def _glance_shape(size: tuple[int, int]) -> tuple[int, int]:
+    """The (columns, rows) of tokens for a photo of `size`, in about its proportions."""
     scale = max(math.sqrt(_GLANCE_TOKENS / math.prod(size)), _FEWEST_ACROSS / min(size))
     columns, rows = (min(round(length * scale), _MOST_ALONG) for length in size)
     return columns, rows
 
 
-def frame_subject(attention: NDArray[np.float32], size: tuple[int, int]) -> Frame:
+def _frame_subject(attention: NDArray[np.float32], size: tuple[int, int]) -> Frame:
     """A nearly square frame around the `attention`, (rows, columns), that was paid to a whole photo."""
     weights = (attention - _NOISE * np.median(attention)).clip(min=0) + 1e-9
     # Across a panorama, stray attention far away would widen the frame, so there the strongest counts for more.

@@ -63,6 +63,13 @@ def test_transfer_follows_the_subject(explainer, folder):
     np.testing.assert_allclose(within(GALLERY_SUBJECT, moved), within(QUERY_SUBJECT, points), atol=0.12)
 
 
+def test_transfer_is_precise_on_a_small_subject(explainer):
+    here, there = (900, 100, 1200, 325), (150, 600, 450, 825)
+    points = np.array([(1000, 200), (1050, 240), (1110, 210)])
+    moved = explainer.transfer(scene(FISH, (1400, 1000), here), scene(FISH, (1400, 1000), there), points)
+    np.testing.assert_allclose(within(there, moved), within(here, points), atol=0.08)
+
+
 def test_transfer_sees_what_the_crop_leaves_out(explainer):
     left, right = (0, 0, 400, 400), (800, 0, 1200, 400)
     moved = explainer.transfer(scene(FISH, (1200, 400), left), scene(FISH, (1200, 400), right), [(200, 200)])

@@ -18,8 +18,13 @@ from corr_demo.errors import CorrDemoError
 from corr_demo.framing import Frame
 from corr_demo.images import Photo
 from corr_demo.matching.head import HeadConfig, HoughHead
+from corr_demo.subject import glance
 
 Role = Literal["source", "target"]
+Points = NDArray[np.float64]
+
+_SMALL_SUBJECT = 0.7  # of its photo's area; a larger one gains nothing from a close-up
+_CLOSE_UP_MARGIN, _CLOSE_UP_INSIDE = 1.3, 0.95
 
 
 class Matcher(nn.Module, ABC):
@@ -48,16 +53,19 @@ class Matcher(nn.Module, ABC):
         return self.head.describe(self.feature_maps(torch.from_numpy(pixels), role))
 
     @torch.inference_mode()
-    def transfer(self, source: Photo, target: Photo, points: ArrayLike) -> NDArray[np.float64]:
+    def transfer(self, source: Photo, target: Photo, points: ArrayLike) -> Points:
         """Where the (x, y) `points` of one whole photo lie in another, in pixels."""
-        source_frame, target_frame = Frame.whole(source.size), Frame.whole(target.size)
-        unit_points = torch.from_numpy(source_frame.to_unit(_checked_points(points, source.size))).to(self.head.cells)
-        if not len(unit_points):
-            return np.empty((0, 2))
-        sources, targets = (
-            self.describe([source], [source_frame], "source"),
-            self.describe([target], [target_frame], "target"),
-        )
+        checked = _checked_points(points, source.size)
+        return self._transfer(source, target, checked) if len(checked) else checked
+
+    def _transfer(self, source: Photo, target: Photo, points: Points) -> Points:
+        return self._move(source, target, (Frame.whole(source.size), Frame.whole(target.size)), points)
+
+    def _move(self, source: Photo, target: Photo, frames: Sequence[Frame], points: Points) -> Points:
+        source_frame, target_frame = frames
+        sources = self.describe([source], [source_frame], "source")
+        targets = self.describe([target], [target_frame], "target")
+        unit_points = torch.from_numpy(source_frame.to_unit(points)).to(self.head.cells)
         return target_frame.to_photo(self.head.transfer(sources, targets, unit_points)[0].cpu().numpy())
 
 
@@ -81,11 +89,20 @@ class DinoMatcher(Matcher):
         self.to(device)
 
     def feature_maps(self, pixels: Tensor, role: Role) -> Tensor:
-        return self.mixed(self.dino(pixels))
+        return self.mixed(self.dino(pixels, precise=True))
 
     def mixed(self, sight: Sight) -> Tensor:
         maps = self.mix(F.dropout(torch.cat(sight.maps, dim=1), self.DROPOUT, self.training))
         return maps + self.context(maps)
+
+    def _transfer(self, source: Photo, target: Photo, points: Points) -> Points:
+        """Where a subject is small, points that go from subject to subject are moved again, between close-ups."""
+        moved = super()._transfer(source, target, points)
+        frames = [glance(self.dino, photo)[0].grown(_CLOSE_UP_MARGIN) for photo in (source, target)]
+        inside = np.abs(np.hstack([frames[0].to_unit(points), frames[1].to_unit(moved)])).max(1) <= _CLOSE_UP_INSIDE
+        if inside.any() and min(frame.share for frame in frames) < _SMALL_SUBJECT:
+            moved[inside] = self._move(source, target, frames, points[inside])
+        return moved
 
 
 class PublishedMatcher(Matcher):
@@ -115,7 +132,7 @@ class PublishedMatcher(Matcher):
         return tower
 
 
-def _checked_points(points: ArrayLike, size: tuple[int, int]) -> NDArray[np.float64]:
+def _checked_points(points: ArrayLike, size: tuple[int, int]) -> Points:
     try:
         array = np.asarray(points, dtype=np.float64)
         array = array.reshape(len(array), 2)

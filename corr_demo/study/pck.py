@@ -71,7 +71,7 @@ def plain_matching(device: torch.device) -> Transfer:
     @torch.inference_mode()
     def transfer(source: Photo, target: Photo, points: NDArray[np.float64]) -> NDArray[np.float64]:
         pixels = np.stack([Frame.whole(photo.size).pixels(photo, DinoMatcher.side) for photo in (source, target)])
-        source_map, target_map = F.normalize(dino(torch.from_numpy(pixels)).maps[-1].cpu(), dim=1)
+        source_map, target_map = F.normalize(dino(torch.from_numpy(pixels), precise=True).maps[-1].cpu(), dim=1)
         at = torch.from_numpy(Frame.whole(source.size).to_unit(points)).float()
         tokens = F.grid_sample(source_map[None], at[None, None], padding_mode="border", align_corners=False)[0, :, 0]
         cosines = F.normalize(tokens.T, dim=1) @ target_map.flatten(1)
