@@ -49,11 +49,11 @@ class Frame:
 
     def pixels(self, photo: Photo, side: int) -> NDArray[np.uint8]:
         """The framed part of the photo, as (side, side, 3)."""
-        return np.array(photo.image.resize((side, side), Image.Resampling.BILINEAR, self._box_in(photo)))
+        return np.array(photo.image.resize((side, side), Image.Resampling.BILINEAR, self.box_in(photo)))
 
     def sharp_pixels(self, photo: Photo, shape: tuple[int, int]) -> NDArray[np.uint8]:
         """The same at any (width, height), by a filter that keeps more detail when it enlarges."""
-        return np.array(photo.image.resize(shape, Image.Resampling.BICUBIC, self._box_in(photo), reducing_gap=3))
+        return np.array(photo.image.resize(shape, Image.Resampling.BICUBIC, self.box_in(photo), reducing_gap=3))
 
     def to_unit(self, points: ArrayLike) -> NDArray[np.float64]:
         start, end = np.reshape(self.box, (2, 2))
@@ -75,7 +75,7 @@ class Frame:
             min(top + (row + span) * height, bottom),
         )
 
-    def _box_in(self, photo: Photo) -> Box:
+    def box_in(self, photo: Photo) -> Box:
         """In the pixels of the decoded copy, which may be smaller than the original."""
         scaled = np.multiply(self.box, photo.image.size * 2) / (self.size * 2)
         left, top, right, bottom = scaled.tolist()

@@ -83,7 +83,7 @@ def build_gallery(
             fitted, ranker = fit_recipe(store, index.labels, settings, k, encoder)
             metric = writer.add("metric", save(ranker.to_tensors()))
         else:
-            fitted, metric = fit_paper(store, index.labels, settings), None
+            fitted, metric = fit_paper(store.embeddings(), index.labels, settings), None
         writer.commit(
             Manifest(
                 recipe=chosen,

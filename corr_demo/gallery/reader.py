@@ -43,7 +43,7 @@ class Gallery:
         self._embeddings = self.photos.embeddings()
         fitted = json.loads(self._path("fitted", manifest.fitted).read_bytes())
         if manifest.version == 1:  # it held only some settings, and the rest follows from the shards
-            self.fitted = fit_paper(self.photos, self.index.labels, manifest.recipe.settings.replace(**fitted))
+            self.fitted = fit_paper(self._embeddings, self.index.labels, manifest.recipe.settings.replace(**fitted))
         else:
             self.fitted = Fitted.from_dict(fitted)
         self.ranker: Ranker = (

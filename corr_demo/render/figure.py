@@ -11,6 +11,7 @@ from PIL import Image
 
 from corr_demo.errors import CorrDemoError, first_line
 from corr_demo.render.layout import Layout, Picture
+from corr_demo.render.text import as_sum
 
 _PANEL_INCHES = 2.2
 _FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
@@ -33,8 +34,7 @@ def draw_figure(layout: Layout) -> Figure:
     figure.supxlabel(layout.ranking, fontsize=9)
     _draw(figure.add_subplot(grid[:, 0]), layout.query, "Query")
     for number, column in enumerate(layout.columns, 1):
-        parts = [f"{name} {value:.3f}" for name, value in column.parts.items()]
-        title = f"Neighbour {number}, score {column.score}" + (f"\n{' + '.join(parts)}" if parts[1:] else "")
+        title = f"Neighbour {number}, score {column.score}\n{as_sum(column.parts)}".rstrip()
         _draw(figure.add_subplot(grid[-1, number]), column.neighbor, title)
         if column.query:
             _draw(figure.add_subplot(grid[0, number]), column.query, "Query")

@@ -34,6 +34,11 @@ def score_parts(neighbor: Neighbor) -> dict[str, float]:
     return {name: value for name, value in parts.items() if value}
 
 
+def as_sum(parts: dict[str, float]) -> str:
+    """Empty where there is nothing to add up."""
+    return " + ".join(f"{name} {value:.3f}" for name, value in parts.items()) if len(parts) > 1 else ""
+
+
 def summarise(result: Explanation) -> str:
     """A few lines for a terminal."""
     matcher = f", matcher {result.matcher}" if result.matcher else ""
@@ -42,6 +47,6 @@ def summarise(result: Explanation) -> str:
         rivals = (f"{vote.label} {percent(vote.confidence)}" for vote in result.runners_up[:3])
         lines.append(f"runners-up: {', '.join(rivals)}")
     for neighbor in result.neighbors:
-        parts = [f"{name} {value:.3f}" for name, value in score_parts(neighbor).items()]
-        lines.append(f"{neighbor.score:#.3g}  {neighbor.source}" + (f"  ({' + '.join(parts)})" if parts[1:] else ""))
+        parts = as_sum(score_parts(neighbor))
+        lines.append(f"{neighbor.score:#.3g}  {neighbor.source}" + (f"  ({parts})" if parts else ""))
     return "\n  ".join(lines)

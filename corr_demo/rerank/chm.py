@@ -43,13 +43,7 @@ def chm_correspondences(
     matched = cosines.gather(2, partners[..., None]).squeeze(2)
     best, cells = (matched * important).topk(settings.boxes)
     drawn = important.gather(1, cells)
+    terms = best / settings.boxes
     return Correspondences(
-        (best / settings.boxes).sum(1),
-        cells,
-        partners.gather(1, cells),
-        best,
-        best / settings.boxes,
-        drawn,
-        importance,
-        rescale(candidate_cc),
+        terms.sum(1), cells, partners.gather(1, cells), best, terms, drawn, importance, rescale(candidate_cc)
     )

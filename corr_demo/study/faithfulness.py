@@ -39,7 +39,7 @@ def blanking_drops(cub: Path, explainer: Explainer, method: str, limit: int) -> 
 def blanked(photo: Photo, boxes: Sequence[Box]) -> Photo:
     image = photo.image.copy()
     for box in boxes:
-        left, top, right, bottom = (np.multiply(box, image.size * 2) / (photo.size * 2)).round().tolist()
+        left, top, right, bottom = map(round, Frame(photo.size, box).box_in(photo))
         ImageDraw.Draw(image).rectangle((left, top, max(left, right - 1), max(top, bottom - 1)), _BLANK)
     return Photo(image, photo.size)
 

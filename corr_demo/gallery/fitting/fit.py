@@ -15,20 +15,20 @@ from corr_demo.gallery.fitting.familiarity import least_familiar_cosine
 from corr_demo.gallery.fitting.folds import duplicate_groups, folds, one_of_each
 from corr_demo.gallery.fitting.learning import fit_metric
 from corr_demo.gallery.format import Fitted
-from corr_demo.gallery.rankers import Ranking
 from corr_demo.gallery.store import PhotoStore
 from corr_demo.recipes import Settings
 from corr_demo.vote import VOTE_SHARES, class_numbers
 
 Option = TypeVar("Option")
+HeldOut = tuple[dict[float, Tensor], Tensor, Tensor]
+"""The candidates' scores at each of VOTE_SHARES, their classes, and the photo's own class."""
 
 _KS = (5, 10, 20)
 _WHOLE_PHOTO_SHARES = (0.5, 0.75)  # with few photos a class, the boxes are the weaker evidence
 _TOLERANCE = 0.01  # of log loss
 
 
-def fit_paper(store: PhotoStore, labels: Sequence[str], settings: Settings) -> Fitted:
-    embeddings = store.embeddings()
+def fit_paper(embeddings: Tensor, labels: Sequence[str], settings: Settings) -> Fitted:
     groups = duplicate_groups(embeddings, class_numbers(labels))
     return Fitted(settings, least_familiar_cosine(embeddings, groups), votes=())
 
@@ -50,14 +50,16 @@ def fit_recipe(
 
     splits = list(folds(classes, groups, generator))
     probe = settings.replace(n=min([settings.n, *(len(kept) for kept, _ in splits)]), k=1)
-    held_out: list[tuple[Ranking, Tensor, Tensor]] = []
+    held_out: list[HeldOut] = []
     with tqdm(desc="Fitting", total=len(splits) + 1, unit="fit") as progress:
         for kept, held in splits:
             ranker = fitted_to(kept)
             for photo in held.tolist():
                 # CHM pairs the same boxes nearly as EMD does, at many times the cost, so EMD stands for both.
                 ranking = ranker.rank(store.as_query(photo), "emd", probe, encoder)
-                held_out.append((ranking, classes[kept[ranking.candidates]], classes[photo]))
+                # Only the scores are kept: the flows take 0.8 MB a photo.
+                scores = {share: ranking.scores(share) for share in VOTE_SHARES}
+                held_out.append((scores, classes[kept[ranking.candidates]], classes[photo]))
             progress.update()
         ranker = fitted_to(torch.arange(len(store)))
         progress.update()
@@ -77,9 +79,9 @@ def _first_good_enough(options: Sequence[Option], loss: Callable[[Option], float
     return next(option for option in options if losses[option] <= min(losses.values()) + _TOLERANCE)
 
 
-def _trials(held_out: Sequence[tuple[Ranking, Tensor, Tensor]], whole_photo: float) -> Trials | None:
+def _trials(held_out: Sequence[HeldOut], whole_photo: float) -> Trials | None:
     if not held_out:
         return None
-    rankings, labels, truth = zip(*held_out, strict=True)
-    scores, order = torch.stack([ranking.scores(whole_photo) for ranking in rankings]).cpu().sort(descending=True)
+    by_share, labels, truth = zip(*held_out, strict=True)
+    scores, order = torch.stack([each[whole_photo] for each in by_share]).cpu().sort(descending=True)
     return Trials(scores, torch.stack(labels).gather(1, order), torch.stack(truth))
