@@ -41,7 +41,9 @@ def test_emd_exposes_its_flow_and_importance_maps(any_explainer):
     result = any_explainer.explain(FISH)
     neighbor, shape = result.neighbors[0], (7, 7) if result.recipe == "paper" else (15, 15)
     np.testing.assert_allclose(neighbor.flow.sum(1).reshape(shape), neighbor.query_importance, atol=1e-5)
-    np.testing.assert_allclose(neighbor.flow.sum(0).reshape(shape), neighbor.importance, atol=2e-3)
+    np.testing.assert_allclose(
+        neighbor.flow.sum(0).reshape(shape), neighbor.importance, atol=1e-3 if result.recipe == "paper" else 2e-3
+    )
 
 
 @pytest.mark.usefixtures("float32")

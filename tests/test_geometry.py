@@ -48,7 +48,9 @@ def test_boxes_pair_the_same_part_of_the_subject(explainer, folder, method):
             np.testing.assert_allclose(np.diff(neighbor_corners, axis=0), 2600 / 8, rtol=0.01)
         on_query = within(QUERY_SUBJECT, query_corners.mean(0))
         assert ((on_query > 0) & (on_query < 1)).all()
-        np.testing.assert_allclose(within(GALLERY_SUBJECT, neighbor_corners.mean(0)), on_query, atol=0.1)
+        np.testing.assert_allclose(
+            within(GALLERY_SUBJECT, neighbor_corners.mean(0)), on_query, atol=0.05 if result.recipe == "paper" else 0.1
+        )
 
 
 def test_the_display_copy_is_upright(explainer, folder):
