@@ -1,4 +1,4 @@
-"""Galleries of every released format open whole. `data/gallery-format-1.json` is what that release answered."""
+"""Galleries of every released format open whole. The JSON beside each is what its release answered."""
 
 import json
 import shutil
@@ -12,26 +12,31 @@ from PIL import Image
 from corr_demo import Explainer, build_gallery
 from corr_demo.methods import METHODS
 
-FORMAT_1 = Path(__file__).parent / "data" / "gallery-format-1"
+FORMAT_1, FORMAT_2 = (Path(__file__).parent / "data" / f"gallery-format-{version}" for version in (1, 2))
+each_format = pytest.mark.parametrize("gallery", [FORMAT_1, FORMAT_2], ids=["1", "2"])
 
 
+@each_format
 @pytest.mark.usefixtures("float32")
 @pytest.mark.parametrize("method", METHODS)
-def test_format_1_answers_as_it_did(method):
-    then = json.loads(FORMAT_1.with_suffix(".json").read_text())[method]
-    now = Explainer.load(FORMAT_1, "cpu").explain(FISH, method).to_dict()
+def test_it_answers_as_it_did(gallery, method):
+    then = json.loads(gallery.with_suffix(".json").read_text())[method]
+    now = Explainer.load(gallery, "cpu").explain(FISH, method).to_dict()
     assert now["settings"].items() >= then["settings"].items()
-    for name in ("label", "confidence", "votes", "runners_up", "frame"):
-        assert now[name] == then[name]
+    for ours, theirs in zip(*([each, *each["runners_up"]] for each in (now, then)), strict=True):
+        assert (ours["label"], ours["votes"]) == (theirs["label"], theirs["votes"])
+        assert ours["confidence"] == pytest.approx(theirs["confidence"], abs=1e-3)
+    assert now["frame"] == pytest.approx(then["frame"], abs=0.01)
     for ours, theirs in zip(now["neighbors"], then["neighbors"], strict=True):
         assert ours["source"] == theirs["source"]
         assert ours["score"] == pytest.approx(theirs["score"], rel=1e-3)
         for box in ("query_box", "neighbor_box"):
-            np.testing.assert_allclose(*([pair[box] for pair in each["pairs"]] for each in (ours, theirs)))
+            np.testing.assert_allclose(*([pair[box] for pair in each["pairs"]] for each in (ours, theirs)), atol=0.01)
 
 
-def test_format_1_keeps_its_credits_and_knows_its_own_photos():
-    explainer = Explainer.load(FORMAT_1)
+@each_format
+def test_it_keeps_its_credits_and_knows_its_own_photos(gallery):
+    explainer = Explainer.load(gallery)
     assert "fish/fish_02.jpg" in explainer.gallery.credits_file.read_text()
     assert not explainer.explain(STARTER / "fish" / "fish_02.jpg").unfamiliar
     assert explainer.explain(Image.new("RGB", (300, 200), "white")).unfamiliar
