@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from corr_demo.errors import CorrDemoError
-    from corr_demo.explainer import Explainer, Query
+    from corr_demo.explainer import Explainer
     from corr_demo.explanation import Explanation
     from corr_demo.gallery.build import build_gallery
+    from corr_demo.query import Query
     from corr_demo.recipes import Settings
     from corr_demo.study.evaluation import evaluate
 
@@ -17,7 +18,7 @@ _MODULES = {
     "CorrDemoError": "errors",
     "Explainer": "explainer",
     "Explanation": "explanation",
-    "Query": "explainer",
+    "Query": "query",
     "Settings": "recipes",
     "build_gallery": "gallery.build",
     "evaluate": "study.evaluation",

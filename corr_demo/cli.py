@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs, so that --help does not wait for torch."""
 
 import json
+import re
 import sys
 from dataclasses import fields
 from pathlib import Path
@@ -35,10 +36,16 @@ Gallery = Annotated[
     str | None, Option(envvar="CORR_DEMO_GALLERY", help="A folder or hf://owner/name. Default: the starter.")
 ]
 Methods = Annotated[str, Option(help="The methods, separated by commas.")]
+PatchMethod = Annotated[str, Option(help="emd or chm.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Cub = Annotated[Path, Argument(help="CUB's folder.")]
 MatcherFile = Annotated[
     Path | None, Option(help="A published CHM checkpoint, or a file from train-matcher. Default: bundled.")
+]
+FigureFile = Annotated[Path | None, Option(help="Draw the result in this PNG, SVG or PDF file.")]
+HeatMap = Annotated[bool, Option("--heat-map", help="Lay the importance maps over the figure's photos.")]
+Focus = Annotated[
+    list[str] | None, Option(metavar="X,Y", help="Compare only the cell under this point, in pixels. Repeat for more.")
 ]
 N = Annotated[int | None, Option(help="Candidates to re-rank.", rich_help_panel=_SETTINGS)]
 K = Annotated[int | None, Option(help="Best candidates that vote.", rich_help_panel=_SETTINGS)]
@@ -88,7 +95,10 @@ def explain(
     gallery: Gallery = None,
     view: Annotated[str, Option(help=f"{', '.join(VIEWS)}, in any letter case.")] = DEFAULT_VIEW,
     as_json: AsJson = False,
-    figure: Annotated[Path | None, Option(help="Draw one photo's explanation in this PNG, SVG or PDF file.")] = None,
+    figure: FigureFile = None,
+    heat_map: HeatMap = False,
+    focus: Focus = None,
+    why_not: Annotated[str | None, Option(metavar="CLASS", help="Show this class's best matches too.")] = None,
     n: N = None,
     k: K = None,
     threshold: Threshold = None,
@@ -99,33 +109,76 @@ def explain(
     whole_photo: WholePhoto = None,
 ) -> None:
     """Classify photos and say why."""
-    from corr_demo.images import open_photo
+    from corr_demo.framing import checked_points
     from corr_demo.render.layout import lay_out
-    from corr_demo.render.text import summarise
+    from corr_demo.render.terminal import summarise
 
     shown = view_named(view)
     if figure and len(photos) > 1:
         raise CorrDemoError(f"--figure draws one photo, and {len(photos)} were given")
-    if figure and figure.resolve() == photos[0].resolve():
-        raise CorrDemoError(f"--figure would overwrite the photo {figure}")
+    points = _points("--focus", focus)
+    _check_figure(figure, photos)
     explainer = _load(gallery)
     settings = _with_options(explainer.settings, context)
-    unreadable = False
+    rival = None if why_not is None else explainer.gallery.class_named(why_not)
+    failed = False
     for path in photos:
+        query = None
         try:
-            photo = open_photo(path)
+            query = explainer.embed(path, methods=[shown.method])
+            checked_points(points, query.frame.size)
         except CorrDemoError as error:
-            print(error, file=sys.stderr)
-            unreadable = True
+            print(f"{path}: {error}" if query else error, file=sys.stderr)
+            failed = True
             continue
-        result = explainer.explain(photo, shown.method, settings=settings)
-        print(json.dumps(result.to_dict()) if as_json else f"{path}: {summarise(result)}", flush=True)
+        result = explainer.explain(query, shown.method, focus=points, settings=settings)
+        automatic = (
+            explainer.explain(query, shown.method, settings=settings) if points and (figure or not as_json) else None
+        )
+        if rival is not None:
+            result = explainer.why_not(query, result, rival)
+        print(json.dumps(result.to_dict()) if as_json else f"{path}: {summarise(result, automatic)}", flush=True)
         if figure:
             from corr_demo.render.figure import save_figure
 
-            save_figure(lay_out(result, photo.display_jpeg(), shown), figure)
-    if unreadable:
+            save_figure(lay_out(result, shown, heat=heat_map, automatic=automatic), figure)
+    if failed:
         raise typer.Exit(1)
+
+
+@app.command()
+def compare(
+    first: Annotated[Path, Argument(help="The photo that gets the boxes.")],
+    second: Annotated[Path, Argument(help="The photo to find their partners in.")],
+    gallery: Gallery = None,
+    method: PatchMethod = "emd",
+    point: Annotated[
+        list[str] | None, Option(metavar="X,Y", help="Say where this point of the first lands. Repeat for more.")
+    ] = None,
+    focus: Focus = None,
+    boxes: Boxes = None,
+    as_json: AsJson = False,
+    figure: FigureFile = None,
+    heat_map: HeatMap = False,
+) -> None:
+    """Find the corresponding patches of any two photos."""
+    from corr_demo.images import open_photo
+    from corr_demo.render.layout import lay_out_pair
+    from corr_demo.render.terminal import summarise_comparison
+
+    points, chosen = _points("--point", point), _points("--focus", focus)
+    _check_figure(figure, [first, second])
+    photos, explainer = (open_photo(first), open_photo(second)), _load(gallery)
+    result = explainer.compare(*photos, method, focus=chosen, settings=explainer.settings.replace(boxes=boxes))
+    landed = explainer.transfer(*photos, points).tolist() if points else []
+    layout = lay_out_pair(
+        result, [(start, (x, y)) for start, (x, y) in zip(points, landed, strict=True)], heat=heat_map
+    )
+    print(json.dumps(layout.to_dict()) if as_json else summarise_comparison(result, layout.landings))
+    if figure:
+        from corr_demo.render.figure import save_figure
+
+        save_figure(layout, figure)
 
 
 @app.command()
@@ -201,7 +254,7 @@ def train_matcher(
 def faithfulness(
     cub: Cub,
     gallery: Gallery = None,
-    method: Annotated[str, Option(help="emd or chm.")] = "emd",
+    method: PatchMethod = "emd",
     limit: Annotated[int, Option(help="Test photos to blank.")] = 400,
 ) -> None:
     """Measure the winner's confidence with its boxes blanked, and with as many random cells on the bird blanked."""
@@ -209,6 +262,20 @@ def faithfulness(
 
     for name, percent in blanking_drops(cub, _load(gallery), method_named(method), limit).items():
         print(f"{name}: {percent:.1f}% confidence")
+
+
+@app.command()
+def two_birds(
+    cub: Cub,
+    gallery: Gallery = None,
+    method: PatchMethod = "emd",
+    limit: Annotated[int, Option(min=1, help="Pictures to paste, each of two test photos.")] = 50,
+) -> None:
+    """Measure how often a focus on one of two birds, side by side, names that one."""
+    from corr_demo.study.two_birds import focus_accuracy
+
+    for way, row in focus_accuracy(cub, _load(gallery), method, limit).items():
+        print(f"{way}: {row.birds:.0f}% of birds named, both in {row.pictures:.0f}% of pictures, {row.ms:.0f} ms")
 
 
 @app.command()
@@ -228,6 +295,23 @@ def _load(gallery: str | None) -> "Explainer":
     from corr_demo.explainer import Explainer
 
     return Explainer.load(gallery)
+
+
+def _points(option: str, values: list[str] | None) -> list[tuple[float, float]]:
+    """From "120,80", or several such in one value, with or without brackets."""
+    points: list[tuple[float, float]] = []
+    for value in values or []:
+        try:
+            numbers = list(map(float, re.split(r"[\s,;()\[\]]+", value.strip(" ;()[]"))))
+            points += zip(numbers[::2], numbers[1::2], strict=True)
+        except ValueError as error:
+            raise CorrDemoError(f"{option} takes X,Y in pixels, such as 120,80, not {value!r}") from error
+    return points
+
+
+def _check_figure(figure: Path | None, photos: list[Path]) -> None:
+    if figure and figure.resolve() in (photo.resolve() for photo in photos):
+        raise CorrDemoError(f"--figure would overwrite the photo {figure}")
 
 
 def _with_options(settings: "Settings", context: typer.Context) -> "Settings":

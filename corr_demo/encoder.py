@@ -11,12 +11,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from corr_demo.backbones import Backbone
-from corr_demo.dino import Dino
-from corr_demo.framing import Frame
+from corr_demo.dino import TOKEN_WIDTH, Dino
+from corr_demo.framing import Frame, Points
 from corr_demo.images import Photo
 from corr_demo.matching.matchers import DinoMatcher, Matcher, Role
 from corr_demo.recipes import DINO_SMALL, Recipe
-from corr_demo.subject import glance
+from corr_demo.rerank.cells import cell_means
+from corr_demo.subject import frame_focus, glance
 
 _GLANCE_WEIGHT = 0.5  # in the embedding, beside 1 for each of the subject's two parts
 
@@ -35,8 +36,8 @@ class Encoder(ABC):
 
     backbone_sha256: str
 
-    def __init__(self, recipe: Recipe, load_matcher: Callable[[], Matcher]) -> None:
-        self._recipe, self._load_matcher = recipe, load_matcher
+    def __init__(self, recipe: Recipe, load_matcher: Callable[[], Matcher], device: torch.device) -> None:
+        self.recipe, self._load_matcher, self.device = recipe, load_matcher, device
 
     @cached_property
     def matcher(self) -> Matcher:
@@ -45,6 +46,16 @@ class Encoder(ABC):
     @abstractmethod
     def encode(self, photos: Sequence[Photo], role: Role, methods: Sequence[str]) -> tuple[list[Frame], Features]:
         """Each photo's frame, and the features that `methods` need."""
+
+    def turn_to(
+        self, points: Points, photo: Photo, frame: Frame, features: Features, method: str
+    ) -> tuple[Frame, Features]:
+        """A query's frame and features, for the subject under the points."""
+        return frame, features
+
+    def narrow_to(self, cells: Tensor, features: Features) -> Features:
+        """A query's features, with an embedding that finds photos with such cells."""
+        return features
 
 
 def make_encoder(recipe: Recipe, load_matcher: Callable[[], Matcher], device: torch.device) -> Encoder:
@@ -55,14 +66,14 @@ class CropEncoder(Encoder):
     """The paper's: a centre crop, whose embedding is its mean patch. Only CHM loads the matcher."""
 
     def __init__(self, recipe: Recipe, load_matcher: Callable[[], Matcher], device: torch.device) -> None:
-        super().__init__(recipe, load_matcher)
+        super().__init__(recipe, load_matcher, device)
         self._backbone = Backbone.pretrained(recipe.backbone, recipe.crop, device)
         self.backbone_sha256 = self._backbone.sha256
 
     def encode(self, photos: Sequence[Photo], role: Role, methods: Sequence[str]) -> tuple[list[Frame], Features]:
-        frames = [self._recipe.fixed_frame(photo.size) for photo in photos]
-        pixels = np.stack([frame.pixels(photo, self._recipe.crop) for frame, photo in zip(frames, photos, strict=True)])
-        patches = _patches(self._backbone(torch.from_numpy(pixels)), self._recipe.grid)
+        frames = [self.recipe.fixed_frame(photo.size) for photo in photos]
+        pixels = np.stack([frame.pixels(photo, self.recipe.crop) for frame, photo in zip(frames, photos, strict=True)])
+        patches = _patches(self._backbone(torch.from_numpy(pixels)), self.recipe.grid)
         descriptions = self.matcher.describe(photos, frames, role) if "chm" in methods else None
         return frames, Features(F.normalize(patches.mean(1), dim=1), patches, None, descriptions)
 
@@ -71,7 +82,7 @@ class SubjectEncoder(Encoder):
     """A glance at the whole photo, then a close look at its subject. The embedding draws on both."""
 
     def __init__(self, recipe: Recipe, load_matcher: Callable[[], Matcher], device: torch.device) -> None:
-        super().__init__(recipe, load_matcher)
+        super().__init__(recipe, load_matcher, device)
         self._dino = self.matcher.dino if isinstance(self.matcher, DinoMatcher) else Dino(device)
         is_dino = recipe.backbone == DINO_SMALL.backbone
         self._backbone = None if is_dino else Backbone.pretrained(recipe.backbone, recipe.crop, device)
@@ -79,16 +90,41 @@ class SubjectEncoder(Encoder):
 
     def encode(self, photos: Sequence[Photo], role: Role, methods: Sequence[str]) -> tuple[list[Frame], Features]:
         frames, glances = zip(*(glance(self._dino, photo) for photo in photos), strict=True)
-        shape = (self._recipe.crop,) * 2
+        return list(frames), self._look_closely(photos, frames, torch.cat(glances), role, methods)
+
+    def turn_to(
+        self, points: Points, photo: Photo, frame: Frame, features: Features, method: str
+    ) -> tuple[Frame, Features]:
+        focused = frame_focus(self._dino, photo, points, frame)
+        if focused == frame:
+            return frame, features
+        return focused, self._look_closely([photo], [focused], None, "source", [method])
+
+    def narrow_to(self, cells: Tensor, features: Features) -> Features:
+        """The cells take the place of the patches that attention pooled."""
+        embeddings = features.embeddings.clone()
+        pooled = embeddings[0, -TOKEN_WIDTH - features.patches.shape[2] : -TOKEN_WIDTH]
+        pooled.copy_(pooled.norm() * F.normalize(cell_means(features.patches)[0, cells].mean(0), dim=0))
+        return features._replace(embeddings=embeddings)
+
+    def _look_closely(
+        self,
+        photos: Sequence[Photo],
+        frames: Sequence[Frame],
+        glances: Tensor | None,
+        role: Role,
+        methods: Sequence[str],
+    ) -> Features:
+        """Without `glances`, nothing outside the frames counts."""
+        shape = (self.recipe.crop,) * 2
         close_ups = [frame.sharp_pixels(photo, shape) for frame, photo in zip(frames, photos, strict=True)]
         pixels = torch.from_numpy(np.stack(close_ups))
         sight = self._dino(pixels)
         summary, maps = self._backbone.summary_and_maps(pixels) if self._backbone else (sight.summary, sight.maps[-1])
-        patches, attention = _patches(maps, self._recipe.grid), sight.attention.flatten(1)
+        patches, attention = _patches(maps, self.recipe.grid), sight.attention.flatten(1)
 
-        parts = [
-            F.normalize(part, dim=1) for part in (summary, (attention[:, None] @ patches)[:, 0], torch.cat(glances))
-        ]
+        overall = sight.summary if glances is None else glances
+        parts = [F.normalize(part, dim=1) for part in (summary, (attention[:, None] @ patches)[:, 0], overall)]
         embeddings = F.normalize(torch.cat([*parts[:2], _GLANCE_WEIGHT * parts[2]], dim=1), dim=1)
         if set(methods) <= {"knn"}:
             descriptions = None
@@ -96,7 +132,7 @@ class SubjectEncoder(Encoder):
             descriptions = self.matcher.head.describe(self.matcher.mixed(sight))
         else:
             descriptions = self.matcher.describe(photos, frames, role)
-        return list(frames), Features(embeddings, patches, attention, descriptions)
+        return Features(embeddings, patches, attention, descriptions)
 
 
 def _patches(maps: Tensor, grid: int) -> Tensor:

@@ -3,35 +3,29 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
-import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from corr_demo.encoder import Features, make_encoder
+from corr_demo.encoder import make_encoder
 from corr_demo.errors import CorrDemoError
-from corr_demo.explanation import Array, Explanation, Neighbor, Pair, Vote
-from corr_demo.framing import Frame
+from corr_demo.explanation import Candidate, Comparison, Explanation, Neighbor, Rival, Vote
+from corr_demo.framing import Points
 from corr_demo.gallery.location import locate_gallery
-from corr_demo.gallery.rankers import Ranking
+from corr_demo.gallery.rankers import Ranking, Search
 from corr_demo.gallery.reader import Gallery
+from corr_demo.gallery.shards import store_of
 from corr_demo.hardware import pick_device
 from corr_demo.images import PhotoLike, open_photo
+from corr_demo.matching.matchers import Transfer
 from corr_demo.methods import METHODS, method_named, methods_named
+from corr_demo.query import Query, Question
 from corr_demo.recipes import Settings
 from corr_demo.vote import best_first, class_numbers, weighted_vote, weights_for
 
 NEIGHBORS_SHOWN = 5
-
-
-@dataclass(frozen=True, eq=False)
-class Query:
-    """A photo as the networks saw it. Picklable, and on the CPU."""
-
-    fingerprint: str  # of those networks
-    frame: Frame
-    features: tuple[Array | None, ...] = field(repr=False)  # the fields of `Features`
+_RIVAL_PHOTOS = 10  # the fewest of a rival's nearest photos that are scored
 
 
 class Explainer:
@@ -58,75 +52,138 @@ class Explainer:
     @torch.inference_mode()
     def embed(self, photo: PhotoLike, *, methods: Sequence[str] = METHODS) -> Query:
         """Run the networks once, for any number of calls to `explain`. Fewer `methods` may spare the matcher."""
-        [frame], features = self._encoder.encode([open_photo(photo)], "source", methods_named(methods))
+        decoded = open_photo(photo)
+        [frame], features = self._encoder.encode([decoded], "source", methods_named(methods))
         arrays = tuple(None if each is None else each.cpu().numpy() for each in features)
-        return Query(self.gallery.manifest.fingerprint, frame, arrays)
+        return Query(self.gallery.manifest.fingerprint, frame, arrays, decoded.sharp_jpeg())
 
     def explain(
-        self, photo: PhotoLike | Query, method: str = "emd", *, settings: Settings | None = None
+        self,
+        photo: PhotoLike | Query,
+        method: str = "emd",
+        *,
+        focus: ArrayLike | None = None,
+        settings: Settings | None = None,
     ) -> Explanation:
-        """Classify a path, a PIL image or an embedded query by "knn", "emd" or "chm"."""
+        """Classify a path, a PIL image or an embedded query by "knn", "emd" or "chm".
+
+        With a `focus`, a list of (x, y), only the cells under those points are compared.
+        """
         settings = settings or self.settings
-        return self.explain_shares(photo, method, settings, [settings.whole_photo])[0]
+        return self.explain_shares(photo, method, settings, [settings.whole_photo], focus)[0]
 
     @torch.inference_mode()
     def explain_shares(
-        self, photo: PhotoLike | Query, method: str, settings: Settings, shares: Sequence[float]
+        self,
+        photo: PhotoLike | Query,
+        method: str,
+        settings: Settings,
+        shares: Sequence[float],
+        focus: ArrayLike | None = None,
     ) -> list[Explanation]:
         """`explain` for several values of the `whole_photo` setting, at the cost of one."""
-        method = method_named(method)
-        frame, features, ranking = self._rank(photo, method, settings)
-        unfamiliar = self.gallery.is_unfamiliar(features.embeddings[0], ranking.candidates)
-        return [
-            self._conclude(frame, ranking, method, settings.replace(whole_photo=share), unfamiliar) for share in shares
-        ]
+        question = self._pose(photo, method, settings, focus)
+        ranking = self.gallery.ranker.rank(question.search)
+        unfamiliar = self.gallery.is_unfamiliar(question.subject, ranking.candidates)
+        return [self._conclude(question, ranking, settings.replace(whole_photo=share), unfamiliar) for share in shares]
+
+    @torch.inference_mode()
+    def why_not(self, photo: PhotoLike | Query, result: Explanation, label: str | None = None) -> Explanation:
+        """The photo's `result` with a `rival`: another class's best photos, scored just as the winner's were.
+
+        With no `label`, or the winner's, it is the strongest rival.
+        """
+        question = self._pose(photo, result.method, result.settings, result.focus)
+        if question.jpeg != result.jpeg:
+            raise CorrDemoError("This result is of another photo")
+        label = result.label if label is None else self.gallery.class_named(label)
+        if label == result.label:
+            label = result.next_best or self._nearest_class_besides(label, question.search)
+        ranked = {each.source: each for each in result.candidates if each.label == label}
+        count = min(max(len(ranked), _RIVAL_PHOTOS), self.gallery.classes[label])
+        ranking = self._rank_some(question.search, count, self._photos_of(label))
+        neighbors = []
+        for at in ranking.best_first(result.settings.whole_photo)[:NEIGHBORS_SHOWN]:
+            source = self.gallery.index.sources[ranking.candidates[at]]
+            candidate = ranked.get(source, Candidate(source, label, None, None))
+            neighbors.append(self._neighbor(candidate, question, ranking, at, result.settings))
+        vote = next((each for each in result.runners_up if each.label == label), Vote(label, 0, 0.0))
+        return replace(result, rival=Rival(**vars(vote), neighbors=tuple(neighbors)))
+
+    @torch.inference_mode()
+    def compare(
+        self,
+        first: PhotoLike | Query,
+        second: PhotoLike,
+        method: str = "emd",
+        *,
+        focus: ArrayLike | None = None,
+        settings: Settings | None = None,
+    ) -> Comparison:
+        """The score and boxes that `second` would get, by "emd" or "chm", if it were in the gallery."""
+        if method_named(method) == "knn":
+            raise CorrDemoError("kNN finds no correspondences; use emd or chm")
+        settings = settings or self.settings
+        question = self._pose(first, method, settings.replace(n=1, k=1), focus)
+        other = open_photo(second)
+        store = store_of(other, self._encoder)
+        match = question.match(store, self.gallery.ranker.over(store).rank(question.search), 0, settings.whole_photo)
+        return Comparison(match=replace(match, jpeg=other.sharp_jpeg()), **question.result_fields(settings))
 
     @torch.inference_mode()
     def nearest(self, photo: PhotoLike | Query, count: int) -> list[str]:
         """The sources of the gallery photos that are most alike overall, whatever their classes."""
-        *_, ranking = self._rank(photo, "knn", self.settings.replace(n=count, k=1))
+        ranking = self.gallery.ranker.rank(self._pose(photo, "knn", self.settings.replace(n=count, k=1)).search)
         return [self.gallery.index.sources[candidate] for candidate in ranking.candidates]
 
-    def transfer(self, source: PhotoLike, target: PhotoLike, points: ArrayLike) -> NDArray[np.float64]:
+    def transfer(self, source: PhotoLike, target: PhotoLike, points: ArrayLike) -> Points:
         """Where the matcher puts the (x, y) `points` of `source` in `target`: (P, 2). It sees both photos whole."""
-        return self._encoder.matcher.transfer(open_photo(source), open_photo(target), points)
+        return self.transfer_between(source, target)(points)
 
-    def _rank(self, photo: PhotoLike | Query, method: str, settings: Settings) -> tuple[Frame, Features, Ranking]:
+    def transfer_between(self, source: PhotoLike, target: PhotoLike) -> Transfer:
+        """`transfer` as a function of the points alone, which runs no backbone."""
+        return self._encoder.matcher.between(open_photo(source), open_photo(target))
+
+    def _pose(
+        self, photo: PhotoLike | Query, method: str, settings: Settings, focus: ArrayLike | None = None
+    ) -> Question:
+        method = method_named(method)
         self._recipe.check(settings, len(self.gallery))
         query = photo if isinstance(photo, Query) else self.embed(photo, methods=[method])
         if query.fingerprint != self.gallery.manifest.fingerprint:
             raise CorrDemoError("This query was embedded by other networks than the gallery's; embed the photo again")
-        features = Features._make(
-            None if each is None else torch.tensor(each, device=self.gallery.device) for each in query.features
-        )
-        return query.frame, features, self.gallery.ranker.rank(features, method, settings, self._encoder)
+        return Question.pose(query, method, settings, focus, self._encoder)
 
-    def _conclude(
-        self, frame: Frame, ranking: Ranking, method: str, settings: Settings, unfamiliar: bool
-    ) -> Explanation:
-        share = 1.0 if method == "knn" else settings.whole_photo
-        scores, voters = (each[: settings.k].cpu() for each in ranking.scores(share).sort(descending=True, stable=True))
-        photos = [ranking.candidates[at] for at in voters.tolist()]
-        winner, *runners_up = self._vote(photos, scores, share, settings)
-        shown = [
-            (at, score)
-            for at, score, photo in zip(voters.tolist(), scores.tolist(), photos, strict=True)
-            if self.gallery.index.labels[photo] == winner.label
-        ]
+    def _nearest_class_besides(self, label: str, search: Search) -> str:
+        [nearest] = self._rank_some(replace(search, method="knn"), 1, ~self._photos_of(label)).candidates
+        return self.gallery.index.labels[nearest]
+
+    def _photos_of(self, label: str) -> torch.Tensor:
+        return self._classes == list(self.gallery.classes).index(label)
+
+    def _rank_some(self, search: Search, count: int, among: torch.Tensor) -> Ranking:
+        return self.gallery.ranker.rank(replace(search, settings=search.settings.replace(n=count, k=1)), among)
+
+    def _conclude(self, question: Question, ranking: Ranking, settings: Settings, unfamiliar: bool) -> Explanation:
+        share = 1.0 if question.search.method == "knn" else settings.whole_photo
+        order, index = ranking.best_first(share), self.gallery.index
+        photos, voters = [ranking.candidates[at] for at in order], order[: settings.k]
+        candidates = tuple(
+            Candidate(index.sources[photo], index.labels[photo], at + 1, rank)
+            for rank, (at, photo) in enumerate(zip(order, photos, strict=True), 1)
+        )
+        winner, *runners_up = self._vote(photos[: settings.k], ranking.scores(share)[voters].cpu(), share, settings)
+        shown = [(each, at) for each, at in zip(candidates, voters, strict=False) if each.label == winner.label]
         return Explanation(
-            label=winner.label,
-            confidence=winner.confidence,
-            votes=winner.votes,
+            **vars(winner),
             unfamiliar=unfamiliar,
             calibrated=self._recipe.fitted,
             runners_up=tuple(runners_up),
-            neighbors=tuple(self._neighbor(frame, ranking, *each, share) for each in shown[:NEIGHBORS_SHOWN]),
-            method=method,
-            matcher=self._encoder.matcher.name if method == "chm" else None,
-            recipe=self._recipe.name,
-            settings=settings,
-            size=frame.size,
-            frame=frame.box,
+            neighbors=tuple(
+                self._neighbor(each, question, ranking, at, settings) for each, at in shown[:NEIGHBORS_SHOWN]
+            ),
+            candidates=candidates,
+            **question.result_fields(settings),
         )
 
     def _vote(self, photos: list[int], scores: torch.Tensor, share: float, settings: Settings) -> list[Vote]:
@@ -142,30 +199,9 @@ class Explainer:
         order = best_first(confidences, labels if settings.ties == "rank" else self.gallery.classes)
         return [Vote(label, counts[label], confidences[label]) for label in order]
 
-    def _neighbor(self, query_frame: Frame, ranking: Ranking, at: int, score: float, share: float) -> Neighbor:
-        photo, index, matches = ranking.candidates[at], self.gallery.index, ranking.matches
-        frame = self.gallery.photos.frame(photo)
-        neighbor = Neighbor(
-            source=index.sources[photo],
-            label=index.labels[photo],
-            score=score,
-            whole_photo_term=share * float(ranking.cosines[at]),
-            undrawn_term=0.0 if matches is None else (1 - share) * float(matches.scores[at] - matches.terms.sum(1)[at]),
-            size=frame.size,
-            frame=frame.box,
-            jpeg=self.gallery.photos.jpeg(photo),
-        )
-        if matches is None:
-            return neighbor
-
-        grid, span = self._recipe.grid, self._recipe.span
-        columns = (matches.query_cells, matches.candidate_cells, matches.similarities, matches.terms, matches.drawn)
-        pairs = tuple(
-            Pair(query_frame.cell_box(ours, grid, span), frame.cell_box(theirs, grid, span), cosine, (1 - share) * term)
-            for ours, theirs, cosine, term, drawn in zip(*(column[at].tolist() for column in columns), strict=True)
-            if drawn
-        )
-        query_importance, importance = matches.importance_maps(at)
-        return replace(
-            neighbor, pairs=pairs, query_importance=query_importance, importance=importance, flow=matches.flow(at)
+    def _neighbor(
+        self, candidate: Candidate, question: Question, ranking: Ranking, at: int, settings: Settings
+    ) -> Neighbor:
+        return Neighbor(
+            **vars(candidate), **vars(question.match(self.gallery.photos, ranking, at, settings.whole_photo))
         )

@@ -1,6 +1,6 @@
-"""The result of a query: frozen, picklable, and free of tensors.
+"""The results of queries: frozen, picklable, and free of tensors.
 
-Boxes are (left, top, right, bottom) in pixels of the upright original photo.
+Points are (x, y) and boxes are (left, top, right, bottom), in pixels of the upright original photo.
 """
 
 from dataclasses import dataclass, field, fields, is_dataclass
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from corr_demo.framing import Box
+from corr_demo.framing import Box, Point
 from corr_demo.recipes import Settings
 
 Array = NDArray[np.float32]
@@ -23,10 +23,10 @@ class Pair:
     term: float  # what the pair adds to its neighbour's score
 
 
-@dataclass(frozen=True)
-class Neighbor:
-    source: str  # its path under the folder of classes
-    label: str
+@dataclass(frozen=True, kw_only=True)
+class Match:
+    """How one photo matches the query."""
+
     score: float  # higher is better: the sum of the pairs' terms and the next two
     whole_photo_term: float
     undrawn_term: float  # of the pairs without a box, where emd_pairs is "all"
@@ -40,6 +40,19 @@ class Neighbor:
 
 
 @dataclass(frozen=True)
+class Candidate:
+    source: str  # its path under the folder of classes
+    label: str
+    rank_before: int | None  # from 1, by the whole photos. None for a rival's photo that was no candidate
+    rank_after: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Neighbor(Match, Candidate):
+    pass
+
+
+@dataclass(frozen=True)
 class Vote:
     label: str
     votes: int
@@ -47,24 +60,55 @@ class Vote:
 
 
 @dataclass(frozen=True)
-class Explanation:
-    label: str
-    confidence: float
-    votes: int
-    unfamiliar: bool  # the photo is unlike any in the gallery, so `label` is only the nearest thing
-    calibrated: bool  # whether confidences are probabilities, or shares of the votes
-    runners_up: tuple[Vote, ...]
-    neighbors: tuple[Neighbor, ...]  # the best voters for `label`, best first
+class Rival(Vote):
+    neighbors: tuple[Neighbor, ...]  # its best photos, whether or not they voted
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """What ran, and on which part of the query."""
+
     method: str
     matcher: str | None  # the one that ran, for CHM
     recipe: str
     settings: Settings
-    size: tuple[int, int]  # of the query
+    size: tuple[int, int]
     frame: Box
+    focus: tuple[Point, ...]  # the given points that lie in the frame
+    focus_cells: tuple[Box, ...]  # one for each of them
+    jpeg: bytes = field(repr=False, compare=False)  # a copy of the whole query
 
     def to_dict(self) -> dict[str, Any]:
         """The same names, ready for JSON. Photos and arrays are left out."""
         return _plain(self)
+
+    def _repr_html_(self) -> str:
+        from corr_demo.render.figure import notebook_html  # which stands above this module, and loads matplotlib
+
+        return notebook_html(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation(Result, Vote):
+    unfamiliar: bool  # the photo is unlike any in the gallery, so `label` is only the nearest thing
+    calibrated: bool  # whether confidences are probabilities, or shares of the votes
+    runners_up: tuple[Vote, ...]
+    neighbors: tuple[Neighbor, ...]  # the best voters for `label`, best first
+    candidates: tuple[Candidate, ...]  # all n, best first
+    rival: Rival | None = None  # from `Explainer.why_not`
+
+    @property
+    def next_best(self) -> str | None:
+        """The runner-up, or else the class of the best other candidate, if there is one."""
+        labels = [each.label for each in self.runners_up] + [each.label for each in self.candidates]
+        return next((label for label in labels if label != self.label), None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison(Result):
+    """Of two photos. The first is the query."""
+
+    match: Match
 
 
 def _plain(value: Any) -> Any:

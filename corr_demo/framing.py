@@ -6,10 +6,26 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
+from corr_demo.errors import CorrDemoError
 from corr_demo.images import Photo
 
 Box = tuple[float, float, float, float]
 """(left, top, right, bottom) in pixels of the upright original photo."""
+Point = tuple[float, float]
+Points = NDArray[np.float64]
+"""(P, 2), as (x, y)."""
+
+
+def checked_points(points: ArrayLike, size: tuple[int, int]) -> Points:
+    try:
+        array = np.asarray(points, dtype=np.float64)
+        array = array.reshape(len(array), 2)
+    except (TypeError, ValueError) as error:
+        raise CorrDemoError("Points must be a list of (x, y) pairs") from error
+    for x, y in array:
+        if not (0 <= x <= size[0] and 0 <= y <= size[1]):
+            raise CorrDemoError(f"The point ({x:g}, {y:g}) is outside the {size[0]}×{size[1]} photo")
+    return array
 
 
 @dataclass(frozen=True)
@@ -27,6 +43,12 @@ class Frame:
         return cls(size, (0, 0, *size))
 
     @classmethod
+    def around(cls, size: tuple[int, int], points: Points) -> "Frame":
+        """The least frame that holds the points, as far as the photo goes."""
+        left, top, right, bottom = np.clip([points.min(0), points.max(0)], 0, size).ravel().tolist()
+        return cls(size, (left, top, right, bottom))
+
+    @classmethod
     def centre_crop(cls, size: tuple[int, int], short_side: int, crop: int) -> "Frame":
         """What torchvision's Resize(short_side) and CenterCrop(crop) keep, rounding included."""
         spans = []
@@ -39,8 +61,15 @@ class Frame:
 
     def grown(self, factor: float) -> "Frame":
         """Around the same centre, as far as the photo goes."""
-        left, top, right, bottom = self.to_photo([[-factor] * 2, [factor] * 2]).clip(0, self.size).ravel().tolist()
-        return Frame(self.size, (left, top, right, bottom))
+        return Frame.around(self.size, self.to_photo([[-factor] * 2, [factor] * 2]))
+
+    @property
+    def corners(self) -> Points:
+        return np.reshape(self.box, (2, 2))
+
+    def holds(self, points: ArrayLike) -> NDArray[np.bool_]:
+        start, end = self.corners
+        return ((start <= points) & (points <= end)).all(-1)
 
     @property
     def share(self) -> float:
@@ -55,12 +84,12 @@ class Frame:
         """The same at any (width, height), by a filter that keeps more detail when it enlarges."""
         return np.array(photo.image.resize(shape, Image.Resampling.BICUBIC, self.box_in(photo), reducing_gap=3))
 
-    def to_unit(self, points: ArrayLike) -> NDArray[np.float64]:
-        start, end = np.reshape(self.box, (2, 2))
+    def to_unit(self, points: ArrayLike) -> Points:
+        start, end = self.corners
         return (np.asarray(points) - start) / (end - start) * 2 - 1
 
-    def to_photo(self, points: ArrayLike) -> NDArray[np.float64]:
-        start, end = np.reshape(self.box, (2, 2))
+    def to_photo(self, points: ArrayLike) -> Points:
+        start, end = self.corners
         return (np.asarray(points) + 1) / 2 * (end - start) + start
 
     def cell_box(self, cell: int, grid: int, span: int = 1) -> Box:

@@ -1,6 +1,7 @@
 """Decoding: any photo becomes upright RGB pixels, and remembers how large it really is."""
 
 import io
+import math
 import os
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from corr_demo.errors import CorrDemoError, first_line
 register_heif_opener()
 
 DISPLAY_SIDE = 512
+_SHARP_PIXELS, _SHARP_SIDE = 1 << 20, 4096
 # By EXIF orientation. ImageOps.exif_transpose would also rewrite the other tags, and fails on a malformed one.
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -32,14 +34,28 @@ class Photo:
     image: Image.Image
     size: tuple[int, int]
 
+    @classmethod
+    def from_copy(cls, jpeg: bytes, size: tuple[int, int]) -> "Photo":
+        return cls(Image.open(io.BytesIO(jpeg)), size)
+
     def display_jpeg(self) -> bytes:
-        """A small copy for showing, with none of the original's metadata."""
+        """A small copy for showing."""
         small = self.image.copy()
-        small.info.clear()
         small.thumbnail((DISPLAY_SIDE, DISPLAY_SIDE))
-        stream = io.BytesIO()
-        small.save(stream, "JPEG", quality=85)
-        return stream.getvalue()
+        return _bare_jpeg(small, quality=85)
+
+    def sharp_jpeg(self) -> bytes:
+        """A copy of up to a megapixel, good enough for a close look at a part of it."""
+        excess = max(math.sqrt(math.prod(self.image.size) / _SHARP_PIXELS), max(self.image.size) / _SHARP_SIDE)
+        return _bare_jpeg(self.image.reduce(math.ceil(excess)), quality=92)
+
+
+def _bare_jpeg(copy: Image.Image, quality: int) -> bytes:
+    """With none of the original's metadata."""
+    copy.info.clear()
+    stream = io.BytesIO()
+    copy.save(stream, "JPEG", quality=quality)
+    return stream.getvalue()
 
 
 PhotoLike = str | os.PathLike[str] | Image.Image | Photo

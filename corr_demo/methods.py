@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from corr_demo.errors import choose
 
-METHODS = ("knn", "emd", "chm")
+METHOD_NAMES = {"knn": "kNN", "emd": "EMD", "chm": "CHM"}
+METHODS = tuple(METHOD_NAMES)
 
 
 @dataclass(frozen=True)
@@ -39,3 +40,7 @@ def methods_named(names: str | Sequence[str]) -> list[str]:
 
 def view_named(name: str) -> View:
     return choose("view", name, VIEWS)
+
+
+def fullest_view(method: str) -> View:
+    return [view for view in VIEWS.values() if view.method == method][-1]

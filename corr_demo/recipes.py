@@ -62,6 +62,10 @@ class Recipe:
         """The side of a box, in patches."""
         return 2 if self.fitted else 1
 
+    def can_focus(self, method: str) -> bool:
+        """The paper's kNN knows only whole photos."""
+        return self.fitted or method != "knn"
+
     def fixed_frame(self, size: tuple[int, int]) -> Frame:
         """The part of a photo that is looked at, whatever it shows."""
         return Frame.whole(size) if self.short_side is None else Frame.centre_crop(size, self.short_side, self.crop)

@@ -4,11 +4,13 @@ import math
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy.typing import NDArray
+from scipy.sparse.csgraph import dijkstra
 from torch import Tensor
 
-from corr_demo.dino import TOKEN_SIDE, Dino
-from corr_demo.framing import Frame
+from corr_demo.dino import TOKEN_SIDE, Dino, Sight
+from corr_demo.framing import Frame, Points
 from corr_demo.images import Photo
 
 _GLANCE_TOKENS = 64
@@ -17,14 +19,44 @@ _NOISE = 1.5  # attention under this many medians is background
 _REACH = 1.8  # deviations to each side; even attention then keeps all that it covers, which takes √3
 _LEAST_SIDE = 0.4  # of the photo's short side
 _USUAL_STRETCH, _MOST_STRETCH = 1.25, 1.75  # the second is for photos too narrow for the first
+_FADE = 0.25  # how far a focus spreads, in squared cosine distances summed from token to token
+_STEP = 0.06  # what each step adds to that, so that a focus does not cross an empty sky
+_SAME_SUBJECT = 0.65  # how much of a frame's width and height the focused subject must fill, for that frame to stay
 
 
 def glance(dino: Dino, photo: Photo) -> tuple[Frame, Tensor]:
     """A coarse look at the whole photo: its subject's frame, and its class token, (1, 384)."""
+    sight = _look(dino, photo)
+    return _frame_subject(sight.attention[0].cpu().numpy(), photo.size), sight.summary
+
+
+def frame_focus(dino: Dino, photo: Photo, points: Points, usual: Frame) -> Frame:
+    """The frame of whatever lies under the points. It is the `usual` one where that has the same subject."""
+    sight = _look(dino, photo)
+    weights = np.sqrt(sight.attention[0].cpu().numpy()) * np.exp(-_distances(sight, points / photo.size) / _FADE)
+    found = _frame_subject(weights, photo.size)
+    shared = np.ptp(found.corners.clip(*usual.corners), axis=0) / np.ptp(usual.corners, axis=0)
+    if usual.holds(points).all() and shared.min() >= _SAME_SUBJECT:
+        return usual
+    margin = np.ptp(found.corners, axis=0) / 16
+    return Frame.around(photo.size, np.vstack([found.corners, points - margin, points + margin]))
+
+
+def _look(dino: Dino, photo: Photo) -> Sight:
     columns, rows = _glance_shape(photo.size)
     pixels = Frame.whole(photo.size).sharp_pixels(photo, (columns * TOKEN_SIDE, rows * TOKEN_SIDE))
-    sight = dino(torch.from_numpy(pixels)[None])
-    return _frame_subject(sight.attention[0].cpu().numpy(), photo.size), sight.summary
+    return dino(torch.from_numpy(pixels)[None])
+
+
+def _distances(sight: Sight, points: Points) -> NDArray[np.float64]:
+    """From the nearest of some points, from 0 to 1, to each token. A step between unlike neighbours is long."""
+    shape = sight.attention.shape[1:]
+    tokens = F.normalize(sight.maps[-1][0].flatten(1).T, dim=1)
+    steps = _STEP + (1 - tokens @ tokens.T).square().cpu().numpy()
+    places = np.indices(shape).reshape(2, -1).T
+    touching = np.abs(places[:, None] - places).max(2) <= 1
+    starts = np.ravel_multi_index(tuple((points[:, ::-1] * shape).astype(int).T), shape, mode="clip")
+    return dijkstra(steps * touching, indices=np.unique(starts), min_only=True).reshape(shape)
 
 
 def _glance_shape(size: tuple[int, int]) -> tuple[int, int]:
@@ -46,8 +78,7 @@ def _frame_subject(attention: NDArray[np.float32], size: tuple[int, int]) -> Fra
         if sides.max() <= _MOST_STRETCH * sides.min():
             break
     start = (centre - sides / 2).clip(0, size - sides)
-    left, top, right, bottom = np.concatenate([start, np.minimum(start + sides, size)]).tolist()
-    return Frame(size, (left, top, right, bottom))
+    return Frame.around(size, np.stack([start, start + sides]))
 
 
 def _mean_and_deviation(weights: NDArray[np.float32], length: int) -> tuple[float, float]:

@@ -1,6 +1,6 @@
 """Photos for the tests."""
 
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
 from corr_demo.bundled import ASSETS, EXAMPLES
 
@@ -34,3 +34,11 @@ def scene(subject, size, box):
     picture = Image.new("RGB", size, (128, 128, 128))
     picture.paste(Image.open(subject).resize((box[2] - box[0], box[3] - box[1])), box)
     return picture
+
+
+def fish_and_windmill():
+    """Side by side, with a point on each."""
+    picture = Image.new("RGB", (700, 300))
+    picture.paste(Image.open(FISH).resize((400, 300)))
+    picture.paste(ImageOps.fit(Image.open(WINDMILL), (300, 300)), (400, 0))
+    return picture, {"fish": (200, 150), "windmill": (550, 170)}

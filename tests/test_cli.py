@@ -38,6 +38,48 @@ def test_explain_draws_a_figure(run, tmp_path):
     assert Image.open(tmp_path / "out.png").width > 1000
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--focus", "150,110", "--focus", "220.5,130"],
+        ["--focus", "150,110;220.5,130"],
+        ["--focus", "150, 110  220.5, 130"],
+        ["--focus", "[(150, 110), (220.5, 130)]"],
+    ],
+)
+def test_explain_takes_a_focus_as_people_type_it(run, explainer, options):
+    _, out, _ = run("explain", FISH, "--json", *options)
+    assert json.loads(out) == explainer.explain(FISH, focus=[(150, 110), (220.5, 130)]).to_dict()
+
+
+def test_explain_says_what_a_focus_changed_and_why_a_rival_lost(run, tmp_path):
+    figure = tmp_path / "out.svg"
+    _, out, _ = run(
+        "explain", FISH, "--focus", "150,110", "--why-not", "Tape Measure", "--heat-map", "--figure", figure
+    )
+    assert "tape_measure/tape_measure_" in out
+    for words in ("Focus on 1 cell keeps the answer: fish, ", "Why not tape"):
+        assert words in out
+        assert words in figure.read_text()
+
+
+def test_a_photo_too_small_for_the_focus_does_not_stop_the_rest(run, tmp_path):
+    Image.open(FISH).resize((40, 30)).save(tmp_path / "tiny.png")
+    code, out, err = run("explain", tmp_path / "tiny.png", FISH, "--focus", "150,110", "--json")
+    assert (code, json.loads(out)["label"]) == (1, "fish")
+    assert err == f"{tmp_path / 'tiny.png'}: The point (150, 110) is outside the 40×30 photo\n"
+
+
+def test_compare_prints_pairs_and_points_and_draws_them(run, explainer, tmp_path):
+    options = ["--method", "chm", "--point", "150,110"]
+    _, out, _ = run("compare", FISH, WINDMILL, *options, "--json", "--figure", tmp_path / "pair.pdf")
+    points = [[[150, 110], explainer.transfer(FISH, WINDMILL, [(150, 110)])[0].tolist()]]
+    assert json.loads(out) == explainer.compare(FISH, WINDMILL, "chm").to_dict() | {"points": points}
+    assert (tmp_path / "pair.pdf").read_bytes().startswith(b"%PDF")
+    _, out, _ = run("compare", FISH, WINDMILL, *options, "--boxes", 2)
+    assert (out.count("↔"), out.count("(150, 110) lands at")) == (2, 1)
+
+
 def test_a_bad_photo_does_not_stop_the_rest(run):
     code, out, err = run("explain", __file__, FISH, "--json")
     assert (code, json.loads(out)["label"]) == (1, "fish")
@@ -73,6 +115,14 @@ def test_benchmark_reports_passes(run):
         (["explain", FISH, "--figure", FISH], "would overwrite the photo"),
         (["explain", FISH, "--figure", "nowhere/out.png"], "Cannot write nowhere/out.png"),
         (["explain", FISH, "--k", "many"], "Invalid value for '--k'"),
+        (["explain", FISH, "--focus", "150"], "--focus takes X,Y in pixels"),
+        (["explain", FISH, "--focus", "beak"], "--focus takes X,Y in pixels"),
+        (["explain", FISH, "--why-not", "windmil"], "no class 'windmil'; did you mean 'windmill'?"),
+        (["compare", FISH, __file__], "not a photo"),
+        (["compare", FISH, WINDMILL, "--method", "knn"], "kNN finds no correspondences"),
+        (["compare", FISH, WINDMILL, "--point", "9999,1"], "outside"),
+        (["compare", FISH, WINDMILL, "--figure", WINDMILL], "would overwrite the photo"),
+        (["two-birds", EXAMPLES], "is not CUB"),
         (["explain"], "Missing argument"),
         (["build", "nowhere", "--out", "unmade"], "No folder of photos at nowhere"),
         (["build", EXAMPLES, "--out", "unmade", "--recipe", "best"], "Unknown recipe 'best'"),

@@ -11,6 +11,7 @@ from corr_demo.study.faithfulness import blanking_drops
 from corr_demo.study.keypoints import CUB_PARTS, AnnotatedPhoto
 from corr_demo.study.parts import same_parts
 from corr_demo.study.pck import matcher_pck
+from corr_demo.study.two_birds import focus_accuracy
 
 LEFT_EYE, RIGHT_EYE, TAIL = 6, 10, 13
 
@@ -58,3 +59,6 @@ def test_the_measures_on_a_few_species_of_cub(data, tmp_path):
     assert without_boxes < min(untouched, without_others)
     plain, bundled = (scores[0.1] for scores in matcher_pck(cub, None, str(tmp_path / "gallery")).values())
     assert bundled > plain
+    unfocused, *focused = focus_accuracy(cub, explainer, "emd", 10).values()
+    assert unfocused.birds <= 50
+    assert min(each.birds for each in focused) >= 70

@@ -1,11 +1,8 @@
-"""The page in Chromium, and its /explain endpoint."""
+"""The page's plain path in Chromium, and its /explain endpoint."""
 
 import base64
 import io
-import os
 import re
-import shutil
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,27 +11,14 @@ from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 from photos import FISH, WINDMILL, save_turned, scene
 from PIL import Image, ImageColor
-from playwright.sync_api import expect, sync_playwright
-from serving import served
+from playwright.sync_api import expect
+from visiting import choose_view, expect_label, upload
 
 from corr_demo.framing import Frame
 from corr_demo.methods import VIEWS
-from corr_demo.render.layout import COLOURS, lay_out
+from corr_demo.render.layout import lay_out
+from corr_demo.render.picture import COLOURS
 from corr_demo.render.text import percent
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def server_files(tmp_path_factory):
-    return tmp_path_factory.mktemp("uploads")
-
-
-@pytest.fixture(scope="module")
-def address(server_files):
-    command = [sys.executable, Path(__file__).parents[1] / "app.py"]
-    with served(command, GRADIO_TEMP_DIR=str(server_files), TMPDIR=str(server_files), CORR_DEMO_GALLERY="") as address:
-        yield address
 
 
 @pytest.fixture(scope="module")
@@ -44,56 +28,11 @@ def client(address):
     client.close()
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=shutil.which(os.environ.get("CORR_DEMO_CHROMIUM", "chromium")),
-            args=["--use-fake-device-for-media-stream", "--disable-background-networking"],
-        )
-
-
-@pytest.fixture
-def open_page(browser, address):
-    problems, contexts = [], []
-
-    def open_page():
-        permissions = ["camera", "microphone", "clipboard-read", "clipboard-write"]
-        contexts.append(browser.new_context(viewport={"width": 1440, "height": 1100}, permissions=permissions))
-        page = contexts[-1].new_page()
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("request", lambda request: address in request.url or problems.append(request.url))
-        page.goto(address)
-        expect(page.locator("#verdict")).to_contain_text("Upload, paste or take a photo")
-        return page
-
-    yield open_page
-    for context in contexts:
-        context.close()
-    assert problems == []
-
-
-@pytest.fixture
-def page(open_page):
-    return open_page()
-
-
-def upload(page, path):
-    page.set_input_files("#photo input[type=file]", path)
-
-
-def expect_label(page, label):
-    expect(page.locator("#verdict h2")).to_have_text(label)
-
-
-def choose_view(page, name):
-    page.get_by_label(name, exact=True).check()
-    expect(page.locator(f'[data-view="{name}"]')).to_be_visible()
-
-
 def test_the_first_screen_names_the_classes_and_offers_examples(page):
     expect(page.locator(".classes li")).to_have_count(8)
     expect(page.get_by_text("tape measure", exact=True)).to_be_in_viewport()
+    expect(page.get_by_label("CHM-Corr")).to_be_in_viewport()
+    expect(page.locator(".needs-answer:visible")).to_have_count(0)
     page.locator("#examples button").last.click()
     expect_label(page, "windmill")
     page.locator("#examples button").nth(1).click()
@@ -118,6 +57,7 @@ def test_an_upload_shows_all_five_views(page, explainer):
             for side in (".query", ".neighbor"):
                 colours = [box.get_attribute("stroke") for box in match.locator(f"{side} .box").all()]
                 assert colours == list(COLOURS[: len(neighbor.pairs) * view.has_boxes])
+                expect(match.locator(f"{side} .tag")).to_have_text(list("12345"[: len(colours)]))
 
 
 def test_a_score_is_shown_term_by_term(page):
@@ -139,8 +79,10 @@ def test_boxes_are_painted_where_the_patches_are_on_a_large_turned_photo(page, e
     path = save_turned(upright, tmp_path / "large.jpg", 6)
     result = explainer.explain(path)
     upload(page, path)
-    shot = Image.open(io.BytesIO(page.locator("svg.query").first.screenshot())).convert("RGB")
-    window = lay_out(result, b"", VIEWS["EMD-Corr"]).columns[0].query.window
+    shot = Image.open(io.BytesIO(page.locator("svg.query").first.screenshot(style=".tag { display: none }"))).convert(
+        "RGB"
+    )
+    window = lay_out(result, VIEWS["EMD-Corr"]).columns[0].query.window
     assert np.abs(np.asarray(shot, int) - np.asarray(upright.resize(shot.size, box=window))).mean() < 12
 
     rows, columns = np.nonzero(np.abs(np.asarray(shot, int) - ImageColor.getrgb(COLOURS[0])).sum(-1) < 30)

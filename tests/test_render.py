@@ -1,17 +1,27 @@
+import base64
+import io
+import re
+import warnings
 from dataclasses import replace
+from itertools import combinations
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from photos import FISH
+from matplotlib.font_manager import findSystemFonts
+from matplotlib.ft2font import FT2Font
+from photos import FISH, WINDMILL
+from PIL import Image, ImageColor
 
 from corr_demo.explanation import Vote
 from corr_demo.images import open_photo
-from corr_demo.methods import VIEWS
-from corr_demo.render import html
-from corr_demo.render.figure import draw_figure, save_figure
+from corr_demo.methods import METHODS, VIEWS
+from corr_demo.render import html, text
+from corr_demo.render.figure import draw_figure, figure_bytes
 from corr_demo.render.layout import lay_out
-from corr_demo.render.text import percent, summarise
-from corr_demo.ui.visit import Visit
+from corr_demo.render.picture import COLOURS
+from corr_demo.render.terminal import summarise
+from corr_demo.ui.visit import STRONGEST, Visit
 
 HOSTILE = '"><img src=x onerror=alert(1)> $\\oops{$'
 
@@ -21,61 +31,148 @@ def result(explainer):
     return explainer.explain(FISH)
 
 
-def corr_layout(result):
-    return lay_out(result, open_photo(FISH).display_jpeg(), VIEWS["EMD-Corr"])
+def corr_layout(result, **options):
+    return lay_out(result, VIEWS["EMD-Corr"], **options)
 
 
-def test_names_stay_text(result, tmp_path):
+def verdict(result, nearest=None):
+    return html.render("verdict", result=result, classes={result.label: 1}, strongest=STRONGEST, nearest=nearest)
+
+
+def evidence(result):
+    return html.render("evidence", layout=corr_layout(result), upload="photo")
+
+
+def test_names_stay_text(result):
     neighbors = (replace(result.neighbors[0], source=HOSTILE),)
-    layout = corr_layout(replace(result, label=HOSTILE, neighbors=neighbors, runners_up=(Vote(HOSTILE, 1, 0.2),)))
-    (tmp_path / "credits.csv").write_text(f"file\n{HOSTILE[1:]}\n")
-    unfamiliar = replace(layout, result=replace(layout.result, unfamiliar=True))
+    odd = replace(result, label=HOSTILE, neighbors=neighbors, runners_up=(Vote(HOSTILE + "!", 1, 0.2),))
     pieces = [
-        *(html.verdict_html(each, {HOSTILE: 1}) for each in (layout, unfamiliar)),
-        html.evidence_html(layout),
-        html.introduction_html({HOSTILE: 1}),
+        verdict(odd),
+        verdict(replace(odd, unfamiliar=True)),
+        evidence(odd),
+        html.render("methods", results=[odd, result]),
+        html.render("introduction", classes={HOSTILE: 1}),
+        html.render("credits", tables=[[[HOSTILE]]]),
+        html.message(HOSTILE),
     ]
-    for piece in [*pieces, html.message_html(HOSTILE), html.credits_html([tmp_path / "credits.csv"])]:
+    for piece in pieces:
         assert "&lt;img" in piece
         assert "<img" not in piece
-    save_figure(layout, tmp_path / "figure.svg")
-    assert "<img" not in (tmp_path / "figure.svg").read_text()
+
+
+@pytest.mark.parametrize("label", [HOSTILE, "--> ]]> &#0;", "$x^2$ 50%"])
+def test_names_stay_text_in_a_figure(result, label):
+    svg = figure_bytes(corr_layout(replace(result, label=f"{label}\x01")), "svg", dpi=20)
+    assert f"{label}\ufffd" in "".join(ElementTree.fromstring(svg).itertext())
+
+
+@pytest.mark.parametrize("label", ["風車", "पवनचक्की", "Ветряк"])
+@pytest.mark.parametrize("kind", ["png", "pdf"])
+def test_a_figure_finds_an_installed_font_for_a_script(result, label, kind):
+    fonts = (FT2Font(path) for path in findSystemFonts() if "emoji" not in path.lower())
+    if not any(font.get_char_index(ord(label[0])) for font in fonts):
+        pytest.skip("no font here has this script")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Glyph .* missing")
+        assert figure_bytes(corr_layout(replace(result, label=label, neighbors=result.neighbors[:1])), kind, dpi=20)
+
+
+def test_long_names_stay_on_the_figure(result):
+    neighbors = (replace(result.neighbors[4], source="W" * 200),) * 5
+    figure = draw_figure(corr_layout(replace(result, label="long name " * 20, neighbors=neighbors)))
+    extents = [line.get_window_extent() for line in figure.texts]
+    assert all(figure.bbox.contains(*each.p0) and figure.bbox.contains(*each.p1) for each in extents)
+    assert not any(one.padded(-1).overlaps(other.padded(-1)) for one, other in combinations(extents, 2))
 
 
 def test_only_the_papers_crop_dims_the_rest(any_explainer):
     result = any_explainer.explain(FISH)
-    assert ('class="unseen"' in html.evidence_html(corr_layout(result))) == (result.recipe == "paper")
+    assert ('class="unseen"' in evidence(result)) == (result.recipe == "paper")
 
 
-def test_words_never_claim_too_much(result):
-    assert [percent(share) for share in (0.999, 1, 0.001, 0.876)] == [">99%", "100%", "<1%", "88%"]
+def test_words_never_claim_too_much(result, paper):
+    assert [text.percent(share) for share in (0.999, 1, 0.001, 0.876)] == [">99%", "100%", "<1%", "88%"]
     unfamiliar = replace(result, unfamiliar=True)
-    for words in (summarise(unfamiliar), corr_layout(unfamiliar).headline):
+    for words in (summarise(unfamiliar), corr_layout(unfamiliar).sentence):
         assert words.startswith("Unlike anything in the gallery; nearest: fish")
         assert "%" not in words
+    assert "patches" not in lay_out(result, VIEWS["EMD-NN"]).sentence
+    assert "the boxed patches match" in corr_layout(paper.explain(FISH)).sentence  # they differ by neighbour
+
+
+def test_disagreement_is_pointed_out(result):
+    knn, chm = replace(result, method="knn", label="tape_measure"), replace(result, method="chm")
+    table = html.render("methods", results=[knn, result, chm])
+    assert re.search("disagreement.*The methods disagree: kNN says tape measure; EMD and CHM say fish.", table)
+    assert "kNN says tape measure" in verdict(result, knn)
+    assert "kNN" not in verdict(result, chm)
+
+
+# Machado, Oliveira and Fernandes, 2009, at full severity, on linear RGB.
+@pytest.mark.parametrize(
+    "vision",
+    [
+        np.eye(3),
+        [[0.152, 1.053, -0.205], [0.115, 0.786, 0.099], [-0.004, -0.048, 1.052]],
+        [[0.367, 0.861, -0.228], [0.280, 0.673, 0.047], [-0.012, 0.043, 0.969]],
+        [[1.256, -0.077, -0.179], [-0.078, 0.931, 0.148], [0.005, 0.691, 0.304]],
+    ],
+    ids=["typical", "protan", "deutan", "tritan"],
+)
+def test_the_five_colours_stay_apart(vision):
+    linear = (np.array([ImageColor.getrgb(colour) for colour in COLOURS[:5]]) / 255) ** 2.2
+    seen = 255 * (linear @ np.transpose(vision)).clip(0, 1) ** (1 / 2.2)
+    assert min(np.linalg.norm(one - other) for one, other in combinations(seen, 2)) > 50
 
 
 def test_pairs_that_share_a_patch_all_stay_visible(result):
     neighbor = replace(result.neighbors[0], pairs=result.neighbors[0].pairs[:1] * 5)
-    marks = corr_layout(replace(result, neighbors=(neighbor,))).columns[0].neighbor.marks
+    picture = corr_layout(replace(result, neighbors=(neighbor,))).columns[0].neighbor
+    marks = picture.marks
     assert len({mark.box for mark in marks}) == len({mark.colour for mark in marks}) == 5
     assert all(left < right for left, _, right, _ in (mark.box for mark in marks))
+    gaps = [np.linalg.norm(np.subtract(one.tag, other.tag)) for one, other in combinations(marks, 2)]
+    assert min(gaps) > 1.5 * picture.tag_radius
+
+
+def test_the_heat_map_is_hottest_under_the_focus(any_explainer):
+    result = any_explainer.explain(FISH, focus=[(215, 100)])
+    heat = corr_layout(result, heat=True).columns[0].query.heat
+    cells = np.asarray(Image.open(io.BytesIO(heat.png)).convert("L"))
+    start, end = np.reshape(heat.box, (2, 2))
+    hottest = start + (end - start) * (np.argwhere(cells == cells.max())[0, ::-1] + 0.5) / len(cells)
+    np.testing.assert_allclose(hottest, np.reshape(result.focus_cells, (2, 2)).mean(0))
 
 
 def test_a_figure_draws_boxes_in_the_photos_pixels(result):
-    _, neighbor_axes, query_axes, *_ = draw_figure(corr_layout(result)).axes
+    whole_axes, query_axes, neighbor_axes, *_ = draw_figure(corr_layout(result)).axes
     pair = result.neighbors[0].pairs[0]
     for axes, box in ((query_axes, pair.query_box), (neighbor_axes, pair.neighbor_box)):
         np.testing.assert_allclose(axes.patches[0].get_bbox().extents, box, atol=0.06 * (box[2] - box[0]))
-    assert list(query_axes.images[0].get_extent()) == [0, *result.size, 0]
+        assert [each.get_text() for each in axes.texts] == list("12345")
+    assert list(whole_axes.images[0].get_extent()) == [0, *result.size, 0]
+    left, right, bottom, top = query_axes.images[0].get_extent()
+    assert np.array_equal(
+        query_axes.images[0].get_array(), Image.open(io.BytesIO(result.jpeg)).crop((left, top, right, bottom))
+    )
+
+
+@pytest.mark.parametrize("method", [*METHODS, "compare"])
+def test_a_result_displays_itself_in_a_notebook(explainer, method):
+    result = explainer.compare(FISH, WINDMILL) if method == "compare" else explainer.explain(FISH, method)
+    image = ElementTree.fromstring(result._repr_html_() + "</img>")
+    assert re.match("fish, |EMD pairs 5 patches", image.get("alt"))
+    assert Image.open(io.BytesIO(base64.b64decode(image.get("src").split(",")[1]))).width > 1000
 
 
 def test_toggling_never_repeats_work(explainer, monkeypatch):
     calls = []
     for name in ("embed", "explain"):
         real = getattr(explainer, name)
-        monkeypatch.setattr(explainer, name, lambda *given, real=real: calls.append(given[1:]) or real(*given))
+        monkeypatch.setattr(
+            explainer, name, lambda *given, real=real, **named: calls.append(given[1:]) or real(*given, **named)
+        )
     visit = Visit(explainer, open_photo(FISH))
     for view in [*VIEWS.values()] * 2:
-        visit.layout(explainer, view)
+        visit.layout(view, (), explainer.settings, None, heat=False)
     assert calls == [(), ("knn",), ("emd",), ("chm",)]

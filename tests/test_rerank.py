@@ -5,7 +5,7 @@ import torch
 from corr_demo import Settings
 from corr_demo.framing import Frame
 from corr_demo.rerank.cells import cell_means, cells_around, centres_of, patches_of
-from corr_demo.rerank.chm import cell_centres, chm_correspondences
+from corr_demo.rerank.chm import chm_correspondences
 from corr_demo.rerank.emd import emd_correspondences
 from corr_demo.rerank.patches import Comparison, compare
 from corr_demo.vote import best_first, suitable_k
@@ -73,7 +73,7 @@ def test_a_tied_vote_follows_the_precedence():
 
 
 def test_cells_agree_on_their_patches_and_centres():
-    cells, patch_centres = torch.arange(225), cell_centres(16, torch.device("cpu"))
+    cells, patch_centres = torch.arange(225), centres_of(torch.arange(256), 16, span=1)
     centres = centres_of(cells, 16)
     torch.testing.assert_close(cell_means(patch_centres[None])[0], centres)
     torch.testing.assert_close(patch_centres[patches_of(cells, 16)].mean(1), centres)

@@ -2,8 +2,10 @@
 
 import json
 from collections import Counter
+from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
+from unicodedata import normalize
 
 import torch
 from safetensors import SafetensorError
@@ -60,6 +62,17 @@ class Gallery:
         """Each label with its number of photos, in the order of their folders."""
         return dict(Counter(self.index.labels))
 
+    def class_named(self, name: str) -> str:
+        """The label that `name` spells, in any letter case and with spaces for underscores."""
+        if name in self.classes:
+            return name
+        found = [label for label in self.classes if _spelling(label) == _spelling(name)]
+        if len(found) != 1:
+            close = found or get_close_matches(str(name), self.classes)
+            hint = f"; did you mean {' or '.join(map(repr, close))}?" if close else ""
+            raise CorrDemoError(f"The gallery has no class {name!r}{hint}")
+        return found[0]
+
     @property
     def credits_file(self) -> Path | None:
         return self._path("credits", self.manifest.credits) if self.manifest.credits else None
@@ -84,3 +97,7 @@ class Gallery:
 
     def _path(self, kind: str, name: str) -> Path:
         return file_path(self.folder, kind, name)
+
+
+def _spelling(label: str) -> list[str]:
+    return normalize("NFC", str(label)).casefold().replace("_", " ").split()

@@ -1,6 +1,6 @@
 """Turning a run of photos into the tensors of one shard."""
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Iterable
 from itertools import islice
 
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from corr_demo.encoder import Encoder, Features
 from corr_demo.framing import Frame
+from corr_demo.gallery.store import PhotoStore
 from corr_demo.images import Photo
 from corr_demo.methods import METHODS
 
@@ -47,6 +48,13 @@ def encode_shard(
             "offsets": torch.tensor([0, *map(len, jpegs)]).cumsum(0),
         },
     }
+
+
+def store_of(photo: Photo, encoder: Encoder) -> PhotoStore:
+    """One photo, just as a gallery would hold it."""
+    shard = encode_shard(encoder, iter([("00", photo)]))
+    assert shard is not None
+    return PhotoStore([(dict(ChainMap(*shard[1].values())), 0)], encoder.recipe, encoder.device)
 
 
 def _stored(frames: list[Frame], features: Features) -> dict[str, Tensor]:

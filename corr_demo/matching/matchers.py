@@ -1,7 +1,7 @@
 """The two matchers: a feature extractor each, in front of the same kind of Hough head."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from typing import ClassVar, Literal
 
@@ -9,19 +9,18 @@ import numpy as np
 import timm
 import torch
 import torch.nn.functional as F
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from corr_demo.backbones import Backbone
 from corr_demo.dino import BLOCKS, TOKEN_WIDTH, Dino, Sight
-from corr_demo.errors import CorrDemoError
-from corr_demo.framing import Frame
+from corr_demo.framing import Frame, Points, checked_points
 from corr_demo.images import Photo
 from corr_demo.matching.head import HeadConfig, HoughHead
 from corr_demo.subject import glance
 
 Role = Literal["source", "target"]
-Points = NDArray[np.float64]
+Transfer = Callable[[ArrayLike], Points]
 
 _SMALL_SUBJECT = 0.7  # of its photo's area; a larger one gains nothing from a close-up
 _CLOSE_UP_MARGIN, _CLOSE_UP_INSIDE = 1.3, 0.95
@@ -53,20 +52,30 @@ class Matcher(nn.Module, ABC):
         return self.head.describe(self.feature_maps(torch.from_numpy(pixels), role))
 
     @torch.inference_mode()
-    def transfer(self, source: Photo, target: Photo, points: ArrayLike) -> Points:
-        """Where the (x, y) `points` of one whole photo lie in another, in pixels."""
-        checked = _checked_points(points, source.size)
-        return self._transfer(source, target, checked) if len(checked) else checked
+    def between(self, source: Photo, target: Photo) -> Transfer:
+        """Looks at two whole photos once, and then says where any (x, y) points of one lie in the other."""
+        move, size = self._between(source, target), source.size
 
-    def _transfer(self, source: Photo, target: Photo, points: Points) -> Points:
-        return self._move(source, target, (Frame.whole(source.size), Frame.whole(target.size)), points)
+        @torch.inference_mode()
+        def transfer(points: ArrayLike) -> Points:
+            checked = checked_points(points, size)
+            return move(checked) if len(checked) else checked
 
-    def _move(self, source: Photo, target: Photo, frames: Sequence[Frame], points: Points) -> Points:
+        return transfer
+
+    def _between(self, source: Photo, target: Photo) -> Transfer:
+        return self._between_frames(source, target, (Frame.whole(source.size), Frame.whole(target.size)))
+
+    def _between_frames(self, source: Photo, target: Photo, frames: Sequence[Frame]) -> Transfer:
         source_frame, target_frame = frames
         sources = self.describe([source], [source_frame], "source")
         targets = self.describe([target], [target_frame], "target")
-        unit_points = torch.from_numpy(source_frame.to_unit(points)).to(self.head.cells)
-        return target_frame.to_photo(self.head.transfer(sources, targets, unit_points)[0].cpu().numpy())
+
+        def move(points: ArrayLike) -> Points:
+            unit_points = torch.from_numpy(source_frame.to_unit(points)).to(self.head.cells)
+            return target_frame.to_photo(self.head.transfer(sources, targets, unit_points)[0].cpu().numpy())
+
+        return move
 
 
 class DinoMatcher(Matcher):
@@ -95,14 +104,22 @@ class DinoMatcher(Matcher):
         maps = self.mix(F.dropout(torch.cat(sight.maps, dim=1), self.DROPOUT, self.training))
         return maps + self.context(maps)
 
-    def _transfer(self, source: Photo, target: Photo, points: Points) -> Points:
+    def _between(self, source: Photo, target: Photo) -> Transfer:
         """Where a subject is small, points that go from subject to subject are moved again, between close-ups."""
-        moved = super()._transfer(source, target, points)
-        frames = [glance(self.dino, photo)[0].grown(_CLOSE_UP_MARGIN) for photo in (source, target)]
-        inside = np.abs(np.hstack([frames[0].to_unit(points), frames[1].to_unit(moved)])).max(1) <= _CLOSE_UP_INSIDE
-        if inside.any() and min(frame.share for frame in frames) < _SMALL_SUBJECT:
-            moved[inside] = self._move(source, target, frames, points[inside])
-        return moved
+        roughly = super()._between(source, target)
+        ours, theirs = (glance(self.dino, photo)[0].grown(_CLOSE_UP_MARGIN) for photo in (source, target))
+        if min(ours.share, theirs.share) >= _SMALL_SUBJECT:
+            return roughly
+        closely = self._between_frames(source, target, (ours, theirs))
+
+        def move(points: ArrayLike) -> Points:
+            moved = roughly(points)
+            inside = np.abs(np.hstack([ours.to_unit(points), theirs.to_unit(moved)])).max(1) <= _CLOSE_UP_INSIDE
+            if inside.any():
+                moved[inside] = closely(np.asarray(points)[inside])
+            return moved
+
+        return move
 
 
 class PublishedMatcher(Matcher):
@@ -130,15 +147,3 @@ class PublishedMatcher(Matcher):
         tower = timm.create_model("resnet101.tv_in1k", num_classes=0)
         tower.layer4 = nn.Identity()
         return tower
-
-
-def _checked_points(points: ArrayLike, size: tuple[int, int]) -> Points:
-    try:
-        array = np.asarray(points, dtype=np.float64)
-        array = array.reshape(len(array), 2)
-    except (TypeError, ValueError) as error:
-        raise CorrDemoError("Points must be a list of (x, y) pairs") from error
-    for x, y in array:
-        if not (0 <= x <= size[0] and 0 <= y <= size[1]):
-            raise CorrDemoError(f"The point ({x:g}, {y:g}) is outside the {size[0]}×{size[1]} photo")
-    return array

@@ -1,55 +1,195 @@
-"""A layout as a matplotlib figure."""
+"""A layout as a matplotlib figure. Lengths are in inches, from the top left."""
 
+import base64
+import html
 import io
-from pathlib import Path
+import re
+import textwrap
+from pathlib import Path, PurePosixPath
+from typing import Any
 
+import numpy as np
+from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
+from matplotlib.patches import Circle, Rectangle
 from matplotlib.patheffects import withStroke
+from matplotlib.text import Text
 from PIL import Image
 
 from corr_demo.errors import CorrDemoError, first_line
-from corr_demo.render.layout import Layout, Picture
-from corr_demo.render.text import as_sum
+from corr_demo.explanation import Comparison, Explanation, Result
+from corr_demo.framing import Box, Frame
+from corr_demo.images import Photo
+from corr_demo.methods import fullest_view
+from corr_demo.render import text
+from corr_demo.render.fonts import families_for
+from corr_demo.render.layout import Column, Layout, PairLayout, lay_out, lay_out_pair
+from corr_demo.render.picture import HEAT_OPACITY, Picture
 
-_PANEL_INCHES = 2.2
 _FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+_PANEL, _GAP, _MARGIN = 2.2, 0.08, 0.15
+_WIDTH = 6 * _PANEL + 6 * _GAP + 2 * _MARGIN
+_TAG = 0.8  # of its size on the page, since print is sharper
+_GREY = "#555555"
+_NOT_XML = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+# Names are never formulas, and stay text that can be searched for and edited.
+_STYLE = ["default", {"text.parse_math": False, "svg.fonttype": "none", "pdf.fonttype": 42}]
 
 
-def save_figure(layout: Layout, path: Path) -> None:
+def save_figure(layout: Layout | PairLayout, path: Path) -> None:
     if path.suffix.lower() not in _FORMATS:
         raise CorrDemoError(f"Cannot write {path}: a figure's name must end in one of {', '.join(_FORMATS)}")
+    content = figure_bytes(layout, path.suffix[1:].lower())
     try:
-        draw_figure(layout).savefig(path, dpi=150, bbox_inches="tight")
+        path.write_bytes(content)
     except OSError as error:
         raise CorrDemoError(f"Cannot write {path}: {first_line(error)}") from error
 
 
-def draw_figure(layout: Layout) -> Figure:
-    rows, columns = 1 + layout.view.has_boxes, 1 + len(layout.columns)
-    figure = Figure(figsize=(columns * _PANEL_INCHES, rows * _PANEL_INCHES + 0.9), layout="constrained")
-    grid = figure.add_gridspec(rows, columns)
-    figure.suptitle(f"{layout.view.name}: {layout.headline}", fontsize=14, parse_math=False)
-    figure.supxlabel(layout.ranking, fontsize=9)
-    _draw(figure.add_subplot(grid[:, 0]), layout.query, "Query")
-    for number, column in enumerate(layout.columns, 1):
-        title = f"Neighbour {number}, score {column.score}\n{as_sum(column.parts)}".rstrip()
-        _draw(figure.add_subplot(grid[-1, number]), column.neighbor, title)
-        if column.query:
-            _draw(figure.add_subplot(grid[0, number]), column.query, "Query")
-    return figure
+def figure_bytes(layout: Layout | PairLayout, kind: str, dpi: int = 200) -> bytes:
+    stream = io.BytesIO()
+    options: dict[str, Any] = {} if kind in ("svg", "pdf") else {"pil_kwargs": {"compress_level": 3, "quality": 92}}
+    with style.context(_STYLE):  # type: ignore[arg-type]
+        draw_figure(layout).savefig(stream, format=kind, dpi=dpi, **options)
+    return stream.getvalue()
 
 
-def _draw(axes: Axes, picture: Picture, title: str) -> None:
-    width, height = picture.size
-    axes.imshow(Image.open(io.BytesIO(picture.jpeg)), extent=(0, width, height, 0))
-    outline = withStroke(linewidth=3.2, foreground="black", alpha=0.6)
+def notebook_html(result: Result) -> str:
+    """A plain picture, which every notebook viewer shows, trusted or not."""
+    assert isinstance(result, Explanation | Comparison)
+    layout = lay_out_pair(result) if isinstance(result, Comparison) else lay_out(result, fullest_view(result.method))
+    jpeg = base64.b64encode(figure_bytes(layout, "jpg", dpi=120)).decode()
+    return f'<img src="data:image/jpeg;base64,{jpeg}" alt="{html.escape(layout.sentence)}" style="max-width: 100%">'
+
+
+def draw_figure(layout: Layout | PairLayout) -> Figure:
+    sheet = _Sheet()
+    bottom = sheet.write(layout.sentence, _MARGIN, _MARGIN, 15)
+    if isinstance(layout, PairLayout):
+        return sheet.finish(_draw_pair(sheet, layout, bottom))
+    return sheet.finish(_draw_explanation(sheet, layout, bottom))
+
+
+class _Sheet:
+    """A figure whose height is known only once it is full. Until then it is an inch tall, and overflows."""
+
+    def __init__(self) -> None:
+        self.figure = Figure(figsize=(_WIDTH, 1))
+        self._panels: list[tuple[Axes, float, float, float, float]] = []
+        self._lines: list[tuple[Text, float, float]] = []
+
+    def write(
+        self,
+        words: str,
+        left: float,
+        top: float,
+        points: float,
+        colour: str = "black",
+        width: float = _WIDTH - 2 * _MARGIN,
+    ) -> float:
+        """Returns the bottom of the text."""
+        words = _NOT_XML.sub("\ufffd", words)
+        line = self.figure.text(0, 0, words, size=points, color=colour, va="top", family=families_for(words))
+        letters = len(words)
+        while letters > 1 and (excess := line.get_window_extent().width / self.figure.dpi / width) > 1:
+            letters = max(min(int(letters / excess), letters - 1), 1)
+            line.set_text(textwrap.fill(words, letters))
+        self._lines.append((line, left, top))
+        return top + 1.35 * points / 72 * (1 + line.get_text().count("\n"))
+
+    def show(self, picture: Picture, left: float, top: float, width: float = _PANEL, height: float = _PANEL) -> Axes:
+        axes = self.figure.add_axes((0, 0, 1, 1), anchor="N")
+        self._panels.append((axes, left, top, width, height))
+        start, end = np.reshape(picture.window, (2, 2))
+        _draw_picture(axes, picture, points_a_pixel=72 * min((width, height) / (end - start)))
+        return axes
+
+    def finish(self, bottom: float) -> Figure:
+        total = bottom + _MARGIN
+        self.figure.set_figheight(total)
+        for axes, left, top, width, height in self._panels:
+            axes.set_position((left / _WIDTH, 1 - (top + height) / total, width / _WIDTH, height / total))
+        for line, left, top in self._lines:
+            line.set_position((left / _WIDTH, 1 - top / total))
+        return self.figure
+
+
+def _draw_explanation(sheet: _Sheet, layout: Layout, top: float) -> float:
+    result = layout.result
+    notes = f"{layout.view.name}. {text.how_ranked(result)} {layout.focus_change}".strip()
+    top = sheet.write(notes, _MARGIN, top, 10, _GREY) + _GAP
+    whole = sheet.show(layout.query, _MARGIN, top)
+    _outline(whole, result.frame, "white", linewidth=0.9, linestyle="--")
+    for cell in result.focus_cells:
+        _outline(whole, cell, "white")
+    height = _PANEL * min(result.size[1] / result.size[0], 1)
+    below_query = sheet.write("Query", _MARGIN, top + height + _GAP / 2, 10)
+    bottom = max(below_query, _draw_columns(sheet, layout.columns, top))
+    if rival := result.rival:
+        top = sheet.write(f"Why not {text.readable(rival.label)}?", _MARGIN, bottom + 2 * _GAP, 15)
+        top = sheet.write(text.why_rival_lost(result, rival), _MARGIN, top, 10, _GREY) + _GAP
+        bottom = _draw_columns(sheet, layout.rival_columns, top)
+    return bottom
+
+
+def _draw_columns(sheet: _Sheet, columns: tuple[Column, ...], top: float) -> float:
+    bottoms = []
+    for number, column in enumerate(columns, 1):
+        left, below = _MARGIN + _GAP + number * (_PANEL + _GAP), top
+        for picture in filter(None, (column.query, column.neighbor)):
+            sheet.show(picture, left, below)
+            below += _PANEL + _GAP / 2
+        below = sheet.write(f"Score {column.score}, {column.rank}", left, below, 10, width=_PANEL)
+        for line in filter(None, (text.as_sum(column.parts), PurePosixPath(column.source).name)):
+            below = sheet.write(line, left, below, 7.5, _GREY, _PANEL)
+        bottoms.append(below)
+    return max(bottoms)
+
+
+def _draw_pair(sheet: _Sheet, layout: PairLayout, top: float) -> float:
+    top = sheet.write(text.how_ranked(layout.result), _MARGIN, top, 10, _GREY) + _GAP
+    shapes = [picture.size[0] / picture.size[1] for picture in layout.pictures]
+    height, left = min((_WIDTH - 2 * _MARGIN - _GAP) / sum(shapes), 3 * _PANEL), _MARGIN
+    for picture, shape in zip(layout.pictures, shapes, strict=True):
+        sheet.show(picture, left, top, shape * height, height)
+        left += shape * height + _GAP
+    pairs = enumerate(layout.result.match.pairs, 1)
+    similarities = ",  ".join(f"{number}: {pair.similarity:.2f}" for number, pair in pairs)
+    return sheet.write(f"Similarity of pair {similarities}", _MARGIN, top + height + _GAP, 10)
+
+
+def _draw_picture(axes: Axes, picture: Picture, points_a_pixel: float) -> None:
+    # Only the pixels in the window go into the file.
+    photo = Photo.from_copy(picture.jpeg, picture.size)
+    seen = Frame.around(picture.size, np.reshape(picture.window, (2, 2))).box_in(photo)
+    crop = np.concatenate([np.floor(seen[:2]), np.ceil(seen[2:])])
+    left, top, right, bottom = crop * (picture.size * 2) / (photo.image.size * 2)
+    pixels = photo.image.crop(tuple(crop)).convert("L" if picture.heat else "RGB").convert("RGB")
+    axes.imshow(pixels, extent=(left, right, bottom, top), interpolation="bilinear")
+    if heat := picture.heat:
+        left, top, right, bottom = heat.box
+        cells = Image.open(io.BytesIO(heat.png))
+        axes.imshow(cells, extent=(left, right, bottom, top), interpolation="bilinear", alpha=HEAT_OPACITY)
     for mark in picture.marks:
-        left, top, right, bottom = mark.box
-        style = {"fill": False, "edgecolor": mark.colour, "linewidth": 1.8, "path_effects": [outline]}
-        axes.add_patch(Rectangle((left, top), right - left, bottom - top)).set(**style)
+        if mark.is_point:
+            axes.add_patch(Circle(mark.box[:2], picture.tag_radius / 2.5, facecolor=mark.colour, edgecolor="black"))
+        else:
+            _outline(axes, mark.box, mark.colour)
+    radius = _TAG * picture.tag_radius
+    size = 1.5 * radius * points_a_pixel
+    for mark in picture.marks:
+        axes.add_patch(Circle(mark.tag, radius, facecolor=mark.colour, edgecolor="black", linewidth=0.5))
+        axes.text(
+            *mark.tag, str(mark.number), size=size, color=mark.ink, weight="bold", ha="center", va="center_baseline"
+        )
     left, top, right, bottom = picture.window
     axes.set(xlim=(left, right), ylim=(bottom, top))
-    axes.set_title(title, fontsize=8)
     axes.set_axis_off()
+
+
+def _outline(axes: Axes, box: Box, colour: str, linewidth: float = 1.8, linestyle: str = "-") -> None:
+    left, top, right, bottom = box
+    halo = withStroke(linewidth=linewidth + 1.4, foreground="black", alpha=0.6)
+    rectangle = axes.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False))
+    rectangle.set(edgecolor=colour, linewidth=linewidth, linestyle=linestyle, path_effects=[halo])

@@ -1,37 +1,21 @@
-"""What a view shows, in the paper's layout, for any renderer to draw."""
+"""What a result shows, in the paper's layout, for any renderer to draw."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import cycle
+from typing import Any
 
-import numpy as np
-
-from corr_demo.explanation import Explanation, Neighbor
-from corr_demo.framing import Box
+from corr_demo.explanation import Comparison, Explanation, Match, Neighbor, Result
+from corr_demo.framing import Frame, Point
 from corr_demo.methods import View
-from corr_demo.recipes import PAPER
-from corr_demo.render.text import headline, readable, score_parts
+from corr_demo.recipes import RECIPES, Recipe
+from corr_demo.render import text
+from corr_demo.render.picture import Picture, heat_map, marked, square_around
 
-COLOURS = ("#ff5a1f", "#f0e442", "#56b4e9", "#00c896", "#e879c0", "#ffffff", "#e69f00", "#8c7bff")
+Landing = tuple[Point, Point]
+"""A point of the first photo, and its counterpart in the second."""
+
 _UNBOXED = "#9ca3af"
-_LINE = 0.1  # about the width of a box's outline, as a share of its side
-
-
-@dataclass(frozen=True)
-class Mark:
-    box: Box
-    colour: str
-    note: str
-
-
-@dataclass(frozen=True)
-class Picture:
-    """The `window` of a photo of `size`, with marks over it. All in the original's pixels."""
-
-    jpeg: bytes
-    size: tuple[int, int]
-    window: Box
-    marks: tuple[Mark, ...] = ()
+_CLOSE_UP_TAG, _WHOLE_PHOTO_TAG = 0.043, 0.022
 
 
 @dataclass(frozen=True)
@@ -47,10 +31,11 @@ class Term:
 class Column:
     source: str
     score: str
+    rank: str
     parts: dict[str, float]  # of the score, with the boxes taken together
     terms: tuple[Term, ...]  # the same, box by box; only in the Corr views
     neighbor: Picture
-    query: Picture | None  # in the Corr views: every neighbour matches its own patches of the query
+    query: Picture | None  # where there is something to draw on it, which may differ from neighbour to neighbour
 
 
 @dataclass(frozen=True)
@@ -59,66 +44,89 @@ class Layout:
     result: Explanation
     query: Picture  # whole
     columns: tuple[Column, ...]
+    rival_columns: tuple[Column, ...]
+    focus_change: str  # empty without a focus
 
     @property
-    def headline(self) -> str:
-        return headline(self.result, readable(self.result.label))
+    def sentence(self) -> str:
+        return text.what_happened(self.result, self.view.has_boxes)
 
     @property
-    def is_cropped(self) -> bool:
-        """Whether all that lies outside the query's frame went unseen."""
-        return self.result.recipe == PAPER.name
+    def recipe(self) -> Recipe:
+        return RECIPES[self.result.recipe]
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.result.to_dict()
+
+
+@dataclass(frozen=True)
+class PairLayout:
+    result: Comparison
+    pictures: tuple[Picture, Picture]  # whole
+    landings: tuple[Landing, ...]
 
     @property
-    def ranking(self) -> str:
-        return {
-            "knn": "Ranked by how alike the photos are overall.",
-            "emd": "Re-ranked by patch matches from optimal transport (EMD).",
-            "chm": f"Re-ranked by patch matches from Convolutional Hough Matching (matcher: {self.result.matcher}).",
-        }[self.result.method]
+    def sentence(self) -> str:
+        return text.how_compared(self.result)
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.result.to_dict() | {"points": [[list(first), list(second)] for first, second in self.landings]}
 
 
-def lay_out(result: Explanation, query_jpeg: bytes, view: View) -> Layout:
-    columns = []
-    for neighbor in result.neighbors:
-        pairs, terms = (neighbor.pairs, _terms(neighbor)) if view.has_boxes else ((), ())
-        query_marks = _marks([pair.query_box for pair in pairs], terms)
-        on_query = Picture(query_jpeg, result.size, _square(result.frame, result.size), query_marks)
-        marks = _marks([pair.neighbor_box for pair in pairs], terms)
-        on_neighbor = Picture(neighbor.jpeg, neighbor.size, _square(neighbor.frame, neighbor.size), marks)
-        score, parts = f"{neighbor.score:#.3g}", score_parts(neighbor)
-        columns.append(Column(neighbor.source, score, parts, terms, on_neighbor, on_query if view.has_boxes else None))
-    return Layout(view, result, Picture(query_jpeg, result.size, (0, 0, *result.size)), tuple(columns))
-
-
-def _terms(neighbor: Neighbor) -> tuple[Term, ...]:
-    pairs = (
-        Term(pair.term, colour, f"Pair {number}: similarity {pair.similarity:.2f}, adds {pair.term:.3f}")
-        for number, (pair, colour) in enumerate(zip(neighbor.pairs, cycle(COLOURS)), 1)
+def lay_out(result: Explanation, view: View, *, heat: bool = False, automatic: Explanation | None = None) -> Layout:
+    """`automatic` is the answer without the result's focus."""
+    winners, rivals = (
+        tuple(_column(result, neighbor, view, heat) for neighbor in neighbors)
+        for neighbors in (result.neighbors, result.rival.neighbors if result.rival else ())
     )
-    others = (
-        Term(value, _UNBOXED, f"{name.capitalize()}: adds {value:.3f}")
-        for name, value in score_parts(neighbor).items()
-        if name != "boxes"
+    whole = Picture(result.jpeg, result.size, Frame.whole(result.size).box)
+    return Layout(view, result, whole, winners, rivals, text.focus_change(result, automatic) if automatic else "")
+
+
+def lay_out_pair(result: Comparison, landings: Sequence[Landing] = (), *, heat: bool = False) -> PairLayout:
+    pictures = _pictures(result, result.match, boxes=True, heat=heat, whole=True, landings=landings)
+    return PairLayout(result, pictures, tuple(landings))
+
+
+def _column(result: Explanation, neighbor: Neighbor, view: View, heat: bool) -> Column:
+    on_query, on_neighbor = _pictures(result, neighbor, boxes=view.has_boxes, heat=heat, whole=False)
+    parts = text.score_parts(neighbor)
+    terms = [
+        Term(pair.term, mark.colour, f"Pair {mark.number}: {mark.note}")
+        for pair, mark in zip(neighbor.pairs, on_query.marks, strict=False)
+    ]
+    terms += (Term(value, _UNBOXED, f"{name}: adds {value:.3f}") for name, value in parts.items() if name != "boxes")
+    return Column(
+        neighbor.source,
+        text.score_of(neighbor),
+        text.rank_change(neighbor, result.method),
+        parts,
+        tuple(terms) if view.has_boxes else (),
+        on_neighbor,
+        on_query if view.has_boxes or on_query.heat else None,
     )
-    return (*pairs, *others)
 
 
-def _square(frame: Box, size: tuple[int, int]) -> Box:
-    """The least square around a frame, so that panels line up. It leaves the photo only where that is too narrow."""
-    start, end = np.reshape(frame, (2, 2))
-    side = max(end - start)
-    room = np.subtract(size, side)
-    left, top = np.where(room < 0, room / 2, ((start + end - side) / 2).clip(0, room)).tolist()
-    return left, top, left + float(side), top + float(side)
+def _pictures(
+    result: Result, match: Match, *, boxes: bool, heat: bool, whole: bool, landings: Sequence[Landing] = ()
+) -> tuple[Picture, Picture]:
+    """The query and its match, with the same numbers on each."""
+    shown = [
+        ((pair.query_box, pair.neighbor_box), f"similarity {pair.similarity:.2f}, adds {pair.term:.3f} to the score")
+        for pair in (match.pairs if boxes else ())
+    ]
+    shown += (
+        (((*first, *first), (*second, *second)), "where the matcher puts the point") for first, second in landings
+    )
 
+    def picture(side: int, photo: Result | Match) -> Picture:
+        frame, importance = Frame(photo.size, photo.frame), (match.query_importance, match.importance)[side]
+        return marked(
+            (photo.jpeg, photo.size),
+            Frame.whole(photo.size).box if whole else square_around(frame),
+            [(both[side], note) for both, note in shown],
+            heat_map(importance, frame, RECIPES[result.recipe]) if heat else None,
+            _WHOLE_PHOTO_TAG if whole else _CLOSE_UP_TAG,
+        )
 
-def _marks(boxes: Sequence[Box], terms: Sequence[Term]) -> tuple[Mark, ...]:
-    """So that no colour hides another, an outline stays inside its patch, and pairs that share a patch nest."""
-    marks = []
-    for number, (box, term) in enumerate(zip(boxes, terms, strict=False)):
-        left, top, right, bottom = box
-        inset = (0.5 + boxes[:number].count(box)) * min(_LINE, 0.5 / boxes.count(box))
-        dx, dy = inset * (right - left), inset * (bottom - top)
-        marks.append(Mark((left + dx, top + dy, right - dx, bottom - dy), term.colour, term.note))
-    return tuple(marks)
+    return picture(0, result), picture(1, match)

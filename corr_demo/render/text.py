@@ -1,12 +1,20 @@
-"""An explanation in words."""
+"""Results in words."""
 
-from corr_demo.explanation import Explanation, Neighbor, Vote
+from collections import defaultdict
+from collections.abc import Sequence
+
+from corr_demo.explanation import Candidate, Comparison, Explanation, Match, Result, Rival, Vote
+from corr_demo.methods import METHOD_NAMES
 
 UNFAMILIAR = "Unlike anything in the gallery"
 
 
 def readable(label: str) -> str:
     return label.replace("_", " ")
+
+
+def counted(count: int, noun: str, plural: str = "s") -> str:
+    return f"{count:,} {noun}{plural * (count != 1)}"
 
 
 def percent(confidence: float) -> str:
@@ -16,20 +24,87 @@ def percent(confidence: float) -> str:
     return "<1%" if 0 < confidence <= 0.005 else f"{confidence:.0%}"
 
 
-def tally(vote: Explanation | Vote, k: int) -> str:
-    return f"{vote.votes} of {k} votes"
+def score_of(match: Match) -> str:
+    return f"{match.score:#.3g}"
+
+
+def tally(vote: Vote, k: int) -> str:
+    return f"{vote.votes} of {counted(k, 'vote')}"
 
 
 def headline(result: Explanation, label: str) -> str:
     return f"{UNFAMILIAR}; nearest: {label}" if result.unfamiliar else f"{label}, {percent(result.confidence)}"
 
 
-def score_parts(neighbor: Neighbor) -> dict[str, float]:
-    """What a neighbour's score is the sum of, with its boxes taken together."""
+def what_happened(result: Explanation, has_boxes: bool) -> str:
+    label = readable(result.label)
+    photos, patches = counted(len(result.neighbors), f"{label} photo"), _shared_boxes(result.neighbors)
+    if result.unfamiliar:
+        return f"{headline(result, label)}, which is not a close match."
+    if not has_boxes or patches == 0:
+        return f"{headline(result, label)}: this photo is most like {photos}."
+    match = {None: "the boxed patches match", 1: "this patch matches"}.get(patches, f"these {patches} patches match")
+    return f"{headline(result, label)}: {match} {photos}."
+
+
+def how_compared(result: Comparison) -> str:
+    pairs = result.match.pairs
+    mean = sum(pair.similarity for pair in pairs) / max(len(pairs), 1)
+    patches = counted(len(pairs), "patch", "es")
+    return f"{METHOD_NAMES[result.method]} pairs {patches}, with a mean similarity of {mean:.2f}."
+
+
+def how_ranked(result: Result) -> str:
+    return {
+        "knn": f"Ranked by how alike the photos are {'around the focus' if result.focus else 'overall'}.",
+        "emd": "Patches are matched by optimal transport (EMD).",
+        "chm": f"Patches are matched by Convolutional Hough Matching (matcher: {result.matcher}).",
+    }[result.method]
+
+
+def focus_size(result: Result) -> str:
+    return counted(len(set(result.focus_cells)), "cell")
+
+
+def focus_change(result: Explanation, automatic: Explanation) -> str:
+    before, after = (headline(each, readable(each.label)) for each in (automatic, result))
+    verb = "keeps" if (result.label, result.unfamiliar) == (automatic.label, automatic.unfamiliar) else "changes"
+    return f"Focus on {focus_size(result)} {verb} the answer: {before} → {after}."
+
+
+def rank_change(candidate: Candidate, method: str) -> str:
+    if candidate.rank_after is None:
+        return "not a candidate"
+    return f"rank {candidate.rank_before}" + ("" if method == "knn" else f" → {candidate.rank_after}")
+
+
+def why_rival_lost(result: Explanation, rival: Rival) -> str:
+    ours, theirs = result.neighbors[0], rival.neighbors[0]
+    words = f"It got {tally(rival, result.settings.k) if rival.votes else 'no vote'}. "
+    words += f"Its best photo scores {score_of(theirs)}, against {score_of(ours)} for {readable(result.label)}"
+    if theirs.rank_after is None:
+        words += f", and was not among the {counted(result.settings.n, 'candidate')}"
+    if (_shared_boxes([ours, theirs]) or 0) > 1:
+        gaps = [won.similarity - lost.similarity for won, lost in zip(ours.pairs, theirs.pairs, strict=True)]
+        if max(gaps) > 0:
+            words += f". It falls furthest behind at box {gaps.index(max(gaps)) + 1}"
+    return f"{words}."
+
+
+def agreement(results: Sequence[Explanation]) -> str:
+    methods = defaultdict(list)
+    for result in results:
+        methods[result.label].append(METHOD_NAMES[result.method])
+    claims = (f"{_listed(names)} say{'s' * (len(names) == 1)} {readable(label)}" for label, names in methods.items())
+    return f"The methods {'agree' if len(methods) == 1 else 'disagree'}: {'; '.join(claims)}."
+
+
+def score_parts(match: Match) -> dict[str, float]:
+    """What a score is the sum of, with the boxes taken together."""
     parts = {
-        "boxes": sum(pair.term for pair in neighbor.pairs),
-        "other patches": neighbor.undrawn_term,
-        "whole photo": neighbor.whole_photo_term,
+        "boxes": sum(pair.term for pair in match.pairs),
+        "other patches": match.undrawn_term,
+        "whole photo": match.whole_photo_term,
     }
     return {name: value for name, value in parts.items() if value}
 
@@ -39,14 +114,11 @@ def as_sum(parts: dict[str, float]) -> str:
     return " + ".join(f"{name} {value:.3f}" for name, value in parts.items()) if len(parts) > 1 else ""
 
 
-def summarise(result: Explanation) -> str:
-    """A few lines for a terminal."""
-    matcher = f", matcher {result.matcher}" if result.matcher else ""
-    lines = [f"{headline(result, result.label)} ({tally(result, result.settings.k)}{matcher})"]
-    if result.runners_up and not result.unfamiliar:
-        rivals = (f"{vote.label} {percent(vote.confidence)}" for vote in result.runners_up[:3])
-        lines.append(f"runners-up: {', '.join(rivals)}")
-    for neighbor in result.neighbors:
-        parts = as_sum(score_parts(neighbor))
-        lines.append(f"{neighbor.score:#.3g}  {neighbor.source}" + (f"  ({parts})" if parts else ""))
-    return "\n  ".join(lines)
+def _shared_boxes(matches: Sequence[Match]) -> int | None:
+    """How many boxes the query has, if they are the same for every match."""
+    first, *others = ([pair.query_box for pair in match.pairs] for match in matches)
+    return len(first) if all(boxes == first for boxes in others) else None
+
+
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

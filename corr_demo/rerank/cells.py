@@ -1,6 +1,10 @@
-"""The cells of the fitted recipes: every square of 2×2 patches, numbered row by row. Neighbouring cells overlap."""
+"""Cells: every square of `span`×`span` patches, numbered row by row.
+
+The paper's are single patches. The fitted recipes' have a span of 2, so neighbouring cells overlap.
+"""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -18,24 +22,30 @@ def patches_of(cells: Tensor, grid: int) -> Tensor:
     return (cells + cells // (grid - 1))[..., None] + cells.new_tensor([0, 1, grid, grid + 1])
 
 
-def centres_of(cells: Tensor, grid: int) -> Tensor:
+def centres_of(cells: Tensor, grid: int, span: int = 2) -> Tensor:
     """In unit coordinates: (...) → (..., 2)."""
-    return (torch.stack([cells % (grid - 1), cells // (grid - 1)], dim=-1) + 1) / grid * 2 - 1
+    across = grid - span + 1
+    return (torch.stack([cells % across, cells // across], dim=-1) + span / 2) / grid * 2 - 1
 
 
-def cells_around(points: Tensor, grid: int) -> Tensor:
+def cells_around(points: Tensor, grid: int, span: int = 2) -> Tensor:
     """The cell whose centre is nearest each point."""
-    column, row = ((points + 1) / 2 * grid - 1).round().long().clamp(0, grid - 2).unbind(-1)
-    return row * (grid - 1) + column
+    column, row = ((points + 1) / 2 * grid - (span - 1) / 2).long().clamp(0, grid - span).unbind(-1)
+    return row * (grid - span + 1) + column
 
 
-def disjoint_cells(importance: Tensor, count: int, grid: int) -> Tensor:
-    """The most important cell, then the most important that overlaps none before it, up to `count` of them."""
+def cell_mask(cells: Tensor, like: Tensor) -> Tensor:
+    """1 at the cells and 0 elsewhere, in the shape of `like`, (..., M)."""
+    return torch.zeros_like(like).index_fill(-1, cells, 1)
+
+
+def disjoint_cells(ranked: Sequence[int], count: int, grid: int) -> list[int]:
+    """The first cell, then the first that overlaps none before it, up to `count` of them."""
     places: list[tuple[int, int]] = []
-    for cell in importance.argsort(descending=True, stable=True).tolist():
+    for cell in ranked:
         row, column = divmod(cell, grid - 1)
         if all(abs(row - taken_row) > 1 or abs(column - taken_column) > 1 for taken_row, taken_column in places):
             places.append((row, column))
             if len(places) == count:
                 break
-    return torch.tensor([row * (grid - 1) + column for row, column in places], device=importance.device)
+    return [row * (grid - 1) + column for row, column in places]

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from corr_demo.matching.head import square_grid
 from corr_demo.recipes import Settings
+from corr_demo.rerank.cells import cell_mask, cells_around, centres_of
 from corr_demo.rerank.patches import Comparison, Correspondences
 
 
@@ -17,33 +17,29 @@ def rescale(importance: Tensor) -> Tensor:
     return torch.where(high > low, (importance - low) / (high - low), 1.0)
 
 
-def cell_centres(grid: int, device: torch.device) -> Tensor:
-    return square_grid((torch.arange(grid, device=device) + 0.5) / grid * 2 - 1)
-
-
-def cells_holding(points: Tensor, grid: int) -> Tensor:
-    column, row = ((points + 1) / 2 * grid).long().clamp(0, grid - 1).unbind(-1)
-    return row * grid + column
-
-
 def chm_correspondences(
-    comparison: Comparison, transfer: Callable[[Tensor], Tensor], settings: Settings
+    comparison: Comparison, transfer: Callable[[Tensor], Tensor], settings: Settings, focus: Tensor | None = None
 ) -> Correspondences:
     """The score is the mean of the best cosines, where a cell under the threshold counts as 0.
 
-    `transfer` moves (P, 2) query points, in unit coordinates, into every candidate: (N, P, 2).
+    `transfer` moves (P, 2) query points, in unit coordinates, into every candidate: (N, P, 2). The cells of a `focus`
+    take the place of those over the threshold (CHM-Corr+).
     """
     cosines, query_cc, candidate_cc = comparison
     grid = math.isqrt(cosines.shape[-1])
-    importance = rescale(query_cc)
-    important = importance >= settings.threshold
-    needed = important.any(0)
+    if focus is None:
+        importance = rescale(query_cc)
+        important, count, masked = importance >= settings.threshold, settings.boxes, 0.0
+    else:
+        importance = cell_mask(focus, query_cc)
+        important, count, masked = importance > 0, min(settings.boxes, len(focus)), -math.inf
+    needed = important.any(0).nonzero()[:, 0]
     partners = torch.zeros_like(important, dtype=torch.long)
-    partners[:, needed] = cells_holding(transfer(cell_centres(grid, cosines.device)[needed]), grid)
+    partners[:, needed] = cells_around(transfer(centres_of(needed, grid, span=1)), grid, span=1)
     matched = cosines.gather(2, partners[..., None]).squeeze(2)
-    best, cells = (matched * important).topk(settings.boxes)
+    best, cells = matched.where(important, masked).topk(count)
     drawn = important.gather(1, cells)
-    terms = best / settings.boxes
+    terms = best / count
     return Correspondences(
         terms.sum(1), cells, partners.gather(1, cells), best, terms, drawn, importance, rescale(candidate_cc)
     )

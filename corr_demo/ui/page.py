@@ -1,7 +1,6 @@
-"""The page: a photo in, five views out, and the /explain endpoint."""
+"""The page's frame around its three tabs, and the /explain endpoint."""
 
 import os
-import traceback
 from typing import Any
 
 import gradio as gr
@@ -10,15 +9,19 @@ from PIL import Image
 from corr_demo.bundled import ASSETS, EXAMPLES, STARTER_GALLERY
 from corr_demo.errors import CorrDemoError
 from corr_demo.explainer import Explainer
+from corr_demo.gallery.credits import read_table
 from corr_demo.gallery.sources import CREDITS_FILE, list_photos
-from corr_demo.methods import DEFAULT_VIEW, VIEWS, view_named
+from corr_demo.methods import DEFAULT_VIEW, view_named
 from corr_demo.render import html
+from corr_demo.ui import browse, classify, compare, parts
 from corr_demo.ui.uploads import Upload, open_upload
-from corr_demo.ui.visit import Visit
 
-_PROMPT = "Upload, paste or take a photo to see what it is, and why."
 _UPLOAD_SECONDS = 3600
-_VISITS_KEPT = 500
+_VISITS_KEPT = 200
+_EXAMPLE_PAIRS = {
+    "Two birds": (ASSETS / "starter/bird/bird_03.jpg", ASSETS / "starter/bird/bird_05.jpg"),
+    "Two fish": (EXAMPLES / "fish/fish_01.jpg", ASSETS / "starter/fish/fish_02.jpg"),
+}
 
 
 def serve_page(explainer: Explainer) -> None:
@@ -26,8 +29,7 @@ def serve_page(explainer: Explainer) -> None:
     os.environ.setdefault("GRADIO_ANALYTICS_ENABLED", "False")
     build_page(explainer).launch(
         theme=gr.themes.Default(primary_hue="blue", font=["system-ui", "sans-serif"], font_mono=["monospace"]),
-        css_paths=ASSETS / "page.css",
-        head=f"<script>{(ASSETS / 'page.js').read_text('utf-8')}</script>",
+        head=_inlined("style", "styles") + _inlined("script", "scripts"),
         footer_links=["api"],
         run_history=False,
         max_file_size="100mb",
@@ -35,25 +37,15 @@ def serve_page(explainer: Explainer) -> None:
     )
 
 
+def _inlined(tag: str, folder: str) -> str:
+    """Gradio's own `css` rewrites selectors, and cannot read nested ones."""
+    return "".join(f"<{tag}>{path.read_text('utf-8')}</{tag}>" for path in sorted((ASSETS / folder).iterdir()))
+
+
 def build_page(explainer: Explainer) -> gr.Blocks:
     gallery = explainer.gallery
-    has_examples = gallery.folder.resolve() == STARTER_GALLERY.resolve()
-
-    def receive(upload: Upload | None) -> Visit | str | None:
-        """The new visit, or what was wrong with the photo. Either way, the last photo's answer goes."""
-        try:
-            return None if upload is None else Visit(explainer, open_upload(upload))
-        except CorrDemoError as error:
-            return str(error)
-        except Exception:
-            traceback.print_exc()
-            return "The server failed on this photo."
-
-    def show(visit: Visit | str | None, view: str) -> tuple[str, str]:
-        if not isinstance(visit, Visit):
-            return html.message_html(visit or _PROMPT, is_error=visit is not None), ""
-        layout = visit.layout(explainer, view_named(view))
-        return html.verdict_html(layout, gallery.classes), html.evidence_html(layout)
+    is_starter = gallery.folder.resolve() == STARTER_GALLERY.resolve()
+    credits = read_table(gallery.credits_file) if gallery.credits_file else []
 
     def explain(photo: Upload | None, view: str = DEFAULT_VIEW) -> dict[str, Any]:
         """Classify a photo for one of the views: kNN, EMD-NN, EMD-Corr, CHM-NN or CHM-Corr."""
@@ -64,31 +56,17 @@ def build_page(explainer: Explainer) -> gr.Blocks:
             raise gr.Error(str(error), print_exception=False) from error
 
     with gr.Blocks(title="corr-demo", delete_cache=(_UPLOAD_SECONDS, _UPLOAD_SECONDS)) as page:
-        visit = gr.State()
-        gr.HTML(html.introduction_html(gallery.classes))
-        with gr.Row():
-            photo = gr.Image(
-                label="Your photo", sources=["upload", "clipboard", "webcam"], height=280, buttons=[], elem_id="photo"
-            )
-            with gr.Column():
-                verdict = gr.HTML(html.message_html(_PROMPT), elem_id="verdict")
-                if has_examples:
-                    paths = [str(example.path) for example in list_photos(EXAMPLES, "test")]
-                    gr.Examples(paths, photo, label="Or try one that the gallery has not seen", elem_id="examples")
-        view = gr.Radio(list(VIEWS), value=DEFAULT_VIEW, label="View", container=False, elem_id="view")
-        evidence = gr.HTML(elem_id="evidence")
-        if credits := gallery.credits_file:
+        parts.panel("introduction", html.render("introduction", classes=gallery.classes))
+        with gr.Tab("Classify"):
+            classify.build_tab(explainer, [each.path for each in list_photos(EXAMPLES, "test")] if is_starter else [])
+        with gr.Tab("Two photos"):
+            compare.build_tab(explainer, _EXAMPLE_PAIRS if is_starter else {})
+        with gr.Tab("Gallery") as tab:
+            browse.build_tab(tab, gallery, credits)
+        if credits:
             with gr.Accordion("Photo credits", open=False):
-                gr.HTML(html.credits_html([credits, EXAMPLES / CREDITS_FILE] if has_examples else [credits]))
-
-        quiet: dict[str, Any] = {
-            "api_visibility": "private",
-            "trigger_mode": "always_last",
-            "show_progress_on": verdict,
-        }
-        received = photo.change(receive, photo, visit, preprocess=False, **quiet)
-        for trigger in (received.then, view.change):
-            trigger(show, [visit, view], [verdict, evidence], show_progress="minimal", **quiet)
+                tables = [credits, read_table(EXAMPLES / CREDITS_FILE)] if is_starter else [credits]
+                parts.panel("credits", html.render("credits", tables=tables))
 
         endpoint = [gr.Image(label="photo", visible=False), gr.Textbox(DEFAULT_VIEW, label="view", visible=False)]
         gr.Button(visible=False).click(explain, endpoint, gr.JSON(visible=False), api_name="explain", preprocess=False)

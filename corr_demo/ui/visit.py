@@ -1,21 +1,68 @@
-"""One visitor's photo, and the work already done on it."""
+"""One visitor's photos, and the work already done on them."""
+
+from functools import cache, lru_cache, partial
 
 from corr_demo.explainer import Explainer
 from corr_demo.explanation import Explanation
+from corr_demo.framing import Point
 from corr_demo.images import Photo
+from corr_demo.matching.matchers import Transfer
 from corr_demo.methods import View
-from corr_demo.render.layout import Layout, lay_out
+from corr_demo.query import Query
+from corr_demo.recipes import Settings
+from corr_demo.render.layout import Landing, Layout, PairLayout, lay_out, lay_out_pair
+
+STRONGEST = -1
+"""In place of a rival's label."""
+_MOST_LANDINGS = 8
+_ANSWERS_KEPT = 6  # each method, with and without a focus
 
 
 class Visit:
-    """The photo is embedded once, and each method ranks once, when a view first needs it."""
+    """The photo is embedded once, and recent answers are kept."""
 
     def __init__(self, explainer: Explainer, photo: Photo) -> None:
-        self._query = explainer.embed(photo)
-        self._jpeg = photo.display_jpeg()
-        self._results: dict[str, Explanation] = {}
+        self.query, self._recipe = explainer.embed(photo), explainer.gallery.manifest.recipe
+        self._explain = lru_cache(_ANSWERS_KEPT)(partial(_explain, explainer, self.query))
+        self._why_not = lru_cache(2)(partial(explainer.why_not, self.query))
 
-    def layout(self, explainer: Explainer, view: View) -> Layout:
-        if view.method not in self._results:
-            self._results[view.method] = explainer.explain(self._query, view.method)
-        return lay_out(self._results[view.method], self._jpeg, view)
+    def result(self, method: str, focus: tuple[Point, ...], settings: Settings) -> Explanation:
+        return self._explain(method, focus if self._recipe.can_focus(method) else (), settings)
+
+    def layout(
+        self, view: View, focus: tuple[Point, ...], settings: Settings, rival: str | int | None, heat: bool
+    ) -> Layout:
+        result = self.result(view.method, focus, settings)
+        automatic = self.result(view.method, (), settings) if result.focus else None
+        if rival is not None:
+            result = self._why_not(result, None if rival == STRONGEST else rival)
+        return lay_out(result, view, heat=heat, automatic=automatic)
+
+
+def _explain(
+    explainer: Explainer, query: Query, method: str, focus: tuple[Point, ...], settings: Settings
+) -> Explanation:
+    return explainer.explain(query, method, focus=focus, settings=settings)
+
+
+class Pairing:
+    """Two photos, compared at once by both methods so that only their small copies need be kept."""
+
+    def __init__(self, explainer: Explainer, first: Photo, second: Photo) -> None:
+        query = explainer.embed(first)
+        self._results = {method: explainer.compare(query, second, method) for method in ("emd", "chm")}
+        self.copies = [(each.jpeg, each.size) for each in (self._results["emd"], self._results["emd"].match)]
+        self._transfer_from = cache(partial(_transfer, explainer, self.copies))
+
+    def layout(self, method: str, points: list[tuple[float, float, int]], heat: bool) -> PairLayout:
+        """Each point is (x, y), and 0 or 1 for the photo that it is in."""
+        landings = [self._landing(*point) for point in points[-_MOST_LANDINGS:]]
+        return lay_out_pair(self._results[method], landings, heat=heat)
+
+    def _landing(self, x: float, y: float, side: int) -> Landing:
+        [(to_x, to_y)] = self._transfer_from(side)([(x, y)]).tolist()
+        return ((to_x, to_y), (x, y)) if side else ((x, y), (to_x, to_y))
+
+
+def _transfer(explainer: Explainer, copies: list[tuple[bytes, tuple[int, int]]], side: int) -> Transfer:
+    return explainer.transfer_between(*(Photo.from_copy(*copies[each]) for each in (side, 1 - side)))

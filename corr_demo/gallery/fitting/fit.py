@@ -15,6 +15,7 @@ from corr_demo.gallery.fitting.familiarity import least_familiar_cosine
 from corr_demo.gallery.fitting.folds import duplicate_groups, folds, one_of_each
 from corr_demo.gallery.fitting.learning import fit_metric
 from corr_demo.gallery.format import Fitted
+from corr_demo.gallery.rankers import Search
 from corr_demo.gallery.store import PhotoStore
 from corr_demo.recipes import Settings
 from corr_demo.vote import VOTE_SHARES, class_numbers
@@ -56,7 +57,7 @@ def fit_recipe(
             ranker = fitted_to(kept)
             for photo in held.tolist():
                 # CHM pairs the same boxes nearly as EMD does, at many times the cost, so EMD stands for both.
-                ranking = ranker.rank(store.as_query(photo), "emd", probe, encoder)
+                ranking = ranker.rank(Search(store.as_query(photo), "emd", probe, encoder))
                 # Only the scores are kept: the flows take 0.8 MB a photo.
                 scores = {share: ranking.scores(share) for share in VOTE_SHARES}
                 held_out.append((scores, classes[kept[ranking.candidates]], classes[photo]))

@@ -1,0 +1,108 @@
+"""A photo with numbered boxes and a heat map over it. Everything is in the original's pixels."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import cycle, product
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from corr_demo.explanation import Array
+from corr_demo.framing import Box, Frame, Point
+from corr_demo.recipes import Recipe
+
+# Okabe and Ito's, and white. The first five stay apart under each kind of colour blindness.
+COLOURS = ("#d55e00", "#f0e442", "#56b4e9", "#ffffff", "#009e73", "#cc79a7", "#e69f00", "#0072b2")
+HEAT_COLOURS = ("#1b0c41", "#d44842", "#fcffa4")  # from least to most important
+HEAT_OPACITY = 0.6
+_DARK_COLOURS = {"#0072b2"}
+_LINE = 0.1  # about the width of a box's outline, as a share of its side
+
+
+@dataclass(frozen=True)
+class Mark:
+    number: int
+    box: Box  # a point has no width
+    tag: Point  # the centre of the disc that bears its number
+    colour: str
+    note: str
+
+    @property
+    def ink(self) -> str:
+        return "white" if self.colour in _DARK_COLOURS else "black"
+
+    @property
+    def is_point(self) -> bool:
+        return self.box[:2] == self.box[2:]
+
+
+@dataclass(frozen=True)
+class Heat:
+    png: bytes  # a pixel for each cell
+    box: Box
+
+
+@dataclass(frozen=True)
+class Picture:
+    """The `window` of a photo of `size`."""
+
+    jpeg: bytes
+    size: tuple[int, int]
+    window: Box
+    marks: tuple[Mark, ...] = ()
+    tag_radius: float = 0.0
+    heat: Heat | None = None
+
+
+def marked(
+    photo: tuple[bytes, tuple[int, int]], window: Box, notes: Sequence[tuple[Box, str]], heat: Heat | None, tag: float
+) -> Picture:
+    """`tag` is the radius of a number's disc, as a share of the window's longer side.
+
+    So that no colour hides another, an outline stays inside its patch, and pairs that share a patch nest.
+    """
+    radius, boxes = tag * max(window[2] - window[0], window[3] - window[1]), [box for box, _ in notes]
+    marks: list[Mark] = []
+    for at, ((box, note), colour) in enumerate(zip(notes, cycle(COLOURS))):
+        left, top, right, bottom = box
+        inset = (0.5 + boxes[:at].count(box)) * min(_LINE, 0.5 / boxes.count(box))
+        dx, dy = inset * (right - left), inset * (bottom - top)
+        place = _place_tag(box, radius, window, boxes, [mark.tag for mark in marks])
+        marks.append(Mark(at + 1, (left + dx, top + dy, right - dx, bottom - dy), place, colour, note))
+    return Picture(*photo, window, tuple(marks), radius, heat)
+
+
+def heat_map(importance: Array | None, frame: Frame, recipe: Recipe) -> Heat | None:
+    if importance is None:
+        return None
+    low, middle, high = HEAT_COLOURS
+    grey = Image.fromarray((255 * importance / max(importance.max(), 1e-12)).round().astype(np.uint8))
+    stream = io.BytesIO()
+    ImageOps.colorize(grey, low, high, middle).save(stream, "PNG")
+    return Heat(stream.getvalue(), frame.grown(len(importance) / recipe.grid).box)  # each value at its cell's centre
+
+
+def square_around(frame: Frame) -> Box:
+    """The least square around a frame, so that panels line up. It leaves the photo only where that is too narrow."""
+    start, end = frame.corners
+    side = max(end - start)
+    room = np.subtract(frame.size, side)
+    left, top = np.where(room < 0, room / 2, ((start + end - side) / 2).clip(0, room)).tolist()
+    return left, top, left + float(side), top + float(side)
+
+
+def _place_tag(box: Box, radius: float, window: Box, boxes: Sequence[Box], tags: Sequence[Point]) -> Point:
+    """Against the box, where it hides least: first no other number, then no box."""
+    left, top, right, bottom = box
+    out = radius * (1.6 if left == right else 0.7)
+    across, down = ((left + right) / 2, left - out, right + out), (top - out, bottom + out, (top + bottom) / 2)
+    places = np.array([(x, y) for x, y in product(across, down) if (x, y) != (across[0], down[2])])
+    places = places.clip(np.add(window[:2], radius), np.subtract(window[2:], radius))
+    taken = np.array([*boxes, *([x - radius, y - radius, x + radius, y + radius] for x, y in tags)])
+    sides = np.minimum(places[:, None] + radius, taken[:, 2:]) - np.maximum(places[:, None] - radius, taken[:, :2])
+    hidden = sides.clip(min=0).prod(2) @ np.repeat([1, 4], [len(boxes), len(tags)])
+    # A number at the middle of a side is more plainly that box's than one at a corner.
+    away = np.linalg.norm(places - (across[0], down[2]), axis=1)
+    x, y = places[(hidden / radius**2 + 2 * away / radius).round(3).argmin()].tolist()
+    return x, y

@@ -1,0 +1,43 @@
+"""Results as a few lines for a terminal."""
+
+from collections.abc import Iterable
+
+from corr_demo.explanation import Comparison, Explanation, Match, Neighbor
+from corr_demo.render import text
+from corr_demo.render.layout import Landing
+
+
+def summarise(result: Explanation, automatic: Explanation | None = None) -> str:
+    """`automatic` is the answer without the result's focus."""
+    matcher = f", matcher {result.matcher}" if result.matcher else ""
+    lines = [f"{text.headline(result, result.label)} ({text.tally(result, result.settings.k)}{matcher})"]
+    if automatic:
+        lines.append(text.focus_change(result, automatic))
+    if result.runners_up and not result.unfamiliar:
+        rivals = (f"{vote.label} {text.percent(vote.confidence)}" for vote in result.runners_up[:3])
+        lines.append(f"runners-up: {', '.join(rivals)}")
+    lines += map(_neighbor_line, result.neighbors)
+    if rival := result.rival:
+        lines += [f"Why not {rival.label}? {text.why_rival_lost(result, rival)}", *map(_neighbor_line, rival.neighbors)]
+    return "\n  ".join(lines)
+
+
+def summarise_comparison(result: Comparison, landings: Iterable[Landing]) -> str:
+    lines = [f"{text.how_compared(result)} Score {text.score_of(result.match)}{_parts(result.match)}"]
+    for number, pair in enumerate(result.match.pairs, 1):
+        lines.append(f"{number}  {_pixels(pair.query_box)} ↔ {_pixels(pair.neighbor_box)}  {pair.similarity:.2f}")
+    lines += (f"{_pixels(first)} lands at {_pixels(second)}" for first, second in landings)
+    return "\n  ".join(lines)
+
+
+def _neighbor_line(neighbor: Neighbor) -> str:
+    return f"{text.score_of(neighbor)}  {neighbor.source}{_parts(neighbor)}"
+
+
+def _parts(match: Match) -> str:
+    parts = text.as_sum(text.score_parts(match))
+    return f"  ({parts})" if parts else ""
+
+
+def _pixels(values: Iterable[float]) -> str:
+    return str(tuple(map(round, values)))

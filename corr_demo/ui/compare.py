@@ -1,0 +1,62 @@
+"""The tab for any two photos: their correspondences, and where a point of one lands in the other."""
+
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from corr_demo.explainer import Explainer
+from corr_demo.render import html
+from corr_demo.render.layout import PairLayout
+from corr_demo.ui import parts
+from corr_demo.ui.parts import PRIVATE, or_problem
+from corr_demo.ui.uploads import Upload, open_upload
+from corr_demo.ui.visit import Pairing
+
+_PROMPT = "Upload any two photos to see which of their patches correspond."
+_SIDES = ("first", "second")
+
+
+def build_tab(explainer: Explainer, examples: dict[str, tuple[Path, Path]]) -> None:
+    pairing = gr.State()
+    with gr.Row():
+        photos = [parts.photo_box(f"{side.capitalize()} photo", side, height=190) for side in _SIDES]
+    with gr.Row(elem_classes="toolbar"):
+        method = gr.Radio([("EMD", "emd"), ("CHM", "chm")], value="emd", label="Method", container=False)
+        heat = gr.Checkbox(label="Heat map", container=False, elem_classes="needs-answer")
+        if examples:
+            pairs = [list(map(str, pair)) for pair in examples.values()]
+            gr.Examples(pairs, photos, label="Or try", example_labels=list(examples), elem_id="pairs")
+    comparison = parts.panel("comparison", html.message(_PROMPT))
+    copies, keeper = parts.offstage(), parts.point_keeper()
+
+    def pair_up(uploads: tuple[Upload | None, ...]) -> Pairing | None:
+        opened = [open_upload(upload) for upload in uploads if upload]
+        return Pairing(explainer, *opened) if len(opened) == len(_SIDES) else None
+
+    def receive(*uploads: Upload | None) -> tuple[Any, ...]:
+        new, points = or_problem(lambda: pair_up(uploads)), parts.no_points()
+        held = zip(_SIDES, _ids(points), new.copies, strict=True) if isinstance(new, Pairing) else []
+        return new, html.render("uploads", photos=[(box, name, *copy) for box, name, copy in held]), points
+
+    def lay_out(pairing: Pairing | str | None, points: dict[str, Any], method: str, heat: bool) -> PairLayout | str:
+        if not isinstance(pairing, Pairing):
+            return pairing or _PROMPT
+        return or_problem(lambda: pairing.layout(method, points["points"], heat))
+
+    def show(pairing: Pairing | str | None, points: dict[str, Any], *choices: Any) -> str:
+        layout = lay_out(pairing, points, *choices)
+        if isinstance(layout, str):
+            return html.message(layout, is_error=pairing is not None)
+        return html.render("comparison", layout=layout, uploads=_ids(points))
+
+    question = [pairing, keeper, method, heat]
+    parts.downloads(lay_out, question, "comparison")
+
+    slow: dict[str, Any] = {"show_progress": "minimal", "show_progress_on": comparison, **PRIVATE}
+    gr.on([photo.change for photo in photos], receive, photos, [pairing, copies, keeper], **slow)
+    gr.on([keeper.change, method.change, heat.change], show, question, comparison, **slow)
+
+
+def _ids(points: dict[str, Any]) -> list[str]:
+    return [f"{points['id']}-{side}" for side in _SIDES]
