@@ -21,7 +21,7 @@ _LEAST_SIDE = 0.4  # of the photo's short side
 _USUAL_STRETCH, _MOST_STRETCH = 1.25, 1.75  # the second is for photos too narrow for the first
 _FADE = 0.25  # how far a focus spreads, in squared cosine distances summed from token to token
 _STEP = 0.06  # what each step adds to that, so that a focus does not cross an empty sky
-_SAME_SUBJECT = 0.65  # how much of a frame's width and height the focused subject must fill, for that frame to stay
+_SAME_SUBJECT = 0.55  # how much of a frame's width and height the focused subject must fill, for that frame to stay
 
 
 def glance(dino: Dino, photo: Photo) -> tuple[Frame, Tensor]:

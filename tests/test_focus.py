@@ -65,7 +65,7 @@ def test_a_focus_on_either_of_two_subjects_names_that_one(explainer, method):
 
 def test_candidates_and_the_whole_photo_term_follow_the_cells_within_one_subject(explainer):
     automatic = explainer.explain(FISH)
-    one, other = (explainer.explain(FISH, "knn", focus=[point]) for point in (POINTS[0], POINTS[2]))
+    one, other = (explainer.explain(FISH, "knn", focus=[point]) for point in POINTS[2:4])
     assert one.frame == other.frame == automatic.frame
     assert one.candidates != other.candidates
     assert one.neighbors[0].whole_photo_term != other.neighbors[0].whole_photo_term

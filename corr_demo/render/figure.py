@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
-from matplotlib import style
+from matplotlib import rcParams, style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Rectangle
@@ -34,7 +34,7 @@ _TAG = 0.8  # of its size on the page, since print is sharper
 _GREY = "#555555"
 _NOT_XML = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 # Names are never formulas, and stay text that can be searched for and edited.
-_STYLE = ["default", {"text.parse_math": False, "svg.fonttype": "none", "pdf.fonttype": 42}]
+_STYLE = ["default", {"text.parse_math": False, "svg.fonttype": "none"}]
 
 
 def save_figure(layout: Layout | PairLayout, path: Path) -> None:
@@ -51,7 +51,10 @@ def figure_bytes(layout: Layout | PairLayout, kind: str, dpi: int = 200) -> byte
     stream = io.BytesIO()
     options: dict[str, Any] = {} if kind in ("svg", "pdf") else {"pil_kwargs": {"compress_level": 3, "quality": 92}}
     with style.context(_STYLE):  # type: ignore[arg-type]
-        draw_figure(layout).savefig(stream, format=kind, dpi=dpi, **options)
+        figure = draw_figure(layout)
+        # Journals ask for Type 42, into which matplotlib cannot put every other script's font.
+        rcParams["pdf.fonttype"] = 42 if all(len(line.get_fontfamily()) == 1 for line in figure.texts) else 3
+        figure.savefig(stream, format=kind, dpi=dpi, **options)
     return stream.getvalue()
 
 
@@ -117,8 +120,8 @@ class _Sheet:
 
 def _draw_explanation(sheet: _Sheet, layout: Layout, top: float) -> float:
     result = layout.result
-    notes = f"{layout.view.name}. {text.how_ranked(result)} {layout.focus_change}".strip()
-    top = sheet.write(notes, _MARGIN, top, 10, _GREY) + _GAP
+    notes = [f"{layout.view.name}.", text.how_ranked(result), _key(layout.columns[0].neighbor), layout.focus_change]
+    top = sheet.write(" ".join(filter(None, notes)), _MARGIN, top, 10, _GREY) + _GAP
     whole = sheet.show(layout.query, _MARGIN, top)
     _outline(whole, result.frame, "white", linewidth=0.9, linestyle="--")
     for cell in result.focus_cells:
@@ -148,7 +151,10 @@ def _draw_columns(sheet: _Sheet, columns: tuple[Column, ...], top: float) -> flo
 
 
 def _draw_pair(sheet: _Sheet, layout: PairLayout, top: float) -> float:
-    top = sheet.write(text.how_ranked(layout.result), _MARGIN, top, 10, _GREY) + _GAP
+    top = (
+        sheet.write(f"{text.how_ranked(layout.result)} {_key(layout.pictures[0])}".strip(), _MARGIN, top, 10, _GREY)
+        + _GAP
+    )
     shapes = [picture.size[0] / picture.size[1] for picture in layout.pictures]
     height, left = min((_WIDTH - 2 * _MARGIN - _GAP) / sum(shapes), 3 * _PANEL), _MARGIN
     for picture, shape in zip(layout.pictures, shapes, strict=True):
@@ -157,6 +163,10 @@ def _draw_pair(sheet: _Sheet, layout: PairLayout, top: float) -> float:
     pairs = enumerate(layout.result.match.pairs, 1)
     similarities = ",  ".join(f"{number}: {pair.similarity:.2f}" for number, pair in pairs)
     return sheet.write(f"Similarity of pair {similarities}", _MARGIN, top + height + _GAP, 10)
+
+
+def _key(picture: Picture) -> str:
+    return "Warmer, brighter patches count for more." if picture.heat else ""
 
 
 def _draw_picture(axes: Axes, picture: Picture, points_a_pixel: float) -> None:
