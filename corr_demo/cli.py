@@ -109,7 +109,6 @@ def explain(
     whole_photo: WholePhoto = None,
 ) -> None:
     """Classify photos and say why."""
-    from corr_demo.framing import checked_points
     from corr_demo.render.layout import lay_out
     from corr_demo.render.terminal import summarise
 
@@ -117,21 +116,21 @@ def explain(
     if figure and len(photos) > 1:
         raise CorrDemoError(f"--figure draws one photo, and {len(photos)} were given")
     points = _points("--focus", focus)
-    _check_figure(figure, photos)
+    _check_figure(figure, heat_map, photos)
     explainer = _load(gallery)
     settings = _with_options(explainer.settings, context)
+    explainer.gallery.manifest.recipe.check(settings, len(explainer.gallery))  # once, not for each photo
     rival = None if why_not is None else explainer.gallery.class_named(why_not)
     failed = False
     for path in photos:
         query = None
         try:
             query = explainer.embed(path, methods=[shown.method])
-            checked_points(points, query.frame.size)
+            result = explainer.explain(query, shown.method, focus=points, settings=settings)
         except CorrDemoError as error:
             print(f"{path}: {error}" if query else error, file=sys.stderr)
             failed = True
             continue
-        result = explainer.explain(query, shown.method, focus=points, settings=settings)
         automatic = (
             explainer.explain(query, shown.method, settings=settings) if points and (figure or not as_json) else None
         )
@@ -167,7 +166,7 @@ def compare(
     from corr_demo.render.terminal import summarise_comparison
 
     points, chosen = _points("--point", point), _points("--focus", focus)
-    _check_figure(figure, [first, second])
+    _check_figure(figure, heat_map, [first, second])
     photos, explainer = (open_photo(first), open_photo(second)), _load(gallery)
     result = explainer.compare(*photos, method, focus=chosen, settings=explainer.settings.replace(boxes=boxes))
     landed = explainer.transfer(*photos, points).tolist() if points else []
@@ -309,7 +308,9 @@ def _points(option: str, values: list[str] | None) -> list[tuple[float, float]]:
     return points
 
 
-def _check_figure(figure: Path | None, photos: list[Path]) -> None:
+def _check_figure(figure: Path | None, heat_map: bool, photos: list[Path]) -> None:
+    if heat_map and not figure:
+        raise CorrDemoError("--heat-map is drawn in a figure; add --figure FILE")
     if figure and figure.resolve() in (photo.resolve() for photo in photos):
         raise CorrDemoError(f"--figure would overwrite the photo {figure}")
 

@@ -96,9 +96,9 @@ class Explainer:
         question = self._pose(photo, result.method, result.settings, result.focus)
         if question.jpeg != result.jpeg:
             raise CorrDemoError("This result is of another photo")
-        label = result.label if label is None else self.gallery.class_named(label)
-        if label == result.label:
-            label = result.next_best or self._nearest_class_besides(label, question.search)
+        strongest = result.next_best or self._nearest_class_besides(result.label, question.search)
+        label = strongest if label is None else self.gallery.class_named(label)
+        label = strongest if label == result.label else label
         ranked = {each.source: each for each in result.candidates if each.label == label}
         count = min(max(len(ranked), _RIVAL_PHOTOS), self.gallery.classes[label])
         ranking = self._rank_some(question.search, count, self._photos_of(label))
@@ -108,7 +108,7 @@ class Explainer:
             candidate = ranked.get(source, Candidate(source, label, None, None))
             neighbors.append(self._neighbor(candidate, question, ranking, at, result.settings))
         vote = next((each for each in result.runners_up if each.label == label), Vote(label, 0, 0.0))
-        return replace(result, rival=Rival(**vars(vote), neighbors=tuple(neighbors)))
+        return replace(result, rival=Rival(**vars(vote), is_strongest=label == strongest, neighbors=tuple(neighbors)))
 
     @torch.inference_mode()
     def compare(

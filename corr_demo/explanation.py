@@ -61,6 +61,7 @@ class Vote:
 
 @dataclass(frozen=True)
 class Rival(Vote):
+    is_strongest: bool
     neighbors: tuple[Neighbor, ...]  # its best photos, whether or not they voted
 
 

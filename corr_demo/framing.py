@@ -15,6 +15,8 @@ Point = tuple[float, float]
 Points = NDArray[np.float64]
 """(P, 2), as (x, y)."""
 
+_ROUNDING = 1e-6  # pixels
+
 
 def checked_points(points: ArrayLike, size: tuple[int, int]) -> Points:
     try:
@@ -69,7 +71,7 @@ class Frame:
 
     def holds(self, points: ArrayLike) -> NDArray[np.bool_]:
         start, end = self.corners
-        return ((start <= points) & (points <= end)).all(-1)
+        return ((start - _ROUNDING <= points) & (points <= end + _ROUNDING)).all(-1)
 
     @property
     def share(self) -> float:

@@ -1,9 +1,9 @@
 """An embedded photo, and one question about it."""
 
+import logging
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
@@ -11,7 +11,7 @@ from torch import Tensor
 from corr_demo.encoder import Encoder, Features
 from corr_demo.errors import CorrDemoError
 from corr_demo.explanation import Array, Match, Pair
-from corr_demo.framing import Frame, checked_points
+from corr_demo.framing import Frame, Points, checked_points
 from corr_demo.gallery.rankers import Ranking, Search
 from corr_demo.gallery.store import PhotoStore
 from corr_demo.images import Photo
@@ -54,10 +54,7 @@ class Question:
             raise CorrDemoError(f"With the {recipe.name} recipe, kNN has no cells to focus on; use EMD or CHM")
 
         frame, features = encoder.turn_to(points, Photo.from_copy(query.jpeg, frame.size), frame, features, method)
-        points = points[frame.holds(points)]
-        if not len(points):
-            crop = ", ".join(map(str, np.round(frame.box).astype(int)))
-            raise CorrDemoError(f"The focus is outside ({crop}), the centre crop that the {recipe.name} recipe sees")
+        points = _within(frame, points)
         cells = cells_around(torch.tensor(frame.to_unit(points), device=encoder.device), recipe.grid, recipe.span)
         search = Search(encoder.narrow_to(cells.unique(), features), method, settings, encoder, cells.unique())
         chosen = list(zip(points.tolist(), cells.tolist(), strict=True))
@@ -104,3 +101,14 @@ class Question:
             flow=found.flow(at),
             **shown,
         )
+
+
+def _within(frame: Frame, points: Points) -> Points:
+    """Only the paper's crop can leave any out, as it does some of the keypoints that CHM-Corr+ is given."""
+    inside = frame.holds(points)
+    crop = f"{tuple(map(round, frame.box))}, the centre crop that the paper recipe sees"
+    if not inside.any():
+        raise CorrDemoError(f"The focus is outside {crop}")
+    for x, y in points[~inside]:
+        logging.getLogger(__name__).warning(f"Left out of the focus: ({x:g}, {y:g}) is outside {crop}")
+    return points[inside]

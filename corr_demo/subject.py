@@ -39,7 +39,8 @@ def frame_focus(dino: Dino, photo: Photo, points: Points, usual: Frame) -> Frame
     if usual.holds(points).all() and shared.min() >= _SAME_SUBJECT:
         return usual
     margin = np.ptp(found.corners, axis=0) / 16
-    return Frame.around(photo.size, np.vstack([found.corners, points - margin, points + margin]))
+    start, end = Frame.around(photo.size, np.vstack([found.corners, points - margin, points + margin])).corners
+    return _centred((start + end) / 2, (end - start).clip(max(end - start) / _MOST_STRETCH, photo.size), photo.size)
 
 
 def _look(dino: Dino, photo: Photo) -> Sight:
@@ -77,6 +78,11 @@ def _frame_subject(attention: NDArray[np.float32], size: tuple[int, int]) -> Fra
         sides = sides.clip(max(sides.max() / _USUAL_STRETCH, _LEAST_SIDE * min(size)), size)
         if sides.max() <= _MOST_STRETCH * sides.min():
             break
+    return _centred(centre, sides, size)
+
+
+def _centred(centre: NDArray[np.float64], sides: NDArray[np.float64], size: tuple[int, int]) -> Frame:
+    """Moved as little as it must be to lie in the photo."""
     start = (centre - sides / 2).clip(0, size - sides)
     return Frame.around(size, np.stack([start, start + sides]))
 

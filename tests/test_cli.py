@@ -118,6 +118,8 @@ def test_benchmark_reports_passes(run):
         (["explain", FISH, "--focus", "150"], "--focus takes X,Y in pixels"),
         (["explain", FISH, "--focus", "beak"], "--focus takes X,Y in pixels"),
         (["explain", FISH, "--why-not", "windmil"], "no class 'windmil'; did you mean 'windmill'?"),
+        (["explain", FISH, "--heat-map"], "add --figure"),
+        (["explain", FISH, WINDMILL, "--n", 500], "109 photos"),
         (["compare", FISH, __file__], "not a photo"),
         (["compare", FISH, WINDMILL, "--method", "knn"], "kNN finds no correspondences"),
         (["compare", FISH, WINDMILL, "--point", "9999,1"], "outside"),

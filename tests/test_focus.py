@@ -107,8 +107,9 @@ def test_the_papers_chm_averages_over_the_cells_whatever_the_threshold(paper):
     assert result.neighbors[0].score == pytest.approx((first.similarity + second.similarity) / 2)
 
 
-def test_the_papers_crop_leaves_points_out(paper):
+def test_the_papers_crop_leaves_points_out(paper, caplog):
     assert paper.explain(FISH, focus=[(2, 100), POINTS[0]]) == paper.explain(FISH, focus=POINTS[:1])
+    assert "Left out of the focus: (2, 100)" in caplog.text
     with pytest.raises(CorrDemoError, match=r"outside \(67, 13, 253, 200\), the centre crop"):
         paper.explain(FISH, focus=[(2, 100)])
     with pytest.raises(CorrDemoError, match="kNN has no cells"):

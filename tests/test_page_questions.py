@@ -104,6 +104,20 @@ def test_quick_clicks_add_up_and_a_second_click_drops_a_cell(fish_page, explaine
     expect(fish_page.locator(".chosen")).to_have_count(0)
 
 
+def test_the_last_photos_answer_cannot_be_clicked_once_another_has_arrived(fish_page):
+    held = []
+    fish_page.route(
+        "**/queue/join*",
+        lambda route: held.append(route) if "upload-" in route.request.post_data else route.continue_(),
+    )
+    upload(fish_page, WINDMILL)
+    expect(fish_page.locator(".picker")).to_be_hidden()
+    expect_label(fish_page, "fish")
+    fish_page.unroute("**/queue/join*")
+    expect_label(fish_page, "windmill")
+    expect(fish_page.locator(".picker")).to_be_visible()
+
+
 def test_the_keyboard_chooses_cells(fish_page):
     fish_page.locator(".picker").focus()
     for count, keys in ((1, ["Enter"]), (2, ["ArrowRight", "ArrowRight", "ArrowUp", " "]), (1, ["Enter"])):
@@ -162,7 +176,7 @@ def test_settings_are_folded_and_change_the_answer(fish_page, explainer):
     fish_page.get_by_role("button", name="Settings").click()
     for name, value in {"N, candidates": "12", "k, voters": "30"}.items():
         field(name).fill(value)
-    expect(fish_page.locator("#verdict")).to_contain_text("k (30) cannot exceed n (12)")
+    expect(fish_page.locator("#verdict")).to_contain_text("of 12 votes")
     for name, value in {"k, voters": "3", "T, threshold": "0.5", "Boxes": "2"}.items():
         field(name).fill(value)
     expect(fish_page.locator(".query .box")).to_have_count(3 * 2)

@@ -43,6 +43,7 @@ def test_a_point_of_either_photo_lands_in_the_other(two_photos, tmp_path):
     click_at(page, first, here[0].tolist())
     click_at(page, second, there[1].tolist())
     expect(page.locator(".comparison .point")).to_have_count(4)
+    expect(first.locator(".tag")).to_have_text(list("12345AB"))
     found = np.array(shown_result(page)["points"])
     np.testing.assert_allclose(found[:, 0], here[:2], atol=16)
     np.testing.assert_allclose(found[:, 1], there[:2], atol=5 * 16)
@@ -82,5 +83,9 @@ def test_the_gallery_is_browsed_by_class_with_credits(page, explainer):
     expect(page.locator(".tile")).to_have_count(24)
     page.get_by_role("button", name="Next").click()
     expect(page.locator(".tile")).to_have_count(classes[largest] - 24)
+    open_tab(page, "Classify")
+    with page.expect_response("**/queue/data*"):
+        open_tab(page, "Gallery")
+    expect(page.locator(".browser nav")).to_contain_text("Page 2 of 2")
     page.get_by_role("button", name="All classes").click()
     expect(page.locator(".tile")).to_have_count(len(classes))

@@ -13,7 +13,7 @@ from matplotlib.ft2font import FT2Font
 from photos import FISH, WINDMILL
 from PIL import Image, ImageColor
 
-from corr_demo.explanation import Vote
+from corr_demo.explanation import Rival, Vote
 from corr_demo.images import open_photo
 from corr_demo.methods import METHODS, VIEWS
 from corr_demo.render import html, text
@@ -98,6 +98,21 @@ def test_words_never_claim_too_much(result, paper):
         assert "%" not in words
     assert "patches" not in lay_out(result, VIEWS["EMD-NN"]).sentence
     assert "the boxed patches match" in corr_layout(paper.explain(FISH)).sentence  # they differ by neighbour
+
+
+@pytest.mark.parametrize(
+    ("votes", "confidence", "lead", "rank", "reason"),
+    [
+        (1, 0.1, -0.1, 9, r"got 1 of 5 votes, against 2 for the answer, fish\. Its best photo scores less"),
+        (3, 0.3, 0.1, 1, "got 3 of 5 votes, against 2 .* counts for more .* one photo does not decide"),
+        (2, 0.4, -0.1, 2, "The vote is tied"),
+        (0, 0, 0.1, None, "was not among the 50 candidates"),
+    ],
+)
+def test_the_reason_given_is_why_the_rival_lost(result, votes, confidence, lead, rank, reason):
+    best = replace(result.neighbors[0], score=result.neighbors[0].score + lead, rank_after=rank)
+    rival = Rival("hammer", votes, confidence, is_strongest=False, neighbors=(best,))
+    assert re.search(reason, text.why_rival_lost(replace(result, votes=2, confidence=0.4), rival))
 
 
 def test_disagreement_is_pointed_out(result):

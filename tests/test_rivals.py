@@ -24,6 +24,7 @@ def test_a_rivals_photos_are_scored_as_the_winners_were(any_explainer, method):
     query = any_explainer.embed(WINDMILL)
     result = any_explainer.explain(query, method, settings=settings)
     rival = any_explainer.why_not(query, result).rival
+    assert rival.is_strongest
     assert vars(result.runners_up[0]).items() <= vars(rival).items()
     assert {each.label for each in rival.neighbors} == {rival.label}
     scores = {each.rank_after: each.score for each in (*result.neighbors, *rival.neighbors) if each.rank_after}

@@ -31,10 +31,15 @@ _FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _PANEL, _GAP, _MARGIN = 2.2, 0.08, 0.15
 _WIDTH = 6 * _PANEL + 6 * _GAP + 2 * _MARGIN
 _TAG = 0.8  # of its size on the page, since print is sharper
+_FULL = 0.97  # of the width that a line may take
 _GREY = "#555555"
 _NOT_XML = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
-# Names are never formulas, and stay text that can be searched for and edited.
-_STYLE = ["default", {"text.parse_math": False, "svg.fonttype": "none"}]
+_STYLE = {
+    "text.parse_math": False,  # a name is never a formula
+    "text.hinting": "none",  # so that a line is as wide at any resolution as it was measured
+    "svg.fonttype": "none",  # so that words can be searched for and edited
+    "image.composite_image": False,  # merging a photo with its heat map would fade the map
+}
 
 
 def save_figure(layout: Layout | PairLayout, path: Path) -> None:
@@ -50,7 +55,7 @@ def save_figure(layout: Layout | PairLayout, path: Path) -> None:
 def figure_bytes(layout: Layout | PairLayout, kind: str, dpi: int = 200) -> bytes:
     stream = io.BytesIO()
     options: dict[str, Any] = {} if kind in ("svg", "pdf") else {"pil_kwargs": {"compress_level": 3, "quality": 92}}
-    with style.context(_STYLE):  # type: ignore[arg-type]
+    with style.context(["default", _STYLE]):
         figure = draw_figure(layout)
         # Journals ask for Type 42, into which matplotlib cannot put every other script's font.
         rcParams["pdf.fonttype"] = 42 if all(len(line.get_fontfamily()) == 1 for line in figure.texts) else 3
@@ -95,7 +100,7 @@ class _Sheet:
         words = _NOT_XML.sub("\ufffd", words)
         line = self.figure.text(0, 0, words, size=points, color=colour, va="top", family=families_for(words))
         letters = len(words)
-        while letters > 1 and (excess := line.get_window_extent().width / self.figure.dpi / width) > 1:
+        while letters > 1 and (excess := line.get_window_extent().width / self.figure.dpi / width / _FULL) > 1:
             letters = max(min(int(letters / excess), letters - 1), 1)
             line.set_text(textwrap.fill(words, letters))
         self._lines.append((line, left, top))
@@ -162,7 +167,8 @@ def _draw_pair(sheet: _Sheet, layout: PairLayout, top: float) -> float:
         left += shape * height + _GAP
     pairs = enumerate(layout.result.match.pairs, 1)
     similarities = ",  ".join(f"{number}: {pair.similarity:.2f}" for number, pair in pairs)
-    return sheet.write(f"Similarity of pair {similarities}", _MARGIN, top + height + _GAP, 10)
+    bottom = sheet.write(f"Similarity of pair {similarities}", _MARGIN, top + height + _GAP, 10)
+    return sheet.write(text.POINTS_KEY, _MARGIN, bottom, 10, _GREY) if layout.landings else bottom
 
 
 def _key(picture: Picture) -> str:
@@ -190,9 +196,7 @@ def _draw_picture(axes: Axes, picture: Picture, points_a_pixel: float) -> None:
     size = 1.5 * radius * points_a_pixel
     for mark in picture.marks:
         axes.add_patch(Circle(mark.tag, radius, facecolor=mark.colour, edgecolor="black", linewidth=0.5))
-        axes.text(
-            *mark.tag, str(mark.number), size=size, color=mark.ink, weight="bold", ha="center", va="center_baseline"
-        )
+        axes.text(*mark.tag, mark.name, size=size, color=mark.ink, weight="bold", ha="center", va="center_baseline")
     left, top, right, bottom = picture.window
     axes.set(xlim=(left, right), ylim=(bottom, top))
     axes.set_axis_off()

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
+from string import ascii_uppercase
 from typing import Any
 
-from corr_demo.explanation import Comparison, Explanation, Match, Neighbor, Result
+from corr_demo.explanation import Comparison, Explanation, Match, Neighbor, Pair, Result
 from corr_demo.framing import Frame, Point
 from corr_demo.methods import View
 from corr_demo.recipes import RECIPES, Recipe
@@ -46,6 +48,7 @@ class Layout:
     columns: tuple[Column, ...]
     rival_columns: tuple[Column, ...]
     focus_change: str  # empty without a focus
+    wants_heat: bool
 
     @property
     def sentence(self) -> str:
@@ -80,7 +83,7 @@ def lay_out(result: Explanation, view: View, *, heat: bool = False, automatic: E
         for neighbors in (result.neighbors, result.rival.neighbors if result.rival else ())
     )
     whole = Picture(result.jpeg, result.size, Frame.whole(result.size).box)
-    return Layout(view, result, whole, winners, rivals, text.focus_change(result, automatic) if automatic else "")
+    return Layout(view, result, whole, winners, rivals, text.focus_change(result, automatic) if automatic else "", heat)
 
 
 def lay_out_pair(result: Comparison, landings: Sequence[Landing] = (), *, heat: bool = False) -> PairLayout:
@@ -92,8 +95,7 @@ def _column(result: Explanation, neighbor: Neighbor, view: View, heat: bool) -> 
     on_query, on_neighbor = _pictures(result, neighbor, boxes=view.has_boxes, heat=heat, whole=False)
     parts = text.score_parts(neighbor)
     terms = [
-        Term(pair.term, mark.colour, f"Pair {mark.number}: {mark.note}")
-        for pair, mark in zip(neighbor.pairs, on_query.marks, strict=False)
+        Term(pair.term, mark.colour, mark.note) for pair, mark in zip(neighbor.pairs, on_query.marks, strict=False)
     ]
     terms += (Term(value, _UNBOXED, f"{name}: adds {value:.3f}") for name, value in parts.items() if name != "boxes")
     return Column(
@@ -107,24 +109,27 @@ def _column(result: Explanation, neighbor: Neighbor, view: View, heat: bool) -> 
     )
 
 
+def _note(number: int, pair: Pair) -> str:
+    return f"Pair {number}: similarity {pair.similarity:.2f}, adds {pair.term:.3f} to the score"
+
+
 def _pictures(
     result: Result, match: Match, *, boxes: bool, heat: bool, whole: bool, landings: Sequence[Landing] = ()
 ) -> tuple[Picture, Picture]:
     """The query and its match, with the same numbers on each."""
     shown = [
-        ((pair.query_box, pair.neighbor_box), f"similarity {pair.similarity:.2f}, adds {pair.term:.3f} to the score")
-        for pair in (match.pairs if boxes else ())
+        (str(number), (pair.query_box, pair.neighbor_box), _note(number, pair))
+        for number, pair in enumerate(match.pairs if boxes else (), 1)
     ]
-    shown += (
-        (((*first, *first), (*second, *second)), "where the matcher puts the point") for first, second in landings
-    )
+    for letter, (first, second) in zip(cycle(ascii_uppercase), landings):
+        shown.append((letter, ((*first, *first), (*second, *second)), f"Point {letter}, and where it lands"))
 
     def picture(side: int, photo: Result | Match) -> Picture:
         frame, importance = Frame(photo.size, photo.frame), (match.query_importance, match.importance)[side]
         return marked(
             (photo.jpeg, photo.size),
             Frame.whole(photo.size).box if whole else square_around(frame),
-            [(both[side], note) for both, note in shown],
+            [(name, both[side], note) for name, both, note in shown],
             heat_map(importance, frame, RECIPES[result.recipe]) if heat else None,
             _WHOLE_PHOTO_TAG if whole else _CLOSE_UP_TAG,
         )

@@ -22,9 +22,9 @@ _LINE = 0.1  # about the width of a box's outline, as a share of its side
 
 @dataclass(frozen=True)
 class Mark:
-    number: int
+    name: str  # a pair's number, or a point's letter
     box: Box  # a point has no width
-    tag: Point  # the centre of the disc that bears its number
+    tag: Point  # the centre of the disc that bears its name
     colour: str
     note: str
 
@@ -56,20 +56,24 @@ class Picture:
 
 
 def marked(
-    photo: tuple[bytes, tuple[int, int]], window: Box, notes: Sequence[tuple[Box, str]], heat: Heat | None, tag: float
+    photo: tuple[bytes, tuple[int, int]],
+    window: Box,
+    notes: Sequence[tuple[str, Box, str]],
+    heat: Heat | None,
+    tag: float,
 ) -> Picture:
     """`tag` is the radius of a number's disc, as a share of the window's longer side.
 
     So that no colour hides another, an outline stays inside its patch, and pairs that share a patch nest.
     """
-    radius, boxes = tag * max(window[2] - window[0], window[3] - window[1]), [box for box, _ in notes]
+    radius, boxes = tag * max(window[2] - window[0], window[3] - window[1]), [box for _, box, _ in notes]
     marks: list[Mark] = []
-    for at, ((box, note), colour) in enumerate(zip(notes, cycle(COLOURS))):
+    for at, ((name, box, note), colour) in enumerate(zip(notes, cycle(COLOURS))):
         left, top, right, bottom = box
         inset = (0.5 + boxes[:at].count(box)) * min(_LINE, 0.5 / boxes.count(box))
         dx, dy = inset * (right - left), inset * (bottom - top)
         place = _place_tag(box, radius, window, boxes, [mark.tag for mark in marks])
-        marks.append(Mark(at + 1, (left + dx, top + dy, right - dx, bottom - dy), place, colour, note))
+        marks.append(Mark(name, (left + dx, top + dy, right - dx, bottom - dy), place, colour, note))
     return Picture(*photo, window, tuple(marks), radius, heat)
 
 

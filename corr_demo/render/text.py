@@ -7,6 +7,7 @@ from corr_demo.explanation import Candidate, Comparison, Explanation, Match, Res
 from corr_demo.methods import METHOD_NAMES
 
 UNFAMILIAR = "Unlike anything in the gallery"
+POINTS_KEY = "Lettered points are moved by the CHM matcher, whichever method draws the boxes."
 
 
 def readable(label: str) -> str:
@@ -78,17 +79,32 @@ def rank_change(candidate: Candidate, method: str) -> str:
     return f"rank {candidate.rank_before}" + ("" if method == "knn" else f" → {candidate.rank_after}")
 
 
+def close_vote(result: Explanation, rival: Vote) -> str:
+    """Why a rival lost with as many votes as the winner. Empty where it had fewer."""
+    if rival.confidence == result.confidence:
+        rule = "the class with the better match" if result.settings.ties == "rank" else "the gallery’s earlier class"
+        return f"The vote is tied, so {rule} wins."
+    if rival.votes >= result.votes:
+        return "A vote counts for more when its photo matches better, or its class has few photos."
+    return ""
+
+
 def why_rival_lost(result: Explanation, rival: Rival) -> str:
-    ours, theirs = result.neighbors[0], rival.neighbors[0]
-    words = f"It got {tally(rival, result.settings.k) if rival.votes else 'no vote'}. "
-    words += f"Its best photo scores {score_of(theirs)}, against {score_of(ours)} for {readable(result.label)}"
-    if theirs.rank_after is None:
-        words += f", and was not among the {counted(result.settings.n, 'candidate')}"
-    if (_shared_boxes([ours, theirs]) or 0) > 1:
-        gaps = [won.similarity - lost.similarity for won, lost in zip(ours.pairs, theirs.pairs, strict=True)]
-        if max(gaps) > 0:
-            words += f". It falls furthest behind at box {gaps.index(max(gaps)) + 1}"
-    return f"{words}."
+    winner, ours, theirs = readable(result.label), result.neighbors[0], rival.neighbors[0]
+    subject = "The strongest rival" if rival.is_strongest else "It"
+    sentences = [
+        f"{subject} got {tally(rival, result.settings.k)}, against {result.votes} for the answer, {winner}.",
+        close_vote(result, rival),
+    ]
+    scores = f"{score_of(theirs)} against {score_of(ours)}"
+    if theirs.score < ours.score:
+        sentences.append(f"Its best photo scores less, {scores}{_widest_gap(ours, theirs)}.")
+    elif theirs.rank_after is None:
+        candidates = counted(result.settings.n, "candidate")
+        sentences.append(f"Its best photo scores {scores}, but was not among the {candidates}, so could not vote.")
+    else:
+        sentences.append(f"Its best photo scores {scores}, but one photo does not decide.")
+    return " ".join(filter(None, sentences))
 
 
 def agreement(results: Sequence[Explanation]) -> str:
@@ -112,6 +128,13 @@ def score_parts(match: Match) -> dict[str, float]:
 def as_sum(parts: dict[str, float]) -> str:
     """Empty where there is nothing to add up."""
     return " + ".join(f"{name} {value:.3f}" for name, value in parts.items()) if len(parts) > 1 else ""
+
+
+def _widest_gap(winner: Match, loser: Match) -> str:
+    if (_shared_boxes([winner, loser]) or 0) < 2:
+        return ""
+    gaps = [won.similarity - lost.similarity for won, lost in zip(winner.pairs, loser.pairs, strict=True)]
+    return f", and falls furthest behind at box {gaps.index(max(gaps)) + 1}" if max(gaps) > 0 else ""
 
 
 def _shared_boxes(matches: Sequence[Match]) -> int | None:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import gradio as gr
 
@@ -35,20 +35,27 @@ def build_tab(tab: gr.Tab, gallery: Gallery, credit_rows: list[list[str]]) -> No
         source, label = sources[photo], labels[photo]
         return Tile(source, label, gallery.classes[label], gallery.photos.jpeg(photo), credits.get(source, []))
 
-    def show(label: str | None, page: int = 0) -> str:
+    def show(label: str | None, page: int) -> tuple[tuple[str | None, int], str | None, str]:
         label = label if label in gallery.classes else None
         photos = covers if label is None else members[label]
         tiles = map(tile, photos[page * _TILES_A_PAGE :][:_TILES_A_PAGE])
-        pages = math.ceil(len(photos) / _TILES_A_PAGE)
-        return html.render("gallery", label=label, tiles=tiles, page=page, pages=pages, total=len(photos))
+        pages, home = math.ceil(len(photos) / _TILES_A_PAGE), covers.index(photos[0]) // _TILES_A_PAGE
+        values = {"label": label, "tiles": tiles, "page": page, "pages": pages, "home": home, "total": len(photos)}
+        return (label, page), label, html.render("gallery", **values)
 
-    def follow(event: gr.EventData) -> tuple[str | None, str]:
-        label, page = event.sent
-        return label, show(label, page)
+    def follow(event: gr.EventData) -> tuple[tuple[str | None, int], str | None, str]:
+        return show(*event.sent)
 
+    place = gr.State((None, 0))
     with gr.Row(elem_classes="toolbar"):
         parts.caption("Find a class")
         chosen = gr.Dropdown(choices, value=None, label="Find a class", container=False, elem_id="class")
     browser = parts.panel("browser")
-    gr.on([tab.select, chosen.input], show, chosen, browser, show_progress="minimal", **PRIVATE)
-    browser.submit(follow, None, [chosen, browser], show_progress="minimal", show_progress_on=browser, **PRIVATE)
+    drawn: dict[str, Any] = {
+        "outputs": [place, chosen, browser],
+        "show_progress": "minimal",
+        "show_progress_on": browser,
+    }
+    tab.select(lambda place: show(*place), place, **drawn, **PRIVATE)
+    chosen.input(lambda label: show(label, 0), chosen, **drawn, **PRIVATE)
+    browser.submit(follow, **drawn, **PRIVATE)

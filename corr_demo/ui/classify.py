@@ -50,7 +50,7 @@ def build_tab(explainer: Explainer, examples: list[Path]) -> None:
     def receive(upload: Upload | None) -> tuple[Any, ...]:
         new, points = or_problem(lambda: Visit(explainer, open_upload(upload))) if upload else None, parts.no_points()
         shown = [("photo", points["id"], new.query.jpeg, new.query.frame.size)] if isinstance(new, Visit) else []
-        return new, html.render("uploads", photos=shown), points, None
+        return new, html.render("uploads", photos=shown, panel=evidence.elem_id), points, None
 
     def asked(points: dict[str, Any], values: tuple[Any, ...]) -> tuple[tuple[Point, ...], Settings]:
         if len(points["points"]) > _MOST_POINTS:

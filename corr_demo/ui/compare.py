@@ -37,7 +37,8 @@ def build_tab(explainer: Explainer, examples: dict[str, tuple[Path, Path]]) -> N
     def receive(*uploads: Upload | None) -> tuple[Any, ...]:
         new, points = or_problem(lambda: pair_up(uploads)), parts.no_points()
         held = zip(_SIDES, _ids(points), new.copies, strict=True) if isinstance(new, Pairing) else []
-        return new, html.render("uploads", photos=[(box, name, *copy) for box, name, copy in held]), points
+        shown = [(box, name, *copy) for box, name, copy in held]
+        return new, html.render("uploads", photos=shown, panel=comparison.elem_id), points
 
     def lay_out(pairing: Pairing | str | None, points: dict[str, Any], method: str, heat: bool) -> PairLayout | str:
         if not isinstance(pairing, Pairing):

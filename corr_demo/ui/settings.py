@@ -40,4 +40,6 @@ class SettingsPanel:
         for (label, _, low, high, _), value in zip(self._ranges.values(), values, strict=True):
             if value is not None and not low <= value <= high:
                 raise CorrDemoError(f"In Settings, {label.split(',')[0]} must be from {low} to {high}, not {value}")
-        return self._usual.replace(**dict(zip(self._ranges, values, strict=True)))
+        given = zip(self._ranges, values, strict=True)
+        chosen = vars(self._usual) | {name: value for name, value in given if value is not None}
+        return Settings(**chosen | {"k": min(chosen["k"], chosen["n"])})

@@ -1,5 +1,6 @@
 """One visitor's photos, and the work already done on them."""
 
+from collections.abc import Callable
 from functools import cache, lru_cache, partial
 
 from corr_demo.explainer import Explainer
@@ -14,7 +15,7 @@ from corr_demo.render.layout import Landing, Layout, PairLayout, lay_out, lay_ou
 
 STRONGEST = -1
 """In place of a rival's label."""
-_MOST_LANDINGS = 8
+_MOST_LANDINGS = 26  # one for each letter
 _ANSWERS_KEPT = 6  # each method, with and without a focus
 
 
@@ -52,16 +53,18 @@ class Pairing:
         query = explainer.embed(first)
         self._results = {method: explainer.compare(query, second, method) for method in ("emd", "chm")}
         self.copies = [(each.jpeg, each.size) for each in (self._results["emd"], self._results["emd"].match)]
-        self._transfer_from = cache(partial(_transfer, explainer, self.copies))
+        transfer_from = cache(partial(_transfer, explainer, self.copies))
+        self._landing = lru_cache(_MOST_LANDINGS)(partial(_landing, transfer_from))
 
     def layout(self, method: str, points: list[tuple[float, float, int]], heat: bool) -> PairLayout:
         """Each point is (x, y), and 0 or 1 for the photo that it is in."""
         landings = [self._landing(*point) for point in points[-_MOST_LANDINGS:]]
         return lay_out_pair(self._results[method], landings, heat=heat)
 
-    def _landing(self, x: float, y: float, side: int) -> Landing:
-        [(to_x, to_y)] = self._transfer_from(side)([(x, y)]).tolist()
-        return ((to_x, to_y), (x, y)) if side else ((x, y), (to_x, to_y))
+
+def _landing(transfer_from: Callable[[int], Transfer], x: float, y: float, side: int) -> Landing:
+    [(to_x, to_y)] = transfer_from(side)([(x, y)]).tolist()
+    return ((to_x, to_y), (x, y)) if side else ((x, y), (to_x, to_y))
 
 
 def _transfer(explainer: Explainer, copies: list[tuple[bytes, tuple[int, int]]], side: int) -> Transfer:
