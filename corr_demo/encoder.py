@@ -29,6 +29,8 @@ class Features(NamedTuple):
     patches: Tensor  # (B, grid², C), unnormalised, row by row
     attention: Tensor | None  # (B, grid²), for the fitted recipes
     descriptions: Tensor | None  # (B, ...), the matcher's
+    glance_tokens: Tensor | None = None  # (384, rows, columns). Only a lone query keeps these two, for a focus
+    glance_attention: Tensor | None = None  # (rows, columns)
 
 
 class Encoder(ABC):
@@ -90,12 +92,18 @@ class SubjectEncoder(Encoder):
 
     def encode(self, photos: Sequence[Photo], role: Role, methods: Sequence[str]) -> tuple[list[Frame], Features]:
         frames, glances = zip(*(glance(self._dino, photo) for photo in photos), strict=True)
-        return list(frames), self._look_closely(photos, frames, torch.cat(glances), role, methods)
+        features = self._look_closely(photos, frames, torch.cat([each.summary for each in glances]), role, methods)
+        if role == "source":
+            [sight] = glances
+            features = features._replace(glance_tokens=sight.maps[-1][0], glance_attention=sight.attention[0])
+        return list(frames), features
 
     def turn_to(
         self, points: Points, photo: Photo, frame: Frame, features: Features, method: str
     ) -> tuple[Frame, Features]:
-        focused = frame_focus(self._dino, photo, points, frame)
+        assert features.glance_tokens is not None
+        assert features.glance_attention is not None
+        focused = frame_focus(features.glance_tokens, features.glance_attention, points, frame)
         if focused == frame:
             return frame, features
         return focused, self._look_closely([photo], [focused], None, "source", [method])

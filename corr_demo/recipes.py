@@ -67,8 +67,9 @@ class Recipe:
         return self.fitted or method != "knn"
 
     def fixed_frame(self, size: tuple[int, int]) -> Frame:
-        """The part of a photo that is looked at, whatever it shows."""
-        return Frame.whole(size) if self.short_side is None else Frame.centre_crop(size, self.short_side, self.crop)
+        """The part of a photo that the paper looks at, whatever it shows."""
+        assert self.short_side is not None
+        return Frame.centre_crop(size, self.short_side, self.crop)
 
     def check(self, settings: Settings, photos: int) -> None:
         if settings.n > photos:

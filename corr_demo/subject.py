@@ -24,35 +24,34 @@ _STEP = 0.06  # what each step adds to that, so that a focus does not cross an e
 _SAME_SUBJECT = 0.55  # how much of a frame's width and height the focused subject must fill, for that frame to stay
 
 
-def glance(dino: Dino, photo: Photo) -> tuple[Frame, Tensor]:
-    """A coarse look at the whole photo: its subject's frame, and its class token, (1, 384)."""
-    sight = _look(dino, photo)
-    return _frame_subject(sight.attention[0].cpu().numpy(), photo.size), sight.summary
+def glance(dino: Dino, photo: Photo) -> tuple[Frame, Sight]:
+    """A coarse look at the whole photo, and its subject's frame."""
+    columns, rows = _glance_shape(photo.size)
+    pixels = Frame.whole(photo.size).sharp_pixels(photo, (columns * TOKEN_SIDE, rows * TOKEN_SIDE))
+    sight = dino(torch.from_numpy(pixels)[None])
+    return _frame_subject(sight.attention[0].cpu().numpy(), photo.size), sight
 
 
-def frame_focus(dino: Dino, photo: Photo, points: Points, usual: Frame) -> Frame:
-    """The frame of whatever lies under the points. It is the `usual` one where that has the same subject."""
-    sight = _look(dino, photo)
-    weights = np.sqrt(sight.attention[0].cpu().numpy()) * np.exp(-_distances(sight, points / photo.size) / _FADE)
-    found = _frame_subject(weights, photo.size)
+def frame_focus(tokens: Tensor, attention: Tensor, points: Points, usual: Frame) -> Frame:
+    """The frame of whatever lies under the points. It is the `usual` one where that has the same subject.
+
+    The glance gave the `tokens`, (C, rows, columns), and the `attention`, (rows, columns).
+    """
+    size = usual.size
+    weights = np.sqrt(attention.cpu().numpy()) * np.exp(-_distances(tokens, points / size) / _FADE)
+    found = _frame_subject(weights, size)
     shared = np.ptp(found.corners.clip(*usual.corners), axis=0) / np.ptp(usual.corners, axis=0)
     if usual.holds(points).all() and shared.min() >= _SAME_SUBJECT:
         return usual
     margin = np.ptp(found.corners, axis=0) / 16
-    start, end = Frame.around(photo.size, np.vstack([found.corners, points - margin, points + margin])).corners
-    return _centred((start + end) / 2, (end - start).clip(max(end - start) / _MOST_STRETCH, photo.size), photo.size)
+    start, end = Frame.around(size, np.vstack([found.corners, points - margin, points + margin])).corners
+    return _centred((start + end) / 2, (end - start).clip(max(end - start) / _MOST_STRETCH, size), size)
 
 
-def _look(dino: Dino, photo: Photo) -> Sight:
-    columns, rows = _glance_shape(photo.size)
-    pixels = Frame.whole(photo.size).sharp_pixels(photo, (columns * TOKEN_SIDE, rows * TOKEN_SIDE))
-    return dino(torch.from_numpy(pixels)[None])
-
-
-def _distances(sight: Sight, points: Points) -> NDArray[np.float64]:
+def _distances(maps: Tensor, points: Points) -> NDArray[np.float64]:
     """From the nearest of some points, from 0 to 1, to each token. A step between unlike neighbours is long."""
-    shape = sight.attention.shape[1:]
-    tokens = F.normalize(sight.maps[-1][0].flatten(1).T, dim=1)
+    shape = maps.shape[1:]
+    tokens = F.normalize(maps.flatten(1).T, dim=1)
     steps = _STEP + (1 - tokens @ tokens.T).square().cpu().numpy()
     places = np.indices(shape).reshape(2, -1).T
     touching = np.abs(places[:, None] - places).max(2) <= 1

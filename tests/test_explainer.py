@@ -102,6 +102,7 @@ def test_only_the_query_goes_through_a_network(explainer, paper, monkeypatch):
     query = explainer.embed(FISH)
     for method in METHODS:
         explainer.explain(query, method)
+        explainer.explain(query, method, focus=[(175, 130)])
     assert batches == [1, 1, 1]  # a glance and a close look, which serves the matcher too
 
 

@@ -63,7 +63,7 @@ class PhotoStore:
     def as_query(self, photo: int) -> Features:
         """A photo of a fitted recipe, as if it had just been encoded."""
         parts = (self.embeddings, self.patches, self.attention, self.descriptions)
-        return Features._make(part([photo]) for part in parts)
+        return Features(*(part([photo]) for part in parts))
 
     def frame(self, photo: int) -> Frame:
         shard, row = self._places[photo]

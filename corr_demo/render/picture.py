@@ -102,11 +102,11 @@ def _place_tag(box: Box, radius: float, window: Box, boxes: Sequence[Box], tags:
     out = radius * (1.6 if left == right else 0.7)
     across, down = ((left + right) / 2, left - out, right + out), (top - out, bottom + out, (top + bottom) / 2)
     places = np.array([(x, y) for x, y in product(across, down) if (x, y) != (across[0], down[2])])
+    # A number at the middle of a side is more plainly that box's than one at a corner.
+    away = np.linalg.norm(places - (across[0], down[2]), axis=1)
     places = places.clip(np.add(window[:2], radius), np.subtract(window[2:], radius))
     taken = np.array([*boxes, *([x - radius, y - radius, x + radius, y + radius] for x, y in tags)])
     sides = np.minimum(places[:, None] + radius, taken[:, 2:]) - np.maximum(places[:, None] - radius, taken[:, :2])
     hidden = sides.clip(min=0).prod(2) @ np.repeat([1, 4], [len(boxes), len(tags)])
-    # A number at the middle of a side is more plainly that box's than one at a corner.
-    away = np.linalg.norm(places - (across[0], down[2]), axis=1)
     x, y = places[(hidden / radius**2 + 2 * away / radius).round(3).argmin()].tolist()
     return x, y

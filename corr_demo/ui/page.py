@@ -27,6 +27,7 @@ _EXAMPLE_PAIRS = {
 def serve_page(explainer: Explainer) -> None:
     explainer.embed(Image.new("RGB", (1, 1)))  # so that the first visitor waits for no download
     os.environ.setdefault("GRADIO_ANALYTICS_ENABLED", "False")
+    os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", "1000")  # or pandas sums up all events after each one
     build_page(explainer).launch(
         theme=gr.themes.Default(primary_hue="blue", font=["system-ui", "sans-serif"], font_mono=["monospace"]),
         head=_inlined("style", "styles") + _inlined("script", "scripts"),
