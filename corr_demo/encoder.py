@@ -95,7 +95,9 @@ class SubjectEncoder(Encoder):
         features = self._look_closely(photos, frames, torch.cat([each.summary for each in glances]), role, methods)
         if role == "source":
             [sight] = glances
-            features = features._replace(glance_tokens=sight.maps[-1][0], glance_attention=sight.attention[0])
+            features = features._replace(
+                glance_tokens=sight.maps[-1][0].contiguous(), glance_attention=sight.attention[0]
+            )
         return list(frames), features
 
     def turn_to(

@@ -18,6 +18,7 @@ from visiting import (
     expect_no_sideways_scrolling,
     open_tab,
     pick,
+    settle,
     shown_result,
     upload,
 )
@@ -174,6 +175,7 @@ def test_settings_are_folded_and_change_the_answer(fish_page, explainer):
 
     expect(field("Boxes")).to_be_hidden()
     fish_page.get_by_role("button", name="Settings").click()
+    settle(field("Boxes"))
     for name, value in {"N, candidates": "12", "k, voters": "30"}.items():
         field(name).fill(value)
     expect(fish_page.locator("#verdict")).to_contain_text("of 12 votes")

@@ -42,7 +42,7 @@ def test_training_moves_the_hough_kernels_and_the_file_loads(tmp_path):
     (tmp_path / "matcher.safetensors").write_bytes(serialise_matcher(trained))
     loaded, photo = load_matcher(tmp_path / "matcher.safetensors", DEVICE), open_photo(FISH)
     np.testing.assert_allclose(
-        loaded.between(photo, photo)([(200, 150)]), trained.between(photo, photo)([(200, 150)]), atol=1
+        loaded.transfer(photo, photo, [(200, 150)]), trained.transfer(photo, photo, [(200, 150)]), atol=1
     )
 
 

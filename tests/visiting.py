@@ -23,6 +23,14 @@ def choose_view(page, name):
 
 def open_tab(page, name):
     page.get_by_role("tab", name=name).click()
+    settle(page.locator("[role=tabpanel]:visible input").first)
+
+
+def settle(control):
+    """Gradio mounts what was folded only once it opens, and sets its values a frame later, sooner than anyone types."""
+    control.evaluate(
+        "async () => { for (let frame = 0; frame < 5; frame++) await new Promise(requestAnimationFrame); }"
+    )
 
 
 def pick(page, dropdown, name):

@@ -51,6 +51,9 @@ class Matcher(nn.Module, ABC):
         pixels = np.stack([frame.pixels(photo, self.side) for photo, frame in zip(photos, frames, strict=True)])
         return self.head.describe(self.feature_maps(torch.from_numpy(pixels), role))
 
+    def transfer(self, source: Photo, target: Photo, points: ArrayLike) -> Points:
+        return self.between(source, target)(points)
+
     @torch.inference_mode()
     def between(self, source: Photo, target: Photo) -> Transfer:
         """Looks at two whole photos once, and then says where any (x, y) points of one lie in the other."""

@@ -31,8 +31,7 @@ def matcher_pck(folder: Path, matcher_file: Path | None, gallery: str | None) ->
     pairs = _cub_pairs(folder, gallery) if has_parts(folder) else pascal_pairs(folder, "val")
     device = pick_device()
     matcher = load_matcher(matcher_file or MATCHER_WEIGHTS, device)
-    trained = pck(lambda source, target, points: matcher.between(source, target)(points), pairs)
-    return {"plain matching": pck(plain_matching(device), pairs), matcher.name: trained}
+    return {"plain matching": pck(plain_matching(device), pairs), matcher.name: pck(matcher.transfer, pairs)}
 
 
 def pck(transfer: Transfer, pairs: Sequence[tuple[AnnotatedPhoto, AnnotatedPhoto]]) -> dict[float, float]:
