@@ -169,7 +169,7 @@ def compare(
     _check_figure(figure, heat_map, [first, second])
     photos, explainer = (open_photo(first), open_photo(second)), _load(gallery)
     result = explainer.compare(*photos, method, focus=chosen, settings=explainer.settings.replace(boxes=boxes))
-    landed = explainer.transfer(*photos, points).tolist() if points else []
+    landed = explainer.transfer(*photos, points).tolist()
     layout = lay_out_pair(
         result, [(start, (x, y)) for start, (x, y) in zip(points, landed, strict=True)], heat=heat_map
     )

@@ -138,7 +138,7 @@ class Explainer:
 
     def transfer(self, source: PhotoLike, target: PhotoLike, points: ArrayLike) -> Points:
         """Where the matcher puts the (x, y) `points` of `source` in `target`: (P, 2). It sees both photos whole."""
-        return self.transfer_between(source, target)(points)
+        return self._encoder.matcher.transfer(open_photo(source), open_photo(target), points)
 
     def transfer_between(self, source: PhotoLike, target: PhotoLike) -> Transfer:
         """`transfer` as a function of the points alone, which runs no backbone."""

@@ -56,7 +56,8 @@ class Question:
         frame, features = encoder.turn_to(points, Photo.from_copy(query.jpeg, frame.size), frame, features, method)
         points = _within(frame, points)
         cells = cells_around(torch.tensor(frame.to_unit(points), device=encoder.device), recipe.grid, recipe.span)
-        search = Search(encoder.narrow_to(cells.unique(), features), method, settings, encoder, cells.unique())
+        distinct = cells.unique()
+        search = Search(encoder.narrow_to(distinct, features), method, settings, encoder, distinct)
         chosen = list(zip(points.tolist(), cells.tolist(), strict=True))
         return cls(search, frame, features.embeddings[0], query.jpeg, chosen)
 

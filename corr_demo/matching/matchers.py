@@ -52,7 +52,9 @@ class Matcher(nn.Module, ABC):
         return self.head.describe(self.feature_maps(torch.from_numpy(pixels), role))
 
     def transfer(self, source: Photo, target: Photo, points: ArrayLike) -> Points:
-        return self.between(source, target)(points)
+        """Bad points, or none, cost no look at the photos."""
+        checked = checked_points(points, source.size)
+        return self.between(source, target)(checked) if len(checked) else checked
 
     @torch.inference_mode()
     def between(self, source: Photo, target: Photo) -> Transfer:

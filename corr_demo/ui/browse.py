@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import gradio as gr
@@ -25,7 +26,8 @@ class Tile(NamedTuple):
 
 def build_tab(tab: gr.Tab, gallery: Gallery, credit_rows: list[list[str]]) -> None:
     sources, labels = gallery.index.sources, gallery.index.labels
-    credits, members = credits_by_photo(credit_rows, sources), defaultdict(list)
+    credits = cache(partial(credits_by_photo, credit_rows, sources))  # on first use, so that the page starts sooner
+    members = defaultdict(list)
     for photo, label in enumerate(labels):
         members[label].append(photo)
     choices = parts.class_choices(members)
@@ -33,7 +35,7 @@ def build_tab(tab: gr.Tab, gallery: Gallery, credit_rows: list[list[str]]) -> No
 
     def tile(photo: int) -> Tile:
         source, label = sources[photo], labels[photo]
-        return Tile(source, label, gallery.classes[label], gallery.photos.jpeg(photo), credits.get(source, []))
+        return Tile(source, label, gallery.classes[label], gallery.photos.jpeg(photo), credits().get(source, []))
 
     def show(label: str | None, page: int) -> tuple[tuple[str | None, int], str | None, str]:
         label = label if label in gallery.classes else None

@@ -30,7 +30,7 @@ def serve_page(explainer: Explainer) -> None:
     os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", "1000")  # or pandas sums up all events after each one
     build_page(explainer).launch(
         theme=gr.themes.Default(primary_hue="blue", font=["system-ui", "sans-serif"], font_mono=["monospace"]),
-        head=_inlined("style", "styles") + _inlined("script", "scripts"),
+        head=_inlined("style", "styles/*.css") + _inlined("script", "scripts/*.js"),
         footer_links=["api"],
         run_history=False,
         max_file_size="100mb",
@@ -38,9 +38,9 @@ def serve_page(explainer: Explainer) -> None:
     )
 
 
-def _inlined(tag: str, folder: str) -> str:
+def _inlined(tag: str, pattern: str) -> str:
     """Gradio's own `css` rewrites selectors, and cannot read nested ones."""
-    return "".join(f"<{tag}>{path.read_text('utf-8')}</{tag}>" for path in sorted((ASSETS / folder).iterdir()))
+    return "".join(f"<{tag}>{path.read_text('utf-8')}</{tag}>" for path in sorted(ASSETS.glob(pattern)))
 
 
 def build_page(explainer: Explainer) -> gr.Blocks:
