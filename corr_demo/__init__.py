@@ -8,11 +8,23 @@ if TYPE_CHECKING:
     from corr_demo.explainer import Explainer
     from corr_demo.explanation import Explanation
     from corr_demo.gallery.build import build_gallery
+    from corr_demo.publishing import publish
     from corr_demo.query import Query
     from corr_demo.recipes import Settings
+    from corr_demo.study.auditing import audit
     from corr_demo.study.evaluation import evaluate
 
-__all__ = ["CorrDemoError", "Explainer", "Explanation", "Query", "Settings", "build_gallery", "evaluate"]
+__all__ = [
+    "CorrDemoError",
+    "Explainer",
+    "Explanation",
+    "Query",
+    "Settings",
+    "audit",
+    "build_gallery",
+    "evaluate",
+    "publish",
+]
 
 _MODULES = {
     "CorrDemoError": "errors",
@@ -20,8 +32,10 @@ _MODULES = {
     "Explanation": "explanation",
     "Query": "query",
     "Settings": "recipes",
+    "audit": "study.auditing",
     "build_gallery": "gallery.build",
     "evaluate": "study.evaluation",
+    "publish": "publishing",
 }
 
 

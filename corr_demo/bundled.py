@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-_PACKAGE = Path(__file__).parent
-# A wheel holds these folders inside the package; a checkout holds them beside it.
-_ROOT = _PACKAGE if (_PACKAGE / "precomputed").is_dir() else _PACKAGE.parent
+PACKAGE = Path(__file__).parent
+# A wheel holds these folders, and requirements.txt, inside the package; a checkout holds them beside it.
+ROOT = PACKAGE if (PACKAGE / "precomputed").is_dir() else PACKAGE.parent
 
-ASSETS = _ROOT / "assets"
+ASSETS = ROOT / "assets"
 EXAMPLES = ASSETS / "examples"
-STARTER_GALLERY = _ROOT / "precomputed" / "starter"
-MATCHER_WEIGHTS = _ROOT / "precomputed" / "matcher.safetensors"
+STARTER_GALLERY = ROOT / "precomputed" / "starter"
+MATCHER_WEIGHTS = ROOT / "precomputed" / "matcher.safetensors"

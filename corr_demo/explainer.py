@@ -1,7 +1,6 @@
 """Photo → candidates → ranking → vote → explanation."""
 
 import os
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from corr_demo.encoder import make_encoder
 from corr_demo.errors import CorrDemoError
-from corr_demo.explanation import Candidate, Comparison, Explanation, Neighbor, Rival, Vote
+from corr_demo.explanation import Candidate, Comparison, Explanation, Neighbor, Rival
 from corr_demo.framing import Points
 from corr_demo.gallery.location import locate_gallery
 from corr_demo.gallery.rankers import Ranking, Search
@@ -22,7 +21,7 @@ from corr_demo.matching.matchers import Transfer
 from corr_demo.methods import METHODS, method_named, methods_named
 from corr_demo.query import Query, Question
 from corr_demo.recipes import Settings
-from corr_demo.vote import best_first, class_numbers, weighted_vote, weights_for
+from corr_demo.vote import Vote
 
 NEIGHBORS_SHOWN = 5
 _RIVAL_PHOTOS = 10  # the fewest of a rival's nearest photos that are scored
@@ -34,14 +33,12 @@ class Explainer:
     def __init__(self, gallery: Gallery) -> None:
         self.gallery = gallery
         self._recipe = gallery.manifest.recipe
-        self._encoder = make_encoder(self._recipe, gallery.load_matcher, gallery.device)
-        gallery.check_weights(self._encoder.backbone_sha256, gallery.manifest.backbone_sha256)
-        self._classes = class_numbers(gallery.index.labels)
-        self._class_sizes = self._classes.bincount()
+        self.encoder = make_encoder(self._recipe, gallery.load_matcher, gallery.device)
+        gallery.check_weights(self.encoder.backbone_sha256, gallery.manifest.backbone_sha256)
 
     @classmethod
     def load(cls, gallery: str | os.PathLike[str] | None = None, device: str | None = None) -> "Explainer":
-        """Open a folder, "hf://owner/name", or by default the starter gallery."""
+        """Open a folder, "hf://owner/name[@revision]", or by default the starter gallery."""
         return cls(Gallery(locate_gallery(gallery), pick_device(device)))
 
     @property
@@ -53,7 +50,7 @@ class Explainer:
     def embed(self, photo: PhotoLike, *, methods: Sequence[str] = METHODS) -> Query:
         """Run the networks once, for any number of calls to `explain`. Fewer `methods` may spare the matcher."""
         decoded = open_photo(photo)
-        [frame], features = self._encoder.encode([decoded], "source", methods_named(methods))
+        [frame], features = self.encoder.encode([decoded], "source", methods_named(methods))
         arrays = tuple(None if each is None else each.cpu().numpy() for each in features)
         return Query(self.gallery.manifest.fingerprint, frame, arrays, decoded.sharp_jpeg())
 
@@ -126,7 +123,7 @@ class Explainer:
         settings = settings or self.settings
         question = self._pose(first, method, settings.replace(n=1, k=1), focus)
         other = open_photo(second)
-        store = store_of(other, self._encoder)
+        store = store_of(other, self.encoder)
         match = question.match(store, self.gallery.ranker.over(store).rank(question.search), 0, settings.whole_photo)
         return Comparison(match=replace(match, jpeg=other.sharp_jpeg()), **question.result_fields(settings))
 
@@ -138,11 +135,11 @@ class Explainer:
 
     def transfer(self, source: PhotoLike, target: PhotoLike, points: ArrayLike) -> Points:
         """Where the matcher puts the (x, y) `points` of `source` in `target`: (P, 2). It sees both photos whole."""
-        return self._encoder.matcher.transfer(open_photo(source), open_photo(target), points)
+        return self.encoder.matcher.transfer(open_photo(source), open_photo(target), points)
 
     def transfer_between(self, source: PhotoLike, target: PhotoLike) -> Transfer:
         """`transfer` as a function of the points alone, which runs no backbone."""
-        return self._encoder.matcher.between(open_photo(source), open_photo(target))
+        return self.encoder.matcher.between(open_photo(source), open_photo(target))
 
     def _pose(
         self, photo: PhotoLike | Query, method: str, settings: Settings, focus: ArrayLike | None = None
@@ -152,14 +149,14 @@ class Explainer:
         query = photo if isinstance(photo, Query) else self.embed(photo, methods=[method])
         if query.fingerprint != self.gallery.manifest.fingerprint:
             raise CorrDemoError("This query was embedded by other networks than the gallery's; embed the photo again")
-        return Question.pose(query, method, settings, focus, self._encoder)
+        return Question.pose(query, method, settings, focus, self.encoder)
 
     def _nearest_class_besides(self, label: str, search: Search) -> str:
         [nearest] = self._rank_some(replace(search, method="knn"), 1, ~self._photos_of(label)).candidates
         return self.gallery.index.labels[nearest]
 
     def _photos_of(self, label: str) -> torch.Tensor:
-        return self._classes == list(self.gallery.classes).index(label)
+        return self.gallery.ballot.classes == list(self.gallery.classes).index(label)
 
     def _rank_some(self, search: Search, count: int, among: torch.Tensor) -> Ranking:
         return self.gallery.ranker.rank(replace(search, settings=search.settings.replace(n=count, k=1)), among)
@@ -172,7 +169,8 @@ class Explainer:
             Candidate(index.sources[photo], index.labels[photo], at + 1, rank)
             for rank, (at, photo) in enumerate(zip(order, photos, strict=True), 1)
         )
-        winner, *runners_up = self._vote(photos[: settings.k], ranking.scores(share)[voters].cpu(), share, settings)
+        scores = ranking.scores(share)[voters].cpu()
+        winner, *runners_up = self.gallery.ballot.count(photos[: settings.k], scores, share, settings.ties)
         shown = [(each, at) for each, at in zip(candidates, voters, strict=False) if each.label == winner.label]
         return Explanation(
             **vars(winner),
@@ -185,19 +183,6 @@ class Explainer:
             candidates=candidates,
             **question.result_fields(settings),
         )
-
-    def _vote(self, photos: list[int], scores: torch.Tensor, share: float, settings: Settings) -> list[Vote]:
-        """Each class that got a vote, best first."""
-        labels = [self.gallery.index.labels[photo] for photo in photos]
-        counts = Counter(labels)
-        if self._recipe.fitted:
-            weights = weights_for(share, self.gallery.fitted.votes)
-            voted, _ = weighted_vote(scores.double()[None], self._classes[None, photos], self._class_sizes, weights)
-            confidences = dict(zip(labels, voted[0].tolist(), strict=True))
-        else:
-            confidences = {label: votes / settings.k for label, votes in counts.items()}
-        order = best_first(confidences, labels if settings.ties == "rank" else self.gallery.classes)
-        return [Vote(label, counts[label], confidences[label]) for label in order]
 
     def _neighbor(
         self, candidate: Candidate, question: Question, ranking: Ranking, at: int, settings: Settings

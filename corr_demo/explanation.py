@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from corr_demo.framing import Box, Point
 from corr_demo.recipes import Settings
+from corr_demo.vote import Vote
 
 Array = NDArray[np.float32]
 
@@ -53,13 +54,6 @@ class Neighbor(Match, Candidate):
 
 
 @dataclass(frozen=True)
-class Vote:
-    label: str
-    votes: int
-    confidence: float  # a calibrated probability; with `paper`, votes over k
-
-
-@dataclass(frozen=True)
 class Rival(Vote):
     is_strongest: bool
     neighbors: tuple[Neighbor, ...]  # its best photos, whether or not they voted
@@ -81,7 +75,7 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """The same names, ready for JSON. Photos and arrays are left out."""
-        return _plain(self)
+        return plain(self)
 
     def _repr_html_(self) -> str:
         from corr_demo.render.figure import notebook_html  # which stands above this module, and loads matplotlib
@@ -112,9 +106,10 @@ class Comparison(Result):
     match: Match
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """Ready for JSON, without the fields that are too large for a repr."""
     if is_dataclass(value):
-        return {each.name: _plain(getattr(value, each.name)) for each in fields(value) if each.repr}
+        return {each.name: plain(getattr(value, each.name)) for each in fields(value) if each.repr}
     if isinstance(value, tuple):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     return value

@@ -3,6 +3,7 @@
 import io
 import math
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,10 @@ from pillow_heif import register_heif_opener
 from corr_demo.errors import CorrDemoError, first_line
 
 register_heif_opener()
+Image.preinit()  # so that the common formats are tried first
+Image.init()
 
+_UNSAFE_FORMATS = {"EPS", "IPTC", "WMF"}  # programs for Ghostscript or Windows to run, or a wrapper for any format
 DISPLAY_SIDE = 512
 _SHARP_PIXELS, _SHARP_SIDE = 1 << 20, 4096
 # By EXIF orientation. ImageOps.exif_transpose would also rewrite the other tags, and fails on a malformed one.
@@ -36,12 +40,12 @@ class Photo:
 
     @classmethod
     def from_copy(cls, jpeg: bytes, size: tuple[int, int]) -> "Photo":
-        return cls(Image.open(io.BytesIO(jpeg)), size)
+        return cls(Image.open(io.BytesIO(jpeg), formats=["JPEG"]), size)
 
-    def display_jpeg(self) -> bytes:
+    def display_jpeg(self, side: int = DISPLAY_SIDE) -> bytes:
         """A small copy for showing."""
         small = self.image.copy()
-        small.thumbnail((DISPLAY_SIDE, DISPLAY_SIDE))
+        small.thumbnail((side, side))
         return _bare_jpeg(small, quality=85)
 
     def sharp_jpeg(self) -> bytes:
@@ -58,26 +62,38 @@ def _bare_jpeg(copy: Image.Image, quality: int) -> bytes:
     return stream.getvalue()
 
 
-PhotoLike = str | os.PathLike[str] | Image.Image | Photo
+@dataclass(frozen=True, eq=False)
+class PackedFile:
+    """A file inside an archive or a data set."""
+
+    place: str
+    read_bytes: Callable[[], bytes]
+
+    def __str__(self) -> str:
+        return self.place
+
+
+PhotoLike = str | os.PathLike[str] | PackedFile | Image.Image | Photo
 
 
 def open_photo(photo: PhotoLike, name: str | None = None) -> Photo:
     """Decode a path or a PIL image. An error calls it `name`, or else by its path."""
     if isinstance(photo, Photo):
         return photo
-    if not isinstance(photo, str | os.PathLike | Image.Image):
+    if not isinstance(photo, str | os.PathLike | PackedFile | Image.Image):
         raise CorrDemoError(f"A photo must be a path or a PIL image, not {type(photo).__name__}")
     try:
         if isinstance(photo, Image.Image):
             return _decode(photo, photo.size)
-        with Image.open(photo) as image:
+        file = io.BytesIO(photo.read_bytes()) if isinstance(photo, PackedFile) else photo
+        with Image.open(file, formats=[each for each in Image.ID if each not in _UNSAFE_FORMATS]) as image:
             stored_size = image.size
             image.draft(None, (DISPLAY_SIDE, DISPLAY_SIDE))  # a large JPEG decodes at 1/2, 1/4 or 1/8 scale
             return _decode(image, stored_size)
     # Pillow's plug-ins report damaged files through all of these.
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, Image.DecompressionBombError) as error:
         cause = "not a photo in a known format" if isinstance(error, UnidentifiedImageError) else first_line(error)
-        name = name or ("the image" if isinstance(photo, Image.Image) else os.fspath(photo))
+        name = name or ("the image" if isinstance(photo, Image.Image) else str(photo))
         raise CorrDemoError(f"Cannot read {name}: {cause}") from error
 
 

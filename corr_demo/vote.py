@@ -1,7 +1,7 @@
 """From ranked candidates to a label."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,35 @@ from torch import Tensor
 
 VOTE_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)  # of the whole photos' cosine in a score, from boxes alone to kNN
 _FEWEST_VOTERS = 3
+
+
+@dataclass(frozen=True)
+class Vote:
+    label: str
+    votes: int
+    confidence: float  # a calibrated probability; with `paper`, votes over k
+
+
+class Ballot:
+    """Counts the votes of a gallery's photos: with fitted `weights`, or else one each."""
+
+    def __init__(self, labels: Sequence[str], weights: Sequence["VoteWeights"]) -> None:
+        self.classes = class_numbers(labels)
+        self._labels, self._weights = labels, weights
+        self._names, self._sizes = list(dict.fromkeys(labels)), self.classes.bincount()
+
+    def count(self, voters: list[int], scores: Tensor, whole_photo: float, ties: str) -> list[Vote]:
+        """Each class that got a vote, best first."""
+        labels = [self._labels[photo] for photo in voters]
+        counts = Counter(labels)
+        if self._weights:
+            weights = weights_for(whole_photo, self._weights)
+            voted, _ = weighted_vote(scores.double()[None], self.classes[None, voters], self._sizes, weights)
+            confidences = dict(zip(labels, voted[0].tolist(), strict=True))
+        else:
+            confidences = {label: votes / len(voters) for label, votes in counts.items()}
+        order = best_first(confidences, labels if ties == "rank" else self._names)
+        return [Vote(label, counts[label], confidences[label]) for label in order]
 
 
 def best_first(confidences: Mapping[str, float], precedence: Iterable[str]) -> list[str]:
@@ -62,7 +91,7 @@ def weighted_vote(scores: Tensor, labels: Tensor, class_sizes: Tensor, weights: 
     return (1 - slip) * (log_strengths - log_total[:, None]).exp() + unvoted[:, None], unvoted
 
 
-def class_numbers(labels: Iterable[str]) -> Tensor:
+def class_numbers(labels: Iterable[Hashable]) -> Tensor:
     """Each label's number, counting classes from 0 in the order that they first appear."""
-    numbers: dict[str, int] = {}
+    numbers: dict[Hashable, int] = {}
     return torch.tensor([numbers.setdefault(label, len(numbers)) for label in labels])

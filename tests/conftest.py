@@ -4,11 +4,15 @@ import sys
 from pathlib import Path
 
 import pytest
+from huggingface_hub import constants
+from local_hub import WRITER, Hub
 from photos import STARTER
 from playwright.sync_api import expect, sync_playwright
-from serving import served
+from serving import listening, served
 
 from corr_demo import Explainer, build_gallery
+from corr_demo.cli import main
+from corr_demo.encoder import SubjectEncoder
 
 expect.set_options(timeout=30_000)
 
@@ -65,6 +69,57 @@ def data():
 @pytest.fixture
 def float32(monkeypatch):
     monkeypatch.setenv("CORR_DEMO_PRECISION", "float32")
+
+
+@pytest.fixture
+def run(capsys):
+    """Runs a command. Returns what it exits with (a message counts as status 1), its output and its errors."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def hub(small_gallery, tmp_path, monkeypatch):
+    """A local Hub. The client talks to it alone: here, and in a process that is started with `hub.variables`."""
+    hub, cache = Hub(), tmp_path / "hub-cache"
+    cache.mkdir()
+    # Building `small_gallery` has fetched these.
+    weights = "models--timm--vit_small_patch14_dinov2.lvd142m"
+    (cache / weights).symlink_to(f"{constants.HF_HUB_CACHE}/{weights}")
+    with listening(hub.handler()) as address:
+        hub.variables = {
+            "HF_ENDPOINT": address,
+            "HF_HOME": str(tmp_path / "hub-home"),
+            "HF_HUB_CACHE": str(cache),
+            "HF_HUB_DISABLE_XET": "1",
+            "HF_UPDATE_DOWNLOAD_COUNTS": "0",
+        }
+        for name, value in {
+            "ENDPOINT": address,
+            "HUGGINGFACE_CO_URL_TEMPLATE": address + "/{repo_id}/resolve/{revision}/{filename}",
+            "HF_HUB_CACHE": str(cache),
+            "HF_TOKEN_PATH": str(tmp_path / "no-token"),
+            "HF_HUB_DISABLE_XET": True,
+            "HF_HUB_OFFLINE": False,
+        }.items():
+            monkeypatch.setattr(constants, name, value)
+        monkeypatch.setenv("HF_TOKEN", WRITER)
+        yield hub
+
+
+@pytest.fixture
+def embedded(monkeypatch):
+    """The photos that go through the backbone during a test."""
+    seen, encode = [], SubjectEncoder.encode
+    monkeypatch.setattr(
+        SubjectEncoder, "encode", lambda self, photos, *rest: seen.extend(photos) or encode(self, photos, *rest)
+    )
+    return seen
 
 
 @pytest.fixture(scope="session")

@@ -42,3 +42,7 @@ def fish_and_windmill():
     picture.paste(Image.open(FISH).resize((400, 300)))
     picture.paste(ImageOps.fit(Image.open(WINDMILL), (300, 300)), (400, 0))
     return picture, {"fish": (200, 150), "windmill": (550, 170)}
+
+
+def files(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}

@@ -7,19 +7,6 @@ from photos import FISH, WINDMILL
 from PIL import Image
 
 from corr_demo.bundled import EXAMPLES
-from corr_demo.cli import main
-
-
-@pytest.fixture
-def run(capsys):
-    """Runs a command. Returns what it exits with (a message counts as status 1), its output and its errors."""
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as stop:
-            main([str(argument) for argument in arguments])
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 def test_explain_prints_one_result_a_line(run, explainer):
@@ -90,6 +77,7 @@ def test_build_then_evaluate(run, small_source, tmp_path):
     code, out, err = run("build", small_source, "--out", tmp_path)
     assert not code
     assert "6 photos in 2 classes" in out
+    assert out.endswith("Cross-validated accuracy: 100.0% of 6 held-out photos, by EMD.\n")
     assert "6/6" in err
     _, out, _ = run(
         "evaluate", small_source, "--gallery", tmp_path, "--method", "knn,emd", "--limit", 4, "--k", 1, "--json"
@@ -125,6 +113,17 @@ def test_benchmark_reports_passes(run):
         (["compare", FISH, WINDMILL, "--point", "9999,1"], "outside"),
         (["compare", FISH, WINDMILL, "--figure", WINDMILL], "would overwrite the photo"),
         (["two-birds", EXAMPLES], "is not CUB"),
+        (["explain", FISH, "--out", "answers.xlsx"], "end its name in .jsonl or .csv or .html"),
+        (["explain", FISH, "--out", "nowhere/answers.csv"], "nowhere/answers.csv: No such file"),
+        (["explain", EXAMPLES, "--figure", "out.png"], "--figure draws one photo"),
+        (["explain", "."], "No photos in ."),
+        (["serve", "--auth", "secret"], "as USER:PASSWORD"),
+        (["serve", "--auth", ""], "as USER:PASSWORD"),
+        (["audit", "--out", "labels.csv"], "ends in .html"),
+        (["audit", "--against", "nowhere"], "No folder of photos at nowhere"),
+        (["publish", EXAMPLES, "lab/fish", "--dry-run", "out"], "not a gallery"),
+        (["publish", EXAMPLES, "fish", "--dry-run", "out"], "such as hf://owner/name"),
+        (["build", FISH, "--out", "unmade"], "is not a folder, a CSV or TSV table, or a whole zip or tar"),
         (["explain"], "Missing argument"),
         (["build", "nowhere", "--out", "unmade"], "No folder of photos at nowhere"),
         (["build", EXAMPLES, "--out", "unmade", "--recipe", "best"], "Unknown recipe 'best'"),

@@ -12,7 +12,7 @@ from corr_demo import Explainer, build_gallery
 from corr_demo.gallery.fitting import learning
 from corr_demo.gallery.fitting.calibration import Trials, fit_vote
 from corr_demo.gallery.fitting.discriminant import discriminant
-from corr_demo.gallery.fitting.folds import duplicate_groups, folds
+from corr_demo.gallery.fitting.folds import Kinship, folds
 from corr_demo.metric import affine
 from corr_demo.study.evaluation import calibration_error
 from corr_demo.vote import class_numbers, weighted_vote
@@ -41,7 +41,7 @@ def test_edited_copies_join_their_original(source_copy, gallery_copy):
     ImageOps.mirror(original).save(source_copy / "fish" / "mirrored.png")
     original.reduce(2).save(source_copy / "fish" / "small.jpg", quality=60)
     gallery = Explainer.load(build_gallery(source_copy, gallery_copy)).gallery
-    groups = duplicate_groups(gallery.photos.embeddings(), class_numbers(gallery.index.labels)).tolist()
+    groups = gallery.kinship().copies.tolist()
     group_of = dict(zip(gallery.index.sources, groups, strict=True))
     assert group_of["fish/fish_02.jpg"] == group_of["fish/mirrored.png"] == group_of["fish/small.jpg"]
     assert len(set(groups)) == 6
@@ -60,11 +60,45 @@ def test_folds_keep_groups_together_and_every_class_in():
     labels = torch.tensor([0] * 12 + [1] * 4 + [2] * 2 + [3])
     groups = torch.tensor([0, 0, 0, 1, 1, 2, 3, 4, 5, 6, 7, 8, 9, 9, 10, 10, 11, 11, 12])
     turns = []
-    for kept, held in folds(labels, groups, seeded()):
+    for kept, held in folds(Kinship(labels, groups, groups), seeded(), every_photo=False):
         assert set(labels[kept].tolist()) == {0, 1, 2, 3}
         assert set(groups[kept].tolist()).isdisjoint(groups[held].tolist())
         turns += groups[held].tolist()
     assert sorted(turns) == list(range(11))
+
+
+def test_a_group_may_span_classes_and_all_its_photos_have_a_turn():
+    labels, sites = torch.tensor([0, 0, 1, 1, 2, 0, 0, 1, 1]), torch.tensor([0, 0, 0, 0, 0, 1, 1, 1, 1])
+    splits = folds(Kinship(labels, torch.arange(9), sites), seeded(), every_photo=False)
+    assert sorted((kept.tolist(), held.tolist()) for kept, held in splits) == [
+        ([0, 1, 2, 3, 4], [5, 6, 7, 8]),
+        ([5, 6, 7, 8], [0, 1, 2, 3]),
+    ]
+
+
+@pytest.mark.parametrize("recipe", ["dino-small", "paper"])
+def test_groups_keep_a_specimen_from_vouching_for_itself(recipe, tmp_path):
+    """Each "specimen" is a kind of thing, and the labels are arbitrary, so nothing carries over to a new one."""
+    labels = {"fish": "a", "windmill": "a", "hammer": "b", "bird": "b"}
+    rows = [
+        f"{photo},{label},{kind}" for kind, label in labels.items() for photo in sorted(STARTER.glob(f"{kind}/*"))[:4]
+    ]
+    accuracies = []
+    for third in ("note", "group"):
+        (tmp_path / "photos.csv").write_text("\n".join([f"path,label,{third}", *rows]))
+        built = build_gallery(tmp_path / "photos.csv", tmp_path / "gallery", recipe=recipe, k=3)
+        assert built.held_out == 16
+        accuracies.append(built.accuracy)
+    assert accuracies[0] > 75 > 55 > accuracies[1]
+    assert Explainer.load(built).gallery.index.groups == [number // 4 for number in range(16)]
+
+
+def test_one_group_of_everything_gives_no_accuracy(small_source, gallery_copy, tmp_path):
+    rows = [f"{photo},{photo.parent.name},home" for photo in small_source.glob("*/*")]
+    (tmp_path / "photos.csv").write_text("\n".join(["path,label,group", *rows]))
+    built = build_gallery(tmp_path / "photos.csv", gallery_copy)
+    assert (built.held_out, built.accuracy) == (0, None)
+    assert Explainer.load(built).explain(Image.new("RGB", (300, 200), "white")).unfamiliar
 
 
 def test_one_photo_a_class_is_enough(tmp_path):

@@ -1,38 +1,22 @@
-import errno
 import json
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
-from photos import FISH, STARTER, WINDMILL
+from photos import FISH, STARTER, WINDMILL, files
+from PIL import ExifTags, Image
 
 from corr_demo import CorrDemoError, Explainer, Settings, build_gallery
 from corr_demo.bundled import EXAMPLES, MATCHER_WEIGHTS
 from corr_demo.digests import file_digest
-from corr_demo.encoder import SubjectEncoder
 from corr_demo.gallery import shards
 from corr_demo.gallery.sources import list_photos
-from corr_demo.gallery.writer import GalleryWriter
-
-
-def files(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def edit_manifest(folder, **changes):
     path = folder / "manifest.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
-
-
-@pytest.fixture
-def embedded(monkeypatch):
-    """The photos that go through the backbone during a test."""
-    seen, encode = [], SubjectEncoder.encode
-    monkeypatch.setattr(
-        SubjectEncoder, "encode", lambda self, photos, *rest: seen.extend(photos) or encode(self, photos, *rest)
-    )
-    return seen
 
 
 def test_the_starter_is_made_of_the_bundled_photos_and_matcher(explainer):
@@ -46,7 +30,7 @@ def test_the_starter_is_made_of_the_bundled_photos_and_matcher(explainer):
 
 
 def test_a_gallery_is_json_and_safetensors_and_can_be_moved(gallery_copy):
-    assert {path.suffix for path in files(gallery_copy)} == {".json", ".safetensors"}
+    assert {Path(name).suffix for name in files(gallery_copy)} == {".json", ".safetensors"}
     assert Explainer.load(gallery_copy).explain(FISH, "chm").label == "fish"
 
 
@@ -80,25 +64,6 @@ def test_the_tie_rule_is_a_setting(small_source, tmp_path):
         assert explainer.explain(WINDMILL, settings=Settings(n=6, k=6, ties=ties)).label == label
 
 
-def test_building_again_embeds_only_what_is_new(source_copy, gallery_copy, embedded):
-    shutil.copy(FISH, source_copy / "fish")
-    (source_copy / "windmill").rename(source_copy / "mill")
-    built = build_gallery(source_copy, gallery_copy)
-    assert len(embedded) == 1
-    explainer = Explainer.load(built)
-    assert explainer.gallery.classes == {"fish": 4, "mill": 3}
-    assert explainer.explain(FISH).neighbors[0].source == "fish/fish_01.jpg"
-    assert explainer.explain(WINDMILL).label == "mill"
-
-
-def test_a_removed_photo_leaves_no_copy(source_copy, gallery_copy):
-    gallery = Explainer.load(gallery_copy).gallery
-    jpeg = gallery.photos.jpeg(0)
-    (source_copy / gallery.index.sources[0]).unlink()
-    assert build_gallery(source_copy, gallery_copy).photos == 5
-    assert not any(jpeg in content for content in files(gallery_copy).values())
-
-
 def test_identical_files_keep_their_own_names(source_copy, gallery_copy):
     original = min((source_copy / "fish").iterdir())
     shutil.copy(original, source_copy / "fish" / "copy.jpg")
@@ -111,20 +76,6 @@ def test_unreadable_photos_are_named_and_skipped(source_copy, gallery_copy, caps
     built = build_gallery(source_copy, gallery_copy)
     assert (built.photos, built.skipped) == (6, 1)
     assert "broken.jpg: not a photo" in capsys.readouterr().err
-
-
-def test_a_full_disk_keeps_the_old_gallery_and_the_finished_shards(source_copy, gallery_copy, monkeypatch, embedded):
-    def full(*_):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    shutil.copy(FISH, source_copy / "fish")
-    with monkeypatch.context() as patch:
-        patch.setattr(GalleryWriter, "add", full)
-        with pytest.raises(CorrDemoError, match="No space left"):
-            build_gallery(source_copy, gallery_copy)
-    assert len(Explainer.load(gallery_copy).gallery) == 6
-    assert build_gallery(source_copy, gallery_copy).photos == 7
-    assert len(embedded) == 1
 
 
 def test_photos_are_found_across_shards(small_source, tmp_path, monkeypatch):
@@ -146,7 +97,7 @@ def test_a_folder_that_is_no_gallery_is_left_alone(small_source, tmp_path, name)
     (tmp_path / name).write_text("{}")
     with pytest.raises(CorrDemoError, match="not a gallery"):
         build_gallery(small_source, tmp_path)
-    assert files(tmp_path) == {Path(name): b"{}"}
+    assert files(tmp_path) == {name: b"{}"}
 
 
 def test_credits_travel_with_the_photos_and_are_never_garbled(source_copy, gallery_copy):
@@ -178,7 +129,7 @@ def test_another_backbone_replaces_the_features_and_refuses_old_queries(small_so
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 3}, "format 3.*upgrade"),
+        ({"version": 4}, "format 4.*upgrade"),
         ({"index": "../../secret"}, "damaged.*not a hash"),
         ({"shards": ["0" * 64]}, "damaged.*is missing"),
         ({"backbone_sha256": "0" * 64}, "other pretrained weights"),
@@ -197,3 +148,37 @@ def test_a_half_copied_gallery_is_named_and_a_build_repairs_it(small_source, gal
     with pytest.raises(CorrDemoError, match="damaged"):
         Explainer.load(gallery_copy)
     assert Explainer.load(build_gallery(small_source, gallery_copy)).explain(FISH).label == "fish"
+
+
+def test_no_metadata_is_stored(source_copy, gallery_copy):
+    exif = Image.Exif()
+    exif.get_ifd(ExifTags.IFD.GPSInfo)[ExifTags.GPS.GPSMapDatum] = "secret meadow"
+    Image.open(FISH).save(source_copy / "fish/tagged.jpg", exif=exif, comment="secret meadow", xmp=b"secret meadow")
+    assert (source_copy / "fish/tagged.jpg").read_bytes().count(b"secret meadow") == 3
+    assert build_gallery(source_copy, gallery_copy).photos == 7
+    for content in files(gallery_copy).values():
+        assert b"secret meadow" not in content
+        assert str(source_copy).encode() not in content
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"backbone": "hf-hub:stranger/model"}, "no pretrained backbone"),
+        ({"backbone": "local-dir:/"}, "no pretrained backbone"),
+        ({"crop": 10**6}, "damaged.*sizes"),
+    ],
+)
+def test_a_manifest_cannot_choose_any_network_it_likes(gallery_copy, changes, message):
+    edit_manifest(gallery_copy, recipe=json.loads((gallery_copy / "manifest.json").read_text())["recipe"] | changes)
+    with pytest.raises(CorrDemoError, match=message):
+        Explainer.load(gallery_copy)
+
+
+def test_a_link_cannot_pass_another_file_off_as_the_credits(gallery_copy, tmp_path):
+    (tmp_path / "secret.csv").write_text("user,password")
+    (gallery_copy / "credits").mkdir()
+    (gallery_copy / "credits" / f"{'0' * 64}.csv").symlink_to(tmp_path / "secret.csv")
+    edit_manifest(gallery_copy, credits="0" * 64)
+    with pytest.raises(CorrDemoError, match=r"damaged.*has been changed"):
+        Explainer.load(gallery_copy)

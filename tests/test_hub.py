@@ -1,81 +1,154 @@
-"""hf:// galleries, through the real Hub client and a stand-in for the Hub on loopback."""
+"""hf:// galleries and sources, through the real clients and a stand-in for the Hub on loopback."""
 
-import hashlib
+import io
 import json
 import os
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote, urlsplit
+import time
 
+import datasets
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-from huggingface_hub.constants import HF_HUB_CACHE
-from photos import FISH
+from huggingface_hub import constants
+from local_hub import READER
+from photos import FISH, files
 
-COMMIT = "a" * 40
-
-
-@pytest.fixture
-def hub(small_gallery):
-    files = {path.relative_to(small_gallery).as_posix(): path.read_bytes() for path in small_gallery.rglob("*.*")}
-    etags = {name: hashlib.sha1(content).hexdigest() for name, content in files.items()}
-    tree = [{"type": "file", "path": name, "size": len(content), "oid": etags[name]} for name, content in files.items()]
-    info = {"id": "lab/fish", "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]}
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            path = unquote(urlsplit(self.path).path)
-            name = path.removeprefix(f"/datasets/lab/fish/resolve/{COMMIT}/")
-            if name in files:
-                self.answer(200, files[name], {"ETag": f'"{etags[name]}"', "X-Repo-Commit": COMMIT})
-            elif path.startswith("/api/datasets/lab/fish/"):
-                self.answer(200, json.dumps(tree if "/tree/" in path else info).encode(), {})
-            else:
-                self.answer(404, b"{}", {"X-Error-Code": "RepoNotFound"})
-
-        do_HEAD = do_GET
-
-        def answer(self, status, body, headers):
-            self.send_response(status)
-            for key, value in (headers | {"Content-Length": len(body)}).items():
-                self.send_header(key, value)
-            self.end_headers()
-            if self.command == "GET":
-                self.wfile.write(body)
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+from corr_demo import CorrDemoError, Explainer
+from corr_demo.gallery.location import locate_gallery
 
 
 @pytest.fixture
-def explain(hub, tmp_path):
-    def run(gallery, **variables):
-        environment = os.environ | {"HF_ENDPOINT": hub, "HF_HUB_CACHE": str(tmp_path), "HF_TOKEN": "none"} | variables
-        command = [sys.executable, "-m", "corr_demo", "explain", FISH, "--json", "--gallery", gallery]
-        return subprocess.run(command, env=environment, capture_output=True, text=True)
+def fish(hub, small_gallery):
+    return hub.add("datasets/lab/fish", files(small_gallery))
+
+
+@pytest.fixture
+def command(hub):
+    def run(*arguments, **variables):
+        environment = os.environ | hub.variables | variables
+        return subprocess.run(
+            [sys.executable, "-m", "corr_demo", *arguments], env=environment, capture_output=True, text=True
+        )
 
     return run
 
 
-def test_a_hub_gallery_loads_and_then_works_offline(explain, tmp_path):
-    weights = "models--timm--vit_small_patch14_dinov2.lvd142m"
-    (tmp_path / weights).symlink_to(f"{HF_HUB_CACHE}/{weights}")
-    online = explain("hf://lab/fish")
-    assert online.returncode == 0, online.stderr
+@pytest.mark.usefixtures("fish")
+def test_a_hub_gallery_loads_with_progress_and_then_works_offline(command):
+    explain = ("explain", FISH, "--json", "--gallery", "hf://lab/fish")
+    online = command(*explain)
     assert json.loads(online.stdout)["label"] == "fish"
-    assert explain("hf://lab/fish", HF_HUB_OFFLINE="1").stdout == online.stdout
+    assert "100%" in online.stderr
+    assert command(*explain, HF_HUB_OFFLINE="1").stdout == online.stdout
 
 
-def test_a_missing_hub_gallery_gets_one_line(explain):
-    failed = explain("hf://lab/birds")
+@pytest.mark.usefixtures("fish")
+def test_it_is_downloaded_once_and_outlasts_the_hub(hub, monkeypatch):
+    folder, downloads = locate_gallery("hf://lab/fish"), len(hub.downloads)
+    assert (locate_gallery("hf://datasets/lab/fish/"), len(hub.downloads)) == (folder, downloads)
+    monkeypatch.setattr("local_hub._HubHandler.respond", lambda self: None)  # it hangs up
+    assert locate_gallery("hf://lab/fish") == folder
+    with pytest.raises(CorrDemoError, match="out of reach, and this machine has no whole copy"):
+        locate_gallery("hf://lab/birds")
+
+
+def test_a_revision_is_a_tag_or_a_commit(fish):
+    fish.refs["v1"] = first = fish.refs["main"]
+    fish.commit({"README.md": b"Withdrawn"})
+    for revision in ("v1", first):
+        assert len(Explainer.load(f"hf://lab/fish@{revision}").gallery) == 6
+    with pytest.raises(CorrDemoError, match="hf://lab/fish is not a gallery"):
+        Explainer.load("hf://lab/fish")
+    with pytest.raises(CorrDemoError, match="hf://lab/fish@v2: it has no such revision"):
+        Explainer.load("hf://lab/fish@v2")
+
+
+def test_a_missing_hub_gallery_gets_one_line(command):
+    failed = command("explain", FISH, "--gallery", "hf://lab/birds")
     assert failed.returncode == 1
-    assert failed.stderr == "No gallery at hf://lab/birds: there is no such data set, or it needs an HF_TOKEN\n"
+    assert failed.stderr.startswith("Cannot download hf://lab/birds: there is no such data set, or it is private")
+    assert failed.stderr.count("\n") == 1
 
 
-def test_missing_weights_are_named(explain, small_gallery):
-    failed = explain(small_gallery, HF_HUB_OFFLINE="1")
+def test_a_private_gallery_needs_a_token(fish, monkeypatch):
+    fish.private = True
+    monkeypatch.delenv("HF_TOKEN")
+    with pytest.raises(CorrDemoError, match="private and needs HF_TOKEN"):
+        locate_gallery("hf://lab/fish")
+    monkeypatch.setenv("HF_TOKEN", READER)
+    assert Explainer.load("hf://lab/fish").explain(FISH).label == "fish"
+
+
+@pytest.mark.usefixtures("fish")
+def test_a_broken_download_is_named_and_the_next_one_completes_it(hub, monkeypatch):
+    monkeypatch.setattr(time, "sleep", lambda _: None)
+    hub.cut_short = "patches/"
+    with pytest.raises(CorrDemoError, match="Cannot download hf://lab/fish"):
+        Explainer.load("hf://lab/fish")
+    with monkeypatch.context() as patch:
+        patch.setattr(constants, "HF_HUB_OFFLINE", True)
+        with pytest.raises(CorrDemoError, match="no whole copy"):
+            Explainer.load("hf://lab/fish")
+    hub.cut_short = None
+    assert Explainer.load("hf://lab/fish").explain(FISH).label == "fish"
+    assert hub.downloads.count("manifest.json") == 1
+
+
+def test_nothing_but_a_gallerys_own_files_is_fetched(hub, fish, small_gallery):
+    fish.commit(fish.files | dict.fromkeys(["fish.py", "matcher/model.pt", "index/../../../outside.json"], b"{}"))
+    assert files(locate_gallery("hf://lab/fish")) == files(small_gallery)
+    assert sorted(hub.downloads) == sorted(files(small_gallery))
+
+
+def test_missing_weights_are_named(command, small_gallery, tmp_path):
+    failed = command("explain", FISH, "--gallery", small_gallery, HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path))
     assert failed.stderr.startswith("Cannot download the weights timm/vit_small_patch14_dinov2.lvd142m")
     assert failed.stderr.count("\n") == 1
+
+
+def parquet(images, **labels):
+    names = datasets.ClassLabel(names=["fish", "n03481172"])
+    features = datasets.Features({"img": datasets.Image()} | dict.fromkeys(labels, names))
+    pq.write_table(pa.table({"img": images} | labels, features.arrow_schema), file := io.BytesIO())
+    return file.getvalue()
+
+
+@pytest.fixture
+def images(small_source):
+    return [{"bytes": path.read_bytes(), "path": path.name} for path in sorted(small_source.glob("*/*"))]
+
+
+def test_a_parquet_data_set_builds_and_evaluates(hub, command, images, gallery_copy):
+    elsewhere = {"bytes": None, "path": str(FISH)}
+    splits = {
+        "data/train-00000-of-00001.parquet": parquet([*images, elsewhere], label=[0, 0, 0, 1, 1, 1, 0]),
+        "data/test-00000-of-00001.parquet": parquet(images[:1], label=[-1]),
+        "data/validation-00000-of-00001.parquet": parquet(images[2:4], label=[0, 1]),
+    }
+    hub.add("datasets/lab/photos", splits)
+    built = command("build", "hf://lab/photos", "--out", gallery_copy)
+    assert "embedded 0 new; skipped 1 unreadable" in built.stdout, built.stderr
+    assert "row 6 of hf://lab/photos: the data set holds no bytes" in built.stderr
+    gallery = Explainer.load(gallery_copy).gallery
+    assert (gallery.classes, gallery.index.sources[0]) == ({"fish": 3, "hammer": 3}, "fish/0_fish_02.jpg")
+    tested = command("evaluate", "hf://lab/photos", "--gallery", gallery_copy, "--method", "knn", HF_HUB_OFFLINE="1")
+    assert "100.0% top-1 on 2 photos" in tested.stdout, tested.stderr
+
+
+def test_the_label_column_is_asked_for_where_there_are_two(hub, command, images, gallery_copy):
+    hub.add("datasets/lab/photos", {"train.parquet": parquet(images, fine=[0, 0, 0, 1, 1, 1], coarse=[0] * 6)})
+    failed = command("build", "hf://lab/photos", "--out", gallery_copy)
+    assert failed.stderr.endswith("as hf://lab/photos#COLUMN. It has img, fine, coarse\n")
+    assert "2 classes" in command("build", "hf://lab/photos@main#fine", "--out", gallery_copy).stdout
+
+
+def test_a_missing_data_set_is_named(command, tmp_path):
+    failed = command("build", "hf://lab/photos", "--out", tmp_path / "gallery")
+    assert failed.stderr.startswith("Cannot download hf://lab/photos: there is no such data set")
+
+
+def test_without_the_extra_the_message_names_it(run, monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "datasets", None)
+    assert 'pip install ".[datasets]"' in run("build", "hf://lab/photos", "--out", tmp_path)[0]

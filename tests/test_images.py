@@ -73,3 +73,9 @@ def test_an_unreadable_file_is_named_with_its_cause(tmp_path, content, cause):
         (tmp_path / "bad.jpg").write_bytes(content)
     with pytest.raises(CorrDemoError, match=rf"Cannot read .*bad\.jpg: .*{cause}"):
         open_photo(tmp_path / "bad.jpg")
+
+
+def test_postscript_is_never_handed_to_ghostscript(tmp_path):
+    Image.new("RGB", (8, 8)).save(tmp_path / "program.jpg", "EPS")
+    with pytest.raises(CorrDemoError, match="not a photo in a known format"):
+        open_photo(tmp_path / "program.jpg")

@@ -5,7 +5,9 @@ from collections import Counter
 import pytest
 
 from corr_demo import CorrDemoError
-from corr_demo.gallery.sources import list_photos, spread_sample
+from corr_demo.gallery.sources import list_photos
+from corr_demo.gallery.sources.names import labels_among
+from corr_demo.gallery.sources.photos import spread_sample
 
 
 def make(folder, *names):
@@ -56,6 +58,24 @@ def test_cubs_layout_gives_each_split(tmp_path):
 def test_classes_that_differ_only_by_number_stay_apart(tmp_path):
     make(tmp_path, "001.Bolt/1.jpg", "002.Bolt/1.jpg")
     assert [label for _, label in listing(tmp_path)] == ["001.Bolt", "002.Bolt"]
+
+
+def test_wordnet_ids_get_their_names_and_namesakes_stay_apart(tmp_path):
+    make(tmp_path, "n02115641/1.jpg", "n02012849/1.jpg", "n00000001/1.jpg")
+    assert [label for _, label in listing(tmp_path)] == ["n00000001", "crane (n02012849)", "dingo"]
+
+
+def test_a_test_set_finds_its_classes_however_the_gallery_spells_them():
+    found = labels_among(["dingo", "Tape Measure", "gull"], ["n02115641", "tape_measure"])
+    assert found == {"dingo": "n02115641", "Tape Measure": "tape_measure"}
+
+
+def test_splits_may_have_long_names_and_a_missing_one_is_named(tmp_path):
+    make(tmp_path, "Training/a/1.jpg")
+    (tmp_path / "Training/empty").mkdir()
+    assert listing(tmp_path) == [("a/1.jpg", "a")]
+    with pytest.raises(CorrDemoError, match="no test split, only Training"):
+        listing(tmp_path, "test")
 
 
 def test_a_folder_without_classes_is_refused(tmp_path):

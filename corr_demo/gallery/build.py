@@ -1,27 +1,29 @@
 """Building a gallery: every photo goes through the networks here, and never again."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from safetensors.torch import save
-from tqdm import tqdm
 
 from corr_demo.bundled import MATCHER_WEIGHTS
-from corr_demo.digests import digest, file_digest
-from corr_demo.encoder import Encoder, make_encoder
+from corr_demo.digests import digest
+from corr_demo.encoder import make_encoder
 from corr_demo.errors import CorrDemoError, choose, first_line
-from corr_demo.gallery.fitting.fit import fit_paper, fit_recipe
+from corr_demo.gallery.fitted_ranker import FittedRanker
+from corr_demo.gallery.fitting.fit import fit
 from corr_demo.gallery.format import Index, Manifest, to_json
-from corr_demo.gallery.shards import encode_shard
-from corr_demo.gallery.sources import LabelledPhoto, list_photos, read_credits, readable_photos
+from corr_demo.gallery.growth import update_shards
+from corr_demo.gallery.sources import Source
+from corr_demo.gallery.sources.photos import LabelledPhoto
 from corr_demo.gallery.store import PhotoStore
 from corr_demo.gallery.writer import GalleryWriter, check_destination
 from corr_demo.hardware import pick_device
+from corr_demo.hub import is_address
 from corr_demo.matching.weights import load_matcher, serialise_matcher
 from corr_demo.recipes import DINO_SMALL, RECIPES, Recipe, Settings
-from corr_demo.vote import suitable_k
+from corr_demo.vote import class_numbers, suitable_k
 
 _FEWEST_CANDIDATES = 10
 
@@ -36,6 +38,9 @@ class BuildSummary:
     skipped: int
     n: int
     k: int
+    embedded: int  # photos that no earlier build had
+    held_out: int
+    accuracy: float | None  # in percent, by EMD on those held out
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -51,20 +56,21 @@ def build_gallery(
     k: int | None = None,
     device: str | None = None,
 ) -> BuildSummary:
-    """Build a gallery in `out` from a folder of class folders, or from CUB's training split.
+    """Build a gallery in `out` from class folders, an archive, a table, "hf://owner/name" or "cub".
 
     The `recipe` is by default `dino-small`, or that of the gallery already in `out`. Unreadable photos are named and
     skipped.
     """
-    if os.fspath(out).startswith("hf:"):
-        raise CorrDemoError("A gallery is built in a local folder, which can then be uploaded to the Hub")
-    source, out = Path(source).expanduser(), Path(out).expanduser()
+    if is_address(os.fspath(out)):
+        raise CorrDemoError("A gallery is built in a local folder, which `corr-demo publish` can then upload")
+    out = Path(out).expanduser()
     try:
         previous = check_destination(out)
         chosen = choose("recipe", recipe or (previous.recipe if previous else DINO_SMALL).name, RECIPES)
         chosen = replace(chosen, backbone=backbone or chosen.backbone)
-        listed, credits = list_photos(source, "train"), read_credits(source)
-        _settings(listed, chosen, k, to_the_letter=True)  # what can fail for the listing fails before the long wait
+        listed = Source(source, "train")
+        credits = listed.credits()
+        _settings(listed.photos, chosen, k, to_the_letter=True)  # what can fail here fails before the long wait
 
         where = pick_device(device)
         loaded = load_matcher(Path(matcher or MATCHER_WEIGHTS).expanduser(), where)
@@ -72,37 +78,54 @@ def build_gallery(
         matcher_file = serialise_matcher(loaded)
         networks = [encoder.backbone_sha256, digest(matcher_file), loaded.backbone_sha256]
         fingerprint = digest(to_json([*networks, chosen.short_side, chosen.crop, chosen.grid]))
-        writer = GalleryWriter(out, fingerprint)
 
-        shards, rows = _write_shards(listed, encoder, writer)
-        kept = list(rows)
-        settings = _settings(kept, chosen, k, to_the_letter=recipe is not None)
-        index = Index([photo.source for photo in kept], [photo.label for photo in kept], list(rows.values()))
-        store = PhotoStore.open(out, shards, index.rows, chosen, where)
-        if chosen.fitted:
-            fitted, ranker = fit_recipe(store, index.labels, settings, k, encoder)
-            metric = writer.add("metric", save(ranker.to_tensors()))
-        else:
-            fitted, metric = fit_paper(store.embeddings(), index.labels, settings), None
-        writer.commit(
-            Manifest(
-                recipe=chosen,
-                fingerprint=fingerprint,
-                backbone_sha256=encoder.backbone_sha256,
-                matcher_name=loaded.name,
-                matcher_backbone_sha256=loaded.backbone_sha256,
-                matcher=writer.add("matcher", matcher_file),
-                index=writer.add("index", to_json(asdict(index))),
-                fitted=writer.add("fitted", to_json(asdict(fitted))),
-                metric=metric,
-                credits=writer.add("credits", credits.encode()) if credits else None,
-                shards=shards,
+        with GalleryWriter(out, fingerprint) as writer:
+            shards, rows, embedded = update_shards(listed.photos, encoder, writer)
+            settings, index = _settings(list(rows), chosen, k, to_the_letter=recipe is not None), _index(rows)
+            fitted, ranker = fit(PhotoStore.open(out, shards, index.rows, chosen, where), index, settings, k, encoder)
+            metric = writer.add("metric", save(ranker.to_tensors())) if isinstance(ranker, FittedRanker) else None
+            writer.commit(
+                Manifest(
+                    recipe=chosen,
+                    fingerprint=fingerprint,
+                    backbone_sha256=encoder.backbone_sha256,
+                    matcher_name=loaded.name,
+                    matcher_backbone_sha256=loaded.backbone_sha256,
+                    matcher=writer.add("matcher", matcher_file),
+                    index=writer.add("index", to_json(asdict(index))),
+                    fitted=writer.add("fitted", to_json(asdict(fitted))),
+                    metric=metric,
+                    credits=writer.add("credits", credits.encode()) if credits else None,
+                    shards=shards,
+                )
             )
-        )
     except OSError as error:
-        raise CorrDemoError(f"Cannot build {out}: {first_line(error)} ({error.filename or out})") from error
-    skipped = len(listed) - len(kept)
-    return BuildSummary(out, len(kept), len(set(index.labels)), skipped, fitted.settings.n, fitted.settings.k)
+        raise CorrDemoError(
+            f"Cannot build {out}: {first_line(error)} ({error.filename or out}). "
+            "Nothing is lost, and the same command will go on from here"
+        ) from error
+    return BuildSummary(
+        out,
+        photos=len(rows),
+        classes=len(set(index.labels)),
+        skipped=len(listed.photos) - len(rows),
+        n=fitted.settings.n,
+        k=fitted.settings.k,
+        embedded=embedded,
+        held_out=fitted.held_out,
+        accuracy=fitted.accuracy,
+    )
+
+
+def _index(rows: dict[LabelledPhoto, int]) -> Index:
+    # Numbers, since a group's name may be a patient's or a site's.
+    groups = class_numbers(photo.group or row for photo, row in rows.items()).tolist()
+    return Index(
+        [photo.source for photo in rows],
+        [photo.label for photo in rows],
+        list(rows.values()),
+        groups if any(photo.group for photo in rows) else None,
+    )
 
 
 def _settings(photos: Sequence[LabelledPhoto], recipe: Recipe, k: int | None, *, to_the_letter: bool) -> Settings:
@@ -121,30 +144,3 @@ def _settings(photos: Sequence[LabelledPhoto], recipe: Recipe, k: int | None, *,
         # is no reason to win.
         return settings.replace(n=min(n, max(2 * k, _FEWEST_CANDIDATES)), k=k, ties="rank")
     return settings.replace(k=k)
-
-
-def _write_shards(
-    photos: Sequence[LabelledPhoto], encoder: Encoder, writer: GalleryWriter
-) -> tuple[list[str], dict[LabelledPhoto, int]]:
-    """Embed what no shard holds yet. Returns the shards' names, and each readable photo's row in them."""
-    hashes = dict(_content_hashes(photos))
-    pending = {content: photo for photo, content in hashes.items()}
-    shards = {}
-    for name, held in writer.finished_shards():
-        if pending.keys() >= set(held):  # a shard with a removed photo is made again, so that no copy stays behind
-            shards[name] = held
-            for content in held:
-                del pending[content]
-    decoded = ((hashes[labelled], photo) for labelled, photo in readable_photos(list(pending.values()), "Embedding"))
-    while shard := encode_shard(encoder, decoded):
-        shards[writer.add_shard(*shard)] = shard[0]
-    rows = {content: row for row, content in enumerate(content for held in shards.values() for content in held)}
-    return list(shards), {photo: rows[content] for photo, content in hashes.items() if content in rows}
-
-
-def _content_hashes(photos: Sequence[LabelledPhoto]) -> Iterator[tuple[LabelledPhoto, str]]:
-    for photo in tqdm(photos, "Scanning", unit="photo", delay=1):
-        try:
-            yield photo, file_digest(photo.path)
-        except OSError:
-            yield photo, photo.source  # no hash; reading it as a photo will say why

@@ -1,37 +1,29 @@
 """A table of authors and licences, in whatever columns its owner chose."""
 
-import csv
-import io
 from collections import Counter
 from collections.abc import Iterable
-from pathlib import Path, PurePosixPath
-from unicodedata import normalize
+from pathlib import Path
+
+from corr_demo.gallery.sources.names import path_spelling
+from corr_demo.spreadsheets import table_rows
 
 
 def read_table(path: Path) -> list[list[str]]:
-    """Its rows that are not empty. The separator is the one that splits the most lines alike."""
-    content = path.read_text("utf-8-sig", errors="replace")
-    readings = (csv.reader(io.StringIO(content), delimiter=each, skipinitialspace=True) for each in ",;\t")
-    tables = [[[cell.strip() for cell in row] for row in rows if "".join(row).strip()] for rows in readings]
-    return max(tables, key=lambda rows: max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0))
+    return list(table_rows(path.read_text("utf-8-sig", errors="replace")).values())
 
 
 def credits_by_photo(rows: Iterable[list[str]], sources: Iterable[str]) -> dict[str, list[str]]:
     """The other cells of the row that names each photo: by its path, or by a file name that no other photo has."""
-    by_path = {_spelling(source): source for source in sources}
+    by_path = {path_spelling(source): source for source in sources}
     names = Counter(path[-1:] for path in by_path)
     by_path |= {path[-1:]: source for path, source in by_path.items() if names[path[-1:]] == 1}
     found: dict[str, list[str]] = {}
     for row in rows:
         for cell in row:
-            path = _spelling(cell)
+            path = path_spelling(cell)
             # The table may count from a folder above the classes, such as `train`.
             endings = (path[start:] for start in range(max(len(path) - 1, 1)))
             if source := next((by_path[ending] for ending in endings if ending in by_path), None):
                 found.setdefault(source, [other for other in row if other and other != cell])
                 break
     return found
-
-
-def _spelling(path: str) -> tuple[str, ...]:
-    return PurePosixPath(normalize("NFC", path).casefold().replace("\\", "/")).parts

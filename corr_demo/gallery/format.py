@@ -3,19 +3,20 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from safetensors.torch import load_file
 from torch import Tensor
 
+from corr_demo.digests import file_digest
 from corr_demo.errors import CorrDemoError
-from corr_demo.recipes import Recipe, Settings
+from corr_demo.recipes import RECIPES, Recipe, Settings
 from corr_demo.vote import VoteWeights
 
 FORMAT = "corr-demo-gallery"
-VERSION = 2
+VERSION = 3
 MANIFEST = "manifest.json"
 SHARD_PARTS = ("patches", "descriptions", "photos")
 # Every other file lies in its kind's folder, named by a hash, so a new build never rewrites what a manifest lists.
@@ -24,7 +25,8 @@ SUFFIXES = dict.fromkeys((*SHARD_PARTS, "matcher", "metric"), ".safetensors") | 
     "fitted": ".json",
     "credits": ".csv",
 }
-_NAME_PATTERN = "[0-9a-f]{64}"
+_NAME_PATTERN = "[0-9a-f]" * 64  # both a glob and a regular expression
+FILE_PATTERNS = [MANIFEST, *(f"{kind}/{_NAME_PATTERN}{suffix}" for kind, suffix in SUFFIXES.items())]
 
 
 def file_path(folder: Path, kind: str, name: str) -> Path:
@@ -44,6 +46,11 @@ def own_files(folder: Path) -> Iterator[Path]:
         yield from (path for path in (folder / kind).glob(f"*{suffix}") if re.fullmatch(_NAME_PATTERN, path.stem))
 
 
+def is_built(folder: Path) -> bool:
+    """Whether a build has written there, even if it never finished."""
+    return any(own_files(folder))
+
+
 def to_json(value: Any) -> bytes:
     return json.dumps(value, indent=1).encode() + b"\n"
 
@@ -55,6 +62,7 @@ class Index:
     sources: list[str]
     labels: list[str]
     rows: list[int]
+    groups: list[int] | None = None  # photos that share a number are held out together
 
 
 @dataclass(frozen=True)
@@ -64,11 +72,18 @@ class Fitted:
     settings: Settings
     least_familiar_cosine: float
     votes: tuple[VoteWeights, ...]  # one for each of VOTE_SHARES; `paper` has none
+    held_out: int = 0  # photos that were cross-validated
+    right: int = 0
+
+    @property
+    def accuracy(self) -> float | None:
+        return 100 * self.right / self.held_out if self.held_out else None
 
     @classmethod
     def from_dict(cls, content: dict[str, Any]) -> "Fitted":
         votes = tuple(VoteWeights(**each) for each in content["votes"])
-        return cls(Settings(**content["settings"]), float(content["least_familiar_cosine"]), votes)
+        counts = (int(content.get(key, 0)) for key in ("held_out", "right"))
+        return cls(Settings(**content["settings"]), float(content["least_familiar_cosine"]), votes, *counts)
 
 
 @dataclass(frozen=True)
@@ -91,6 +106,14 @@ class Manifest:
         parts = [(part, shard) for part in SHARD_PARTS for shard in self.shards]
         return {file_path(folder, kind, name) for kind, name in singles + parts if name is not None}
 
+    def check(self, folder: Path) -> None:
+        """A small file must be what its name says, so a link cannot pass another file off as the gallery's."""
+        for path in sorted(self.files(folder)):
+            if not path.is_file():
+                raise ValueError(f"{path.relative_to(folder)} is missing")
+            if path.parent.name not in SHARD_PARTS and file_digest(path) != path.stem:
+                raise ValueError(f"{path.relative_to(folder)} has been changed")
+
     def serialise(self) -> bytes:
         return to_json({"format": FORMAT, **asdict(self)})
 
@@ -103,5 +126,8 @@ class Manifest:
             raise CorrDemoError(
                 f"{folder} has gallery format {version}, and this release reads up to {VERSION}; upgrade corr-demo"
             )
-        recipe = content.pop("recipe")
-        return cls(recipe=Recipe(settings=Settings(**recipe.pop("settings")), **recipe), **content)
+        stored = content.pop("recipe")
+        recipe = Recipe(settings=Settings(**stored.pop("settings")), **stored)
+        if replace(RECIPES[recipe.name], backbone=str(recipe.backbone), settings=recipe.settings) != recipe:
+            raise ValueError(f"its sizes are not those of the {recipe.name} recipe")
+        return cls(recipe=recipe, **content)

@@ -5,7 +5,6 @@ from collections import Counter
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
-from unicodedata import normalize
 
 import torch
 from safetensors import SafetensorError
@@ -14,12 +13,15 @@ from torch import Tensor
 
 from corr_demo.errors import CorrDemoError, first_line
 from corr_demo.gallery.fitted_ranker import FittedRanker
-from corr_demo.gallery.fitting.fit import fit_paper
+from corr_demo.gallery.fitting.familiarity import least_familiar_cosine
+from corr_demo.gallery.fitting.folds import Kinship
 from corr_demo.gallery.format import MANIFEST, Fitted, Index, Manifest, file_path
 from corr_demo.gallery.rankers import PaperRanker, Ranker
+from corr_demo.gallery.sources.names import label_spelling
 from corr_demo.gallery.store import PhotoStore
 from corr_demo.matching.matchers import Matcher
 from corr_demo.matching.weights import load_matcher
+from corr_demo.vote import Ballot, class_numbers
 
 
 class Gallery:
@@ -37,22 +39,24 @@ class Gallery:
 
     def _open(self) -> None:
         self.manifest = manifest = Manifest.read(self.folder)
-        for path in sorted(manifest.files(self.folder)):
-            if not path.is_file():
-                raise ValueError(f"{path.relative_to(self.folder)} is missing")
+        manifest.check(self.folder)
         self.index = Index(**json.loads(self._path("index", manifest.index).read_bytes()))
+        if not len(self.index.sources) == len(self.index.labels) == len(self.index.rows):
+            raise ValueError("its index has lists of different lengths")
         self.photos = PhotoStore.open(self.folder, manifest.shards, self.index.rows, manifest.recipe, self.device)
-        self._embeddings = self.photos.embeddings()
+        self.embeddings = self.photos.embeddings()
         fitted = json.loads(self._path("fitted", manifest.fitted).read_bytes())
         if manifest.version == 1:  # it held only some settings, and the rest follows from the shards
-            self.fitted = fit_paper(self._embeddings, self.index.labels, manifest.recipe.settings.replace(**fitted))
+            least = least_familiar_cosine(self.embeddings, self.kinship())
+            self.fitted = Fitted(manifest.recipe.settings.replace(**fitted), least, votes=())
         else:
             self.fitted = Fitted.from_dict(fitted)
         self.ranker: Ranker = (
             FittedRanker.from_tensors(load_file(self._path("metric", str(manifest.metric))), self.photos)
             if manifest.recipe.fitted
-            else PaperRanker(self.photos, self._embeddings)
+            else PaperRanker(self.photos, self.embeddings)
         )
+        self.ballot = Ballot(self.index.labels, self.fitted.votes)
 
     def __len__(self) -> int:
         return len(self.photos)
@@ -62,11 +66,14 @@ class Gallery:
         """Each label with its number of photos, in the order of their folders."""
         return dict(Counter(self.index.labels))
 
+    def kinship(self) -> Kinship:
+        return Kinship.find(self.embeddings, class_numbers(self.index.labels), self.index.groups)
+
     def class_named(self, name: str) -> str:
         """The label that `name` spells, in any letter case and with spaces for underscores."""
         if name in self.classes:
             return name
-        found = [label for label in self.classes if _spelling(label) == _spelling(name)]
+        found = [label for label in self.classes if label_spelling(label) == label_spelling(name)]
         if len(found) != 1:
             close = found or get_close_matches(str(name), self.classes)
             hint = f"; did you mean {' or '.join(map(repr, close))}?" if close else ""
@@ -81,7 +88,7 @@ class Gallery:
         """Judged before the metric, which has learnt to overlook whatever does not tell these classes apart."""
         least = self.fitted.least_familiar_cosine
         # One of the `likely` photos nearly always settles it, which saves a second search.
-        return all(float((self._embeddings[some] @ embedding).max()) < least for some in (likely, slice(None)))
+        return all(float((self.embeddings[some] @ embedding).max()) < least for some in (likely, slice(None)))
 
     def load_matcher(self) -> Matcher:
         matcher = load_matcher(self._path("matcher", self.manifest.matcher), self.device)
@@ -97,7 +104,3 @@ class Gallery:
 
     def _path(self, kind: str, name: str) -> Path:
         return file_path(self.folder, kind, name)
-
-
-def _spelling(label: str) -> list[str]:
-    return normalize("NFC", str(label)).casefold().replace("_", " ").split()

@@ -1,7 +1,7 @@
 """Turning a run of photos into the tensors of one shard."""
 
 from collections import ChainMap, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 import numpy as np
@@ -10,18 +10,19 @@ from torch import Tensor
 
 from corr_demo.encoder import Encoder, Features
 from corr_demo.framing import Frame
-from corr_demo.gallery.store import PhotoStore
+from corr_demo.gallery.store import PhotoStore, Place, jpeg_at
 from corr_demo.images import Photo
 from corr_demo.methods import METHODS
 
 SHARD_PHOTOS = 256
 _BATCH_PHOTOS = 8
 
+Parts = dict[str, dict[str, Tensor]]
+"""The tensors of each of a shard's files."""
+
 
 @torch.inference_mode()
-def encode_shard(
-    encoder: Encoder, photos: Iterable[tuple[str, Photo]]
-) -> tuple[list[str], dict[str, dict[str, Tensor]]] | None:
+def encode_shard(encoder: Encoder, photos: Iterable[tuple[str, Photo]]) -> tuple[list[str], Parts] | None:
     """Take up to a shard's worth of (content hash, photo); return their hashes and each file's tensors."""
     remaining = islice(photos, SHARD_PHOTOS)
     hashes: list[str] = []
@@ -37,16 +38,28 @@ def encode_shard(
             features[key].append(values.cpu())
     if not hashes:
         return None
-    joined = {key: torch.cat(values) for key, values in features.items()}
-    return hashes, {
-        "descriptions": {"descriptions": joined.pop("descriptions")},
-        "patches": joined,
+    columns = {key: torch.cat(values) for key, values in features.items()}
+    sha256 = _byte_tensor(bytes.fromhex("".join(hashes))).view(len(hashes), -1)
+    return hashes, _parts(columns | {"sha256": sha256, "sizes": torch.tensor(sizes)}, jpegs)
+
+
+def repack(places: Sequence[Place]) -> Parts:
+    """A shard of photos that other shards hold."""
+    keys = places[0][0].keys() - {"jpegs", "offsets"}
+    columns = {key: torch.stack([shard[key][row] for shard, row in places]) for key in sorted(keys)}
+    return _parts(columns, [jpeg_at(place) for place in places])
+
+
+def _parts(columns: dict[str, Tensor], jpegs: Sequence[bytes]) -> Parts:
+    return {
+        "descriptions": {"descriptions": columns.pop("descriptions")},
         "photos": {
-            "sha256": _byte_tensor(bytes.fromhex("".join(hashes))).view(len(hashes), -1),
-            "sizes": torch.tensor(sizes),
+            "sha256": columns.pop("sha256"),
+            "sizes": columns.pop("sizes"),
             "jpegs": _byte_tensor(b"".join(jpegs)),
             "offsets": torch.tensor([0, *map(len, jpegs)]).cumsum(0),
         },
+        "patches": columns,
     }
 
 

@@ -16,6 +16,12 @@ Place = tuple[dict[str, Tensor], int]
 """A shard, and a row in it."""
 
 
+def jpeg_at(place: Place) -> bytes:
+    shard, row = place
+    start, end = shard["offsets"][row : row + 2].tolist()
+    return shard["jpegs"][start:end].numpy().tobytes()
+
+
 class PhotoStore:
     """Tensors come in float32 on `device`, with a first axis for the `photos` asked for."""
 
@@ -61,9 +67,11 @@ class PhotoStore:
         return self._gather("descriptions", photos)
 
     def as_query(self, photo: int) -> Features:
-        """A photo of a fitted recipe, as if it had just been encoded."""
-        parts = (self.embeddings, self.patches, self.attention, self.descriptions)
-        return Features(*(part([photo]) for part in parts))
+        """A photo as if it had just been encoded, for kNN or EMD."""
+        one = [photo]
+        if not self.recipe.fitted:
+            return Features(self.embeddings(one), self.patches(one), None, None)
+        return Features(self.embeddings(one), self.patches(one), self.attention(one), self.descriptions(one))
 
     def frame(self, photo: int) -> Frame:
         shard, row = self._places[photo]
@@ -74,9 +82,12 @@ class PhotoStore:
         return Frame((width, height), (left, top, right, bottom))
 
     def jpeg(self, photo: int) -> bytes:
+        return jpeg_at(self._places[photo])
+
+    def sha256(self, photo: int) -> str:
+        """Of its original file."""
         shard, row = self._places[photo]
-        start, end = shard["offsets"][row : row + 2].tolist()
-        return shard["jpegs"][start:end].numpy().tobytes()
+        return shard["sha256"][row].numpy().tobytes().hex()
 
     def _gather(self, key: str, photos: Sequence[int]) -> Tensor:
         places = (self._places[photo] for photo in photos)

@@ -2,17 +2,29 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
+from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 from safetensors.torch import save
 from torch import Tensor
 
 from corr_demo.digests import digest
 from corr_demo.errors import CorrDemoError
-from corr_demo.gallery.format import MANIFEST, SHARD_PARTS, SUFFIXES, Manifest, file_path, load_shard, own_files
+from corr_demo.gallery.format import (
+    MANIFEST,
+    SHARD_PARTS,
+    SUFFIXES,
+    Manifest,
+    file_path,
+    is_built,
+    load_shard,
+    own_files,
+)
+from corr_demo.gallery.shards import Parts
 
-_PARTIAL = ".partial"
+_PARTIAL, _LOCK = ".partial", ".lock"
 
 
 class GalleryWriter:
@@ -20,20 +32,35 @@ class GalleryWriter:
 
     def __init__(self, folder: Path, fingerprint: str) -> None:
         self._folder, self._fingerprint = folder, fingerprint
+        self._lock = FileLock(folder / _LOCK, blocking=False)
+
+    def __enter__(self) -> "GalleryWriter":
+        self._folder.mkdir(parents=True, exist_ok=True)
+        try:
+            self._lock.acquire()
+        except Timeout as error:
+            raise CorrDemoError(f"Another build is writing to {self._folder}; wait for it to end") from error
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        (self._folder / _PARTIAL).unlink(missing_ok=True)
+        with suppress(PermissionError):  # Windows removes it on release
+            (self._folder / _LOCK).unlink()
+        self._lock.release()
 
     def add(self, kind: str, content: bytes) -> str:
         """Store a file under its hash, and return that name."""
         self._write(file_path(self._folder, kind, name := digest(content)), content)
         return name
 
-    def add_shard(self, hashes: list[str], parts: dict[str, dict[str, Tensor]]) -> str:
+    def add_shard(self, hashes: list[str], parts: Parts) -> str:
         name = self._shard_name(hashes)
         for part in SHARD_PARTS:
             self._write(file_path(self._folder, part, name), save(parts[part]))
         return name
 
-    def finished_shards(self) -> Iterator[tuple[str, list[str]]]:
-        """The name and photo hashes of each shard that an earlier build with the same networks left."""
+    def finished_shards(self) -> Iterator[tuple[str, list[str], dict[str, Tensor]]]:
+        """The name, photo hashes and tensors of each shard that an earlier build with the same networks left."""
         for path in sorted((self._folder / "photos").glob("*.safetensors")):
             try:
                 shard = load_shard(self._folder, path.stem)
@@ -41,7 +68,7 @@ class GalleryWriter:
                 continue  # incomplete or damaged, so its photos are embedded again
             hashes = [row.tobytes().hex() for row in shard["sha256"].numpy()]
             if path.stem == self._shard_name(hashes):
-                yield path.stem, hashes
+                yield path.stem, hashes, shard
 
     def commit(self, manifest: Manifest) -> None:
         """Switch to the new gallery in one step, then drop the files that only the old one used."""
@@ -55,6 +82,7 @@ class GalleryWriter:
     def _write(self, path: Path, content: bytes) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = self._folder / _PARTIAL
+        partial.unlink(missing_ok=True)  # in a gallery from elsewhere it could be a link
         with partial.open("wb") as file:
             file.write(content)
             file.flush()
@@ -68,7 +96,7 @@ def check_destination(folder: Path) -> Manifest | None:
         try:
             return Manifest.read(folder)
         except (AttributeError, KeyError, TypeError, ValueError):
-            usable = any(own_files(folder))  # a gallery whose manifest is damaged
+            usable = is_built(folder)  # a gallery whose manifest is damaged
     elif folder.is_dir():
         own = set(own_files(folder))
         usable = all(

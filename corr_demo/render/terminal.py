@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable
 
-from corr_demo.explanation import Comparison, Explanation, Match, Neighbor
+from corr_demo.explanation import Comparison, Match, Neighbor
 from corr_demo.render import text
-from corr_demo.render.layout import Landing
+from corr_demo.render.layout import Landing, Layout
 
 
-def summarise(result: Explanation, automatic: Explanation | None = None) -> str:
-    """`automatic` is the answer without the result's focus."""
+def summarise(layout: Layout) -> str:
+    result = layout.result
     matcher = f", matcher {result.matcher}" if result.matcher else ""
     lines = [f"{text.headline(result, result.label)} ({text.tally(result, result.settings.k)}{matcher})"]
-    if automatic:
-        lines.append(text.focus_change(result, automatic))
+    if layout.focus_change:
+        lines.append(layout.focus_change)
     if result.runners_up and not result.unfamiliar:
         rivals = (f"{vote.label} {text.percent(vote.confidence)}" for vote in result.runners_up[:3])
         lines.append(f"runners-up: {', '.join(rivals)}")

@@ -25,6 +25,12 @@ def percent(confidence: float) -> str:
     return "<1%" if 0 < confidence <= 0.005 else f"{confidence:.0%}"
 
 
+def cross_validated(accuracy: float | None, held_out: int) -> str:
+    if accuracy is None:
+        return "Cross-validated accuracy: unknown, since no class has a second photo or group to hold out."
+    return f"Cross-validated accuracy: {accuracy:.1f}% of {counted(held_out, 'held-out photo')}, by EMD."
+
+
 def score_of(match: Match) -> str:
     return f"{match.score:#.3g}"
 

@@ -8,7 +8,6 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -18,12 +17,13 @@ from tqdm import tqdm
 from corr_demo.errors import CorrDemoError
 from corr_demo.explainer import Explainer
 from corr_demo.hardware import network_dtype
+from corr_demo.images import PhotoLike
 
 _WARM_UP_PHOTOS = 2
 
 
 @torch.inference_mode()
-def time_queries(explainer: Explainer, photos: Sequence[Path], methods: Sequence[str]) -> dict[str, Any]:
+def time_queries(explainer: Explainer, photos: Sequence[PhotoLike], methods: Sequence[str]) -> dict[str, Any]:
     """Medians over `photos`, after the first two have warmed things up. A method sees each photo once."""
     if len(photos) <= _WARM_UP_PHOTOS:
         raise CorrDemoError(f"The benchmark needs more than {_WARM_UP_PHOTOS} photos")

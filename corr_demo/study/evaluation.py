@@ -12,7 +12,9 @@ import numpy as np
 
 from corr_demo.errors import CorrDemoError
 from corr_demo.explainer import Explainer
-from corr_demo.gallery.sources import list_photos, readable_photos, spread_sample
+from corr_demo.gallery.sources import list_photos
+from corr_demo.gallery.sources.names import labels_among
+from corr_demo.gallery.sources.photos import readable_photos, spread_sample
 from corr_demo.methods import METHODS, methods_named
 from corr_demo.recipes import Settings
 from corr_demo.study.keypoints import cub_birds, has_parts
@@ -37,27 +39,27 @@ def evaluate(
     limit: int | None = None,
     settings: Settings | None = None,
 ) -> dict[str, Any]:
-    """Classify a folder of class folders, or CUB's test split, by each method: a list, or "knn,emd".
+    """Classify a source, or its test split if it has splits, by each method: a list, or "knn,emd".
 
     Returns {"methods": {"emd": {"top1": percent, "n": photos, ...}}, ...}. Unreadable photos are named and skipped.
     """
     methods = methods_named(method)
-    source = Path(source).expanduser()
     photos = spread_sample(list_photos(source, "test"), limit)
     explainer = gallery if isinstance(gallery, Explainer) else Explainer.load(gallery)
-    if unknown := sorted({photo.label for photo in photos} - explainer.gallery.classes.keys()):
+    labels = labels_among(tested := {photo.label for photo in photos}, explainer.gallery.classes)
+    if unknown := sorted(tested - labels.keys()):
         raise CorrDemoError(
             f"The gallery does not know {len(unknown)} of the classes in {source}, such as {unknown[0]!r}"
         )
 
-    settings = settings or explainer.settings
-    birds = cub_birds(source) if has_parts(source) else {}
+    settings, folder = settings or explainer.settings, Path(source).expanduser()
+    birds = cub_birds(folder) if has_parts(folder) else {}
     outcomes: dict[str, list[_Outcome]] = {each: [] for each in methods}
     for labelled, photo in readable_photos(photos, "Evaluating"):
         query = explainer.embed(photo, methods=methods)
         for each in methods:
             result, by_boxes = explainer.explain_shares(query, each, settings, [settings.whole_photo, 0])
-            right, right_by_boxes = result.label == labelled.label, by_boxes.label == labelled.label
+            right, right_by_boxes = (answer.label == labels[labelled.label] for answer in (result, by_boxes))
             pairs = same_parts(result, labelled.source, birds)
             outcomes[each].append(_Outcome(right, right_by_boxes, result.confidence, result.unfamiliar, pairs))
     n = len(outcomes[methods[0]])

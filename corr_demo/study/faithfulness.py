@@ -11,7 +11,8 @@ from corr_demo.errors import CorrDemoError
 from corr_demo.explainer import Explainer
 from corr_demo.explanation import Explanation
 from corr_demo.framing import Box, Frame
-from corr_demo.gallery.sources import list_photos, readable_photos, spread_sample
+from corr_demo.gallery.sources import list_photos
+from corr_demo.gallery.sources.photos import readable_photos, spread_sample
 from corr_demo.images import Photo
 from corr_demo.recipes import Recipe
 from corr_demo.study.keypoints import cub_birds

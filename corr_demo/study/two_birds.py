@@ -14,7 +14,8 @@ from tqdm import tqdm
 from corr_demo.errors import CorrDemoError
 from corr_demo.explainer import Explainer
 from corr_demo.framing import Points
-from corr_demo.gallery.sources import list_photos, spread_sample
+from corr_demo.gallery.sources import list_photos
+from corr_demo.gallery.sources.photos import spread_sample
 from corr_demo.images import open_photo
 from corr_demo.study.keypoints import Bird, cub_birds
 

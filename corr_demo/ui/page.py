@@ -10,7 +10,7 @@ from corr_demo.bundled import ASSETS, EXAMPLES, STARTER_GALLERY
 from corr_demo.errors import CorrDemoError
 from corr_demo.explainer import Explainer
 from corr_demo.gallery.credits import read_table
-from corr_demo.gallery.sources import CREDITS_FILE, list_photos
+from corr_demo.gallery.sources import CREDITS_FILE
 from corr_demo.methods import DEFAULT_VIEW, view_named
 from corr_demo.render import html
 from corr_demo.ui import browse, classify, compare, parts
@@ -24,23 +24,27 @@ _EXAMPLE_PAIRS = {
 }
 
 
-def serve_page(explainer: Explainer) -> None:
-    explainer.embed(Image.new("RGB", (1, 1)))  # so that the first visitor waits for no download
+def serve_page(gallery: str | None, login: tuple[str, str] | None) -> None:
+    if os.environ.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true"):
+        from corr_demo.ui.zero_gpu import ZeroGpuExplainer  # only a Space has the `spaces` package
+
+        explainer = ZeroGpuExplainer.load(gallery, "cpu")
+    else:
+        explainer = Explainer.load(gallery)
+        explainer.embed(Image.new("RGB", (1, 1)))  # so that the first visitor waits for no download
     os.environ.setdefault("GRADIO_ANALYTICS_ENABLED", "False")
     os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", "1000")  # or pandas sums up all events after each one
     build_page(explainer).launch(
         theme=gr.themes.Default(primary_hue="blue", font=["system-ui", "sans-serif"], font_mono=["monospace"]),
-        head=_inlined("style", "styles/*.css") + _inlined("script", "scripts/*.js"),
+        # Gradio's own `css` rewrites selectors, and cannot read nested ones.
+        head=html.inlined("style", "styles/*.css") + html.inlined("script", "scripts/*.js"),
         footer_links=["api"],
         run_history=False,
+        auth=login,
+        ssr_mode=False,  # a Space would turn it on, and the scripts expect to meet a page that the browser drew
         max_file_size="100mb",
         state_session_capacity=_VISITS_KEPT,
     )
-
-
-def _inlined(tag: str, pattern: str) -> str:
-    """Gradio's own `css` rewrites selectors, and cannot read nested ones."""
-    return "".join(f"<{tag}>{path.read_text('utf-8')}</{tag}>" for path in sorted(ASSETS.glob(pattern)))
 
 
 def build_page(explainer: Explainer) -> gr.Blocks:
@@ -59,7 +63,7 @@ def build_page(explainer: Explainer) -> gr.Blocks:
     with gr.Blocks(title="corr-demo", delete_cache=(_UPLOAD_SECONDS, _UPLOAD_SECONDS)) as page:
         parts.panel("introduction", html.render("introduction", classes=gallery.classes))
         with gr.Tab("Classify"):
-            classify.build_tab(explainer, [each.path for each in list_photos(EXAMPLES, "test")] if is_starter else [])
+            classify.build_tab(explainer, sorted(EXAMPLES.glob("*/*.jpg")) if is_starter else [])
         with gr.Tab("Two photos"):
             compare.build_tab(explainer, _EXAMPLE_PAIRS if is_starter else {})
         with gr.Tab("Gallery") as tab:

@@ -6,17 +6,17 @@ import torch
 from scipy.special import stdtrit
 from torch import Tensor
 
-from corr_demo.gallery.fitting.folds import HELD_OUT_PHOTOS, ROWS_AT_ONCE, one_of_each
+from corr_demo.gallery.fitting.folds import HELD_OUT_PHOTOS, ROWS_AT_ONCE, Kinship, one_of_each
 
 _FALSE_ALARMS = 0.01
 _UNRELATED = 0.25  # DINOv2 seldom gives photos of unrelated things a higher cosine
 
 
-def least_familiar_cosine(embeddings: Tensor, groups: Tensor) -> float:
+def least_familiar_cosine(embeddings: Tensor, kinship: Kinship) -> float:
     """The cosine with its nearest gallery photo that all but 1% of new photos of the gallery's kinds should reach."""
-    leaders = one_of_each(groups)
+    leaders = one_of_each(kinship.copies)
     sample = leaders[torch.randperm(len(leaders), generator=torch.Generator().manual_seed(0))[:HELD_OUT_PHOTOS]]
-    groups = groups.to(embeddings.device)
+    groups = (kinship.groups if kinship.groups.any() else kinship.copies).to(embeddings.device)
     nearest = torch.cat(
         [
             (embeddings[some] @ embeddings.T).masked_fill(groups[some, None] == groups, -1).amax(1)

@@ -6,72 +6,54 @@ from typing import TypeVar
 
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from corr_demo.encoder import Encoder
-from corr_demo.gallery.fitted_ranker import FittedRanker
 from corr_demo.gallery.fitting.calibration import Trials, fit_vote
 from corr_demo.gallery.fitting.familiarity import least_familiar_cosine
-from corr_demo.gallery.fitting.folds import duplicate_groups, folds, one_of_each
-from corr_demo.gallery.fitting.learning import fit_metric
-from corr_demo.gallery.format import Fitted
-from corr_demo.gallery.rankers import Search
+from corr_demo.gallery.fitting.folds import Kinship
+from corr_demo.gallery.fitting.trials import Examiner, Trial
+from corr_demo.gallery.format import Fitted, Index
+from corr_demo.gallery.rankers import Ranker
 from corr_demo.gallery.store import PhotoStore
 from corr_demo.recipes import Settings
-from corr_demo.vote import VOTE_SHARES, class_numbers
+from corr_demo.vote import VOTE_SHARES, Ballot, VoteWeights, class_numbers
 
 Option = TypeVar("Option")
-HeldOut = tuple[dict[float, Tensor], Tensor, Tensor]
-"""The candidates' scores at each of VOTE_SHARES, their classes, and the photo's own class."""
 
 _KS = (5, 10, 20)
 _WHOLE_PHOTO_SHARES = (0.5, 0.75)  # with few photos a class, the boxes are the weaker evidence
 _TOLERANCE = 0.01  # of log loss
 
 
-def fit_paper(embeddings: Tensor, labels: Sequence[str], settings: Settings) -> Fitted:
-    groups = duplicate_groups(embeddings, class_numbers(labels))
-    return Fitted(settings, least_familiar_cosine(embeddings, groups), votes=())
-
-
-@torch.inference_mode(False)  # in case the caller is in it, since training needs gradients
+@torch.inference_mode(False)  # in case the caller is in it, since calibration needs gradients
 @torch.no_grad()
-def fit_recipe(
-    store: PhotoStore, labels: Sequence[str], settings: Settings, k: int | None, encoder: Encoder
-) -> tuple[Fitted, FittedRanker]:
-    """The metric on all the photos, and the vote on photos that were held out of a metric of their own."""
-    generator = torch.Generator().manual_seed(0)
-    embeddings, classes = store.embeddings(), class_numbers(labels)
-    groups, sizes = duplicate_groups(embeddings, classes), classes.bincount()
+def fit(store: PhotoStore, index: Index, settings: Settings, k: int | None, encoder: Encoder) -> tuple[Fitted, Ranker]:
+    """The ranker on all the photos; the vote and the accuracy on photos held out of rankers of their own."""
+    embeddings = store.embeddings()
+    kinship = Kinship.find(embeddings, class_numbers(index.labels), index.groups)
+    examiner = Examiner(store, kinship, encoder)
+    trials = list(examiner.trials(settings))
+    votes: tuple[VoteWeights, ...] = ()
+    if store.recipe.fitted:
+        settings, votes = _calibrate(trials, kinship.classes, settings, k)
+    ballot = Ballot(index.labels, votes)
+    right = sum(trial.votes(ballot, settings)[0].label == index.labels[trial.photo] for trial in trials)
+    fitted = Fitted(settings, least_familiar_cosine(embeddings, kinship), votes, len(trials), right)
+    return fitted, examiner.ranker_for(torch.arange(len(store)))
 
-    def fitted_to(photos: Tensor) -> FittedRanker:
-        distinct = photos[one_of_each(groups[photos])]
-        metric = fit_metric(store.subset(distinct.tolist()), classes[distinct], generator)
-        return FittedRanker.apply(metric, store.subset(photos.tolist()))
 
-    splits = list(folds(classes, groups, generator))
-    probe = settings.replace(n=min([settings.n, *(len(kept) for kept, _ in splits)]), k=1)
-    held_out: list[HeldOut] = []
-    with tqdm(desc="Fitting", total=len(splits) + 1, unit="fit") as progress:
-        for kept, held in splits:
-            ranker = fitted_to(kept)
-            for photo in held.tolist():
-                # CHM pairs the same boxes nearly as EMD does, at many times the cost, so EMD stands for both.
-                ranking = ranker.rank(Search(store.as_query(photo), "emd", probe, encoder))
-                # Only the scores are kept: the flows take 0.8 MB a photo.
-                scores = {share: ranking.scores(share) for share in VOTE_SHARES}
-                held_out.append((scores, classes[kept[ranking.candidates]], classes[photo]))
-            progress.update()
-        ranker = fitted_to(torch.arange(len(store)))
-        progress.update()
+def _calibrate(
+    trials: Sequence[Trial], classes: Tensor, settings: Settings, k: int | None
+) -> tuple[Settings, tuple[VoteWeights, ...]]:
+    sizes, stacked = classes.bincount(), {share: _stacked(trials, classes, share) for share in VOTE_SHARES}
 
     def loss(voters: int, share: float) -> float:
-        return fit_vote(_trials(held_out, share), voters, sizes)[1]
+        return fit_vote(stacked[share], voters, sizes)[1]
 
-    k = k or _first_good_enough([min(each, probe.n) for each in _KS], lambda each: loss(each, settings.whole_photo))
-    share = _first_good_enough(_WHOLE_PHOTO_SHARES, partial(loss, k)) if held_out else _WHOLE_PHOTO_SHARES[-1]
-    votes = tuple(fit_vote(_trials(held_out, each), k, sizes)[0] for each in VOTE_SHARES)
-    return Fitted(settings.replace(k=k, whole_photo=share), least_familiar_cosine(embeddings, groups), votes), ranker
+    most = len(trials[0].candidates) if trials else settings.n
+    k = k or _first_good_enough([min(each, most) for each in _KS], lambda each: loss(each, settings.whole_photo))
+    share = _first_good_enough(_WHOLE_PHOTO_SHARES, partial(loss, k)) if trials else _WHOLE_PHOTO_SHARES[-1]
+    return settings.replace(k=k, whole_photo=share), tuple(fit_vote(stacked[each], k, sizes)[0] for each in VOTE_SHARES)
 
 
 def _first_good_enough(options: Sequence[Option], loss: Callable[[Option], float]) -> Option:
@@ -80,9 +62,8 @@ def _first_good_enough(options: Sequence[Option], loss: Callable[[Option], float
     return next(option for option in options if losses[option] <= min(losses.values()) + _TOLERANCE)
 
 
-def _trials(held_out: Sequence[HeldOut], whole_photo: float) -> Trials | None:
-    if not held_out:
+def _stacked(trials: Sequence[Trial], classes: Tensor, whole_photo: float) -> Trials | None:
+    if not trials:
         return None
-    by_share, labels, truth = zip(*held_out, strict=True)
-    scores, order = torch.stack([each[whole_photo] for each in by_share]).cpu().sort(descending=True)
-    return Trials(scores, torch.stack(labels).gather(1, order), torch.stack(truth))
+    scores, candidates = zip(*(trial.best_first(whole_photo) for trial in trials), strict=True)
+    return Trials(torch.stack(scores), classes[torch.stack(candidates)], classes[[trial.photo for trial in trials]])

@@ -1,6 +1,7 @@
-"""Holding photos out of a gallery, so that they can stand in for new ones."""
+"""Which photos to hold out of a gallery, so that they can stand in for new ones."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import torch
 from scipy.sparse import coo_array
@@ -14,16 +15,39 @@ _COPY_DISTANCE = 0.07  # 1 − cosine, which covers a mirrored, cropped, shrunk 
 _COPY_SHARE = 0.12  # of the mean distance, for galleries whose photos all look alike
 
 
-def duplicate_groups(embeddings: Tensor, labels: Tensor) -> Tensor:
-    """A number for each photo, which its near-duplicates in the same class share."""
-    limit = min(_COPY_DISTANCE, _COPY_SHARE * (1 - float(embeddings.mean(0).square().sum())))
-    links = []
-    for members in members_by(labels):
-        for some in members.split(ROWS_AT_ONCE):
-            first, second = (embeddings[some] @ embeddings[members].T >= 1 - max(limit, 1e-3)).cpu().nonzero().T
-            links.append(torch.stack([some[first], members[second]]))
-    ends = torch.cat(links, dim=1).numpy()
-    graph = coo_array(([True] * ends.shape[1], tuple(ends)), shape=(len(labels),) * 2)
+@dataclass(frozen=True)
+class Kinship:
+    """A number for each photo, in each tensor."""
+
+    classes: Tensor
+    copies: Tensor  # shared by near-duplicates within a class, which count as one photo
+    groups: Tensor  # shared by those too, and by what the owner grouped. A group is held out whole
+
+    @classmethod
+    def find(cls, embeddings: Tensor, classes: Tensor, given: Sequence[int] | None = None) -> "Kinship":
+        least, links = least_copy_cosine(embeddings), []
+        for members in members_by(classes):
+            links.append(members[close_pairs(embeddings[members], embeddings[members], least)])
+        copies = connected(torch.cat(links), len(classes))
+        for members in members_by(torch.tensor(given)) if given else ():
+            links.append(torch.cartesian_prod(members[:1], members))
+        return cls(classes, copies, connected(torch.cat(links), len(classes)))
+
+
+def least_copy_cosine(embeddings: Tensor) -> float:
+    return 1 - max(min(_COPY_DISTANCE, _COPY_SHARE * (1 - float(embeddings.mean(0).square().sum()))), 1e-3)
+
+
+def close_pairs(first: Tensor, second: Tensor, least: float) -> Tensor:
+    """A row of `first` and one of `second`, wherever their cosine reaches `least`: (pairs, 2)."""
+    starts = range(0, len(first), ROWS_AT_ONCE)
+    found = [(first[start : start + ROWS_AT_ONCE] @ second.T >= least).nonzero().cpu() for start in starts]
+    return torch.cat([pairs + torch.tensor([start, 0]) for start, pairs in zip(starts, found, strict=True)])
+
+
+def connected(links: Tensor, count: int) -> Tensor:
+    """A number for each of `count` things, which those that a chain of (pairs, 2) `links` joins share."""
+    graph = coo_array(([True] * len(links), tuple(links.T.numpy())), shape=(count, count))
     return torch.from_numpy(connected_components(graph, directed=False)[1]).long()
 
 
@@ -32,23 +56,29 @@ def one_of_each(groups: Tensor) -> Tensor:
     return torch.stack([members[0] for members in members_by(groups)])
 
 
-def folds(labels: Tensor, groups: Tensor, generator: torch.Generator) -> Iterator[tuple[Tensor, Tensor]]:
-    """Photos to keep, and photos to hold out, until enough have been held out or all have had a turn.
+def folds(kinship: Kinship, generator: torch.Generator, *, every_photo: bool) -> Iterator[tuple[Tensor, Tensor]]:
+    """Photos to keep, and photos to ask about, whose classes are all among those kept.
 
-    A group is held out whole, and one photo stands for it. No class ever loses its last group.
+    Unless `every_photo` is wanted, one photo stands for its copies, and the folds end once enough have had a turn.
     """
+    classes, groups = kinship.classes, kinship.groups
+    groups_in_class = torch.stack([classes, groups]).unique(dim=1)[0].bincount()
+    asked = torch.arange(len(classes)) if every_photo else one_of_each(kinship.copies)
+    asked = asked[groups_in_class[classes[asked]] > 1]
+    if not len(asked):
+        return
     leaders = one_of_each(groups)
     leaders = leaders[torch.randperm(len(leaders), generator=generator)]
-    dealt = [leaders[members] for members in members_by(labels[leaders]) if len(members) > 1]
-    if not dealt:
-        return
-    order = torch.cat(dealt)
-    count = max(_FEWEST_FOLDS, len(order) // HELD_OUT_PHOTOS)
+    leaders = leaders[torch.isin(groups[leaders], groups[asked])]
+    order = leaders[classes[leaders].argsort(stable=True)]
+    count = _FEWEST_FOLDS if every_photo else max(_FEWEST_FOLDS, len(asked) // HELD_OUT_PHOTOS)
     done = 0
     for fold in range(min(count, len(order))):
-        held = order[fold::count]
-        yield torch.isin(groups, groups[held], invert=True).nonzero()[:, 0], held
-        if (done := done + len(held)) >= HELD_OUT_PHOTOS:
+        out = torch.isin(groups, groups[order[fold::count]])
+        held = asked[out[asked] & torch.isin(classes[asked], classes[~out])]
+        if len(held):
+            yield (~out).nonzero()[:, 0], held
+        if (done := done + len(held)) >= HELD_OUT_PHOTOS and not every_photo:
             return
 
 

@@ -1,0 +1,43 @@
+"""The command line. Each command imports what it needs, so that --help does not wait for torch."""
+
+import sys
+from collections.abc import Callable
+
+import typer
+
+from corr_demo.cli import asking, hosting, measuring
+from corr_demo.errors import CorrDemoError, first_line
+
+app = typer.Typer(
+    help="Classify photos by their nearest neighbours in a labelled gallery, and show the patches that match.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Your own classifier": [hosting.build, hosting.audit, hosting.serve, hosting.publish],
+    "Photos": [asking.explain, asking.compare],
+    "Research": [
+        measuring.evaluate,
+        measuring.benchmark,
+        measuring.faithfulness,
+        measuring.two_birds,
+        measuring.pck,
+        measuring.train_matcher,
+    ],
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. A user's mistake ends in one line on standard error."""
+    try:
+        sys.exit(app(arguments or sys.argv[1:] or ["--help"], prog_name="corr-demo", standalone_mode=False))
+    except CorrDemoError as error:
+        sys.exit(str(error))
+    except OSError as error:
+        sys.exit(f"{error.filename}: {first_line(error)}" if error.filename else first_line(error))
+    except typer.TyperException as error:
+        sys.exit(error.format_message())

@@ -1,0 +1,163 @@
+"""Commands that ask about photos."""
+
+import json
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from corr_demo.cli.options import (
+    AsJson,
+    Boxes,
+    EmdPairs,
+    EmdWeights,
+    FigureFile,
+    Focus,
+    Gallery,
+    HeatMap,
+    K,
+    N,
+    PatchMethod,
+    Threshold,
+    Ties,
+    WholePhoto,
+    load,
+    with_options,
+)
+from corr_demo.errors import CorrDemoError
+from corr_demo.methods import DEFAULT_VIEW, VIEWS, view_named
+
+if TYPE_CHECKING:
+    from corr_demo.render.layout import Layout, PairLayout
+
+
+def explain(
+    context: typer.Context,
+    photos: Annotated[list[Path], Argument(help="The photos to classify, or folders of them.")],
+    gallery: Gallery = None,
+    view: Annotated[str, Option(help=f"{', '.join(VIEWS)}, in any letter case.")] = DEFAULT_VIEW,
+    as_json: AsJson = False,
+    out: Annotated[Path | None, Option(help="Write the results to this .jsonl, .csv or .html file.")] = None,
+    figure: FigureFile = None,
+    heat_map: HeatMap = False,
+    focus: Focus = None,
+    why_not: Annotated[str | None, Option(metavar="CLASS", help="Show this class's best matches too.")] = None,
+    n: N = None,
+    k: K = None,
+    threshold: Threshold = None,
+    boxes: Boxes = None,
+    emd_weights: EmdWeights = None,
+    emd_pairs: EmdPairs = None,
+    ties: Ties = None,
+    whole_photo: WholePhoto = None,
+) -> None:
+    """Classify photos and say why."""
+    from tqdm import tqdm
+
+    from corr_demo.gallery.sources.folders import photo_files
+    from corr_demo.gallery.sources.names import as_shown
+    from corr_demo.render.batches import json_line, writer_for
+    from corr_demo.render.layout import Layout, lay_out
+    from corr_demo.render.terminal import summarise
+
+    shown, points, write = view_named(view), _points("--focus", focus), writer_for(out) if out else None
+    files = photo_files(photos, besides=[out, figure])
+    if figure and len(files) > 1:
+        raise CorrDemoError(f"--figure draws one photo, and {len(files)} were given")
+    if not (out and out.suffix.lower() == ".html") or figure:
+        _check_figure(figure, heat_map, files)
+    explainer = load(gallery)
+    settings = with_options(explainer.settings, context)
+    explainer.gallery.manifest.recipe.check(settings, len(explainer.gallery))  # once, not for each photo
+    rival = None if why_not is None else explainer.gallery.class_named(why_not)
+    failures = []
+
+    def answer(path: Path) -> Layout | str:
+        query = None
+        try:
+            query = explainer.embed(path, methods=[shown.method])
+            result = explainer.explain(query, shown.method, focus=points, settings=settings)
+        except CorrDemoError as error:
+            failures.append(as_shown(f"{path}: {error}" if query else str(error)))
+            tqdm.write(failures[-1], file=sys.stderr)
+            return failures[-1]
+        automatic = explainer.explain(query, shown.method, settings=settings) if points else None
+        if rival is not None:
+            result = explainer.why_not(query, result, rival)
+        layout = lay_out(result, shown, heat=heat_map, automatic=automatic)
+        if figure:
+            _draw(layout, figure)
+        return layout
+
+    answers = ((as_shown(str(path)), answer(path)) for path in files)
+    if out and write:
+        write(tqdm(answers, "Explaining", len(files), unit="photo"), out)
+        print(f"Wrote {out}: {len(files) - len(failures)} answered" + f", {len(failures)} failed" * bool(failures))
+    else:
+        for name, layout in answers:
+            if isinstance(layout, Layout) and as_json:  # whoever named each file knows which line is whose
+                print(json.dumps(layout.to_dict()) if files == photos else json_line(name, layout), flush=True)
+            elif isinstance(layout, Layout):
+                print(f"{name}: {summarise(layout)}", flush=True)
+    if failures:
+        raise typer.Exit(1)
+
+
+def compare(
+    first: Annotated[Path, Argument(help="The photo that gets the boxes.")],
+    second: Annotated[Path, Argument(help="The photo to find their partners in.")],
+    gallery: Gallery = None,
+    method: PatchMethod = "emd",
+    point: Annotated[
+        list[str] | None, Option(metavar="X,Y", help="Say where this point of the first lands. Repeat for more.")
+    ] = None,
+    focus: Focus = None,
+    boxes: Boxes = None,
+    as_json: AsJson = False,
+    figure: FigureFile = None,
+    heat_map: HeatMap = False,
+) -> None:
+    """Find the corresponding patches of any two photos."""
+    from corr_demo.images import open_photo
+    from corr_demo.render.layout import lay_out_pair
+    from corr_demo.render.terminal import summarise_comparison
+
+    points, chosen = _points("--point", point), _points("--focus", focus)
+    _check_figure(figure, heat_map, [first, second])
+    photos, explainer = (open_photo(first), open_photo(second)), load(gallery)
+    result = explainer.compare(*photos, method, focus=chosen, settings=explainer.settings.replace(boxes=boxes))
+    landed = explainer.transfer(*photos, points).tolist()
+    layout = lay_out_pair(
+        result, [(start, (x, y)) for start, (x, y) in zip(points, landed, strict=True)], heat=heat_map
+    )
+    print(json.dumps(layout.to_dict()) if as_json else summarise_comparison(result, layout.landings))
+    if figure:
+        _draw(layout, figure)
+
+
+def _points(option: str, values: list[str] | None) -> list[tuple[float, float]]:
+    """From "120,80", or several such in one value, with or without brackets."""
+    points: list[tuple[float, float]] = []
+    for value in values or []:
+        try:
+            numbers = list(map(float, re.split(r"[\s,;()\[\]]+", value.strip(" ;()[]"))))
+            points += zip(numbers[::2], numbers[1::2], strict=True)
+        except ValueError as error:
+            raise CorrDemoError(f"{option} takes X,Y in pixels, such as 120,80, not {value!r}") from error
+    return points
+
+
+def _check_figure(figure: Path | None, heat_map: bool, photos: list[Path]) -> None:
+    if heat_map and not figure:
+        raise CorrDemoError("--heat-map is drawn in a figure; add --figure FILE")
+    if figure and figure.resolve() in (photo.resolve() for photo in photos):
+        raise CorrDemoError(f"--figure would overwrite the photo {figure}")
+
+
+def _draw(layout: "Layout | PairLayout", figure: Path) -> None:
+    from corr_demo.render.figure import save_figure  # matplotlib would slow every other run
+
+    save_figure(layout, figure)

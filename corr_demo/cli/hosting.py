@@ -1,0 +1,99 @@
+"""An owner's commands: from labelled photos to a page."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from corr_demo.cli.options import (
+    AsJson,
+    Gallery,
+    MatcherFile,
+    Source,
+)
+from corr_demo.errors import CorrDemoError
+
+
+def build(
+    source: Source,
+    out: Annotated[Path, Option(help="The gallery's folder.")],
+    recipe: Annotated[
+        str | None, Option(help="dino-small, dino-base or paper. Default: the gallery's own, or dino-small.")
+    ] = None,
+    backbone: Annotated[str | None, Option(help="A timm model, in place of the recipe's.")] = None,
+    matcher: MatcherFile = None,
+    k: Annotated[int | None, Option(help="Best candidates that vote.")] = None,
+) -> None:
+    """Build a gallery from labelled photos."""
+    from corr_demo.gallery.build import build_gallery
+    from corr_demo.render.text import cross_validated
+
+    built = build_gallery(source, out, recipe=recipe, backbone=backbone, matcher=matcher, k=k)
+    print(
+        f"Built {built.folder}: {built.photos} photos in {built.classes} classes, N = {built.n}, k = {built.k}; "
+        f"embedded {built.embedded} new" + f"; skipped {built.skipped} unreadable" * bool(built.skipped)
+    )
+    print(cross_validated(built.accuracy, built.held_out))
+
+
+def audit(
+    gallery: Gallery = None,
+    against: Annotated[str | None, Option(metavar="SOURCE", help="A test set to search for gallery photos.")] = None,
+    out: Annotated[Path, Option(help="The HTML report to write.")] = Path("audit.html"),
+    as_json: AsJson = False,
+) -> None:
+    """Report duplicates, likely wrong labels and confused classes."""
+    from corr_demo.render import html
+    from corr_demo.render.text import counted, cross_validated
+    from corr_demo.study import auditing
+
+    if out.suffix.lower() != ".html" or not out.parent.is_dir():
+        raise CorrDemoError(f"Cannot write {out}: --out takes a name that ends in .html, in a folder that exists")
+    found = auditing.audit(gallery, against=against)
+    out.write_text(html.render("audit", audit=found, album=html.Album()), "utf-8")
+    counts = [
+        f"{counted(len(found.duplicates), 'set')} of duplicates",
+        *[f"{len(found.test_duplicates)} of {found.test_photos} test photos in the gallery"] * bool(against),
+        counted(len(found.wrong_labels), "likely wrong label"),
+        f"{counted(len(found.confusions), 'pair')} of confused classes",
+    ]
+    summary = f"Wrote {out}: {', '.join(counts)}\n{cross_validated(found.accuracy, found.held_out)}"
+    print(json.dumps(found.to_dict()) if as_json else summary)
+
+
+def serve(
+    gallery: Gallery = None,
+    auth: Annotated[
+        str | None, Option(metavar="USER:PASSWORD", envvar="CORR_DEMO_AUTH", help="Make visitors log in.")
+    ] = None,
+) -> None:
+    """Serve the page. GRADIO_SERVER_NAME, GRADIO_SERVER_PORT and Gradio's other variables apply."""
+    user, _, password = (auth or "").partition(":")
+    if auth is not None and not (user.strip() and password):
+        raise CorrDemoError("--auth takes a user name and a password, as USER:PASSWORD")
+
+    from corr_demo.ui.page import serve_page
+
+    serve_page(gallery, (user.strip(), password) if auth else None)
+
+
+def publish(
+    gallery: Annotated[str, Argument(help="The gallery's folder.")],
+    repository: Annotated[str, Argument(metavar="OWNER/NAME", help="The data set's name, and the Space's.")],
+    space: Annotated[bool, Option("--space", help="Also make a Space that serves the gallery.")] = False,
+    public: Annotated[bool, Option("--public", help="Let anyone see the photos. Default: private.")] = False,
+    dry_run: Annotated[Path | None, Option(metavar="DIR", help="Write here what would be uploaded.")] = None,
+) -> None:
+    """Upload a gallery to the Hugging Face Hub."""
+    from corr_demo import publishing
+    from corr_demo.hub import Address
+
+    places = publishing.publish(gallery, repository, space=space, public=public, dry_run=dry_run)
+    for kind, place in places.items():
+        print(f"{'Wrote' if dry_run else 'Published'} the {'public' if public else 'private'} {kind}: {place}")
+    print(f"{'Once it is published, use' if dry_run else 'Use'} it with --gallery {Address.parse(repository)}")
+    if not public:
+        print("A private gallery is read with a token that may read it: set HF_TOKEN, or run `hf auth login`.")
+    if space and not public:
+        print("The Space cannot start until you add such a token in its Settings, as a secret named HF_TOKEN.")

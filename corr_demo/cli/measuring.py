@@ -1,0 +1,143 @@
+"""A researcher's commands."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from corr_demo.cli.options import (
+    ALL_METHODS,
+    AsJson,
+    Boxes,
+    Cub,
+    EmdPairs,
+    EmdWeights,
+    Gallery,
+    K,
+    MatcherFile,
+    Methods,
+    N,
+    PatchMethod,
+    Source,
+    Threshold,
+    Ties,
+    WholePhoto,
+    load,
+    with_options,
+)
+from corr_demo.errors import choose
+from corr_demo.methods import method_named, methods_named
+
+_FIGURES = {
+    "top1_boxes_alone": "by boxes alone",
+    "ece": "calibration error",
+    "unfamiliar": "unfamiliar",
+    "same_part": "same part",
+}
+
+
+def evaluate(
+    context: typer.Context,
+    source: Source,
+    gallery: Gallery = None,
+    method: Methods = ALL_METHODS,
+    limit: Annotated[int | None, Option(help="Take a seeded sample of this size, spread over the classes.")] = None,
+    as_json: AsJson = False,
+    n: N = None,
+    k: K = None,
+    threshold: Threshold = None,
+    boxes: Boxes = None,
+    emd_weights: EmdWeights = None,
+    emd_pairs: EmdPairs = None,
+    ties: Ties = None,
+    whole_photo: WholePhoto = None,
+) -> None:
+    """Measure accuracy and calibration on labelled test photos."""
+    from corr_demo.study import evaluation
+
+    explainer = load(gallery)
+    settings = with_options(explainer.settings, context)
+    report = evaluation.evaluate(source, explainer, method=method, limit=limit, settings=settings)
+    lines = [
+        f"{name}: {row['top1']:.1f}% top-1 on {row['n']} photos"
+        + "".join(f", {words} {row[key]:.1f}%" for key, words in _FIGURES.items() if key in row)
+        for name, row in report["methods"].items()
+    ]
+    print(json.dumps(report) if as_json else "\n".join(lines))
+
+
+def benchmark(
+    source: Source,
+    gallery: Gallery = None,
+    method: Methods = ALL_METHODS,
+    limit: Annotated[int, Option(help="Photos to time.")] = 50,
+    as_json: AsJson = False,
+) -> None:
+    """Time warm queries, from file to result, beside a plain ResNet-50 pass."""
+    from corr_demo.gallery.sources import list_photos
+    from corr_demo.gallery.sources.photos import spread_sample
+    from corr_demo.study.benchmark import time_queries
+
+    photos = [photo.path for photo in spread_sample(list_photos(source, "test"), limit)]
+    report = time_queries(load(gallery), photos, methods_named(method))
+    lines = [
+        f"{name}: {row['ms']} ms, {row['passes']} passes of {row['pass_ms']} ms"
+        for name, row in report["methods"].items()
+    ]
+    print(json.dumps(report) if as_json else "\n".join([f"{report['device']}, {report['precision']}", *lines]))
+
+
+def train_matcher(
+    pascal: Annotated[Path, Argument(help="PF-PASCAL's folder.")],
+    cub: Cub,
+    out: Annotated[Path, Option(help="The .safetensors file to write.")],
+    sharing: Annotated[str, Option(help="How kernel taps share weights: psi, iso or full.")] = "psi",
+    voting: Annotated[bool, Option(help="--no-voting shrinks the Hough kernels to one tap.")] = True,
+    steps: Annotated[int, Option(min=50, help="Batches of 16 pairs.")] = 5000,
+) -> None:
+    """Train a matcher like the bundled one, on PF-PASCAL's and CUB's training keypoints."""
+    from corr_demo.matching.sharing import SHARINGS
+    from corr_demo.study.training import train_to_file
+
+    train_to_file(pascal, cub, out, choose("sharing", sharing, SHARINGS), voting=voting, steps=steps)
+    print(f"Wrote {out}")
+
+
+def faithfulness(
+    cub: Cub,
+    gallery: Gallery = None,
+    method: PatchMethod = "emd",
+    limit: Annotated[int, Option(help="Test photos to blank.")] = 400,
+) -> None:
+    """Measure the winner's confidence with its boxes blanked, and with as many random cells on the bird blanked."""
+    from corr_demo.study.faithfulness import blanking_drops
+
+    for name, percent in blanking_drops(cub, load(gallery), method_named(method), limit).items():
+        print(f"{name}: {percent:.1f}% confidence")
+
+
+def two_birds(
+    cub: Cub,
+    gallery: Gallery = None,
+    method: PatchMethod = "emd",
+    limit: Annotated[int, Option(min=1, help="Pictures to paste, each of two test photos.")] = 50,
+) -> None:
+    """Measure how often a focus on one of two birds, side by side, names that one."""
+    from corr_demo.study.two_birds import focus_accuracy
+
+    for way, row in focus_accuracy(cub, load(gallery), method, limit).items():
+        print(f"{way}: {row.birds:.0f}% of birds named, both in {row.pictures:.0f}% of pictures, {row.ms:.0f} ms")
+
+
+def pck(
+    folder: Annotated[Path, Argument(help="PF-PASCAL's folder, or CUB's with a --gallery built from it.")],
+    matcher: MatcherFile = None,
+    gallery: Gallery = None,
+) -> None:
+    """Measure a matcher, and plain nearest-neighbour matching, on annotated keypoints."""
+    from corr_demo.study.pck import matcher_pck
+
+    for name, scores in matcher_pck(folder, matcher, gallery).items():
+        print(f"{name}: PCK", ", ".join(f"{percent:.1f} at {tolerance}" for tolerance, percent in scores.items()))

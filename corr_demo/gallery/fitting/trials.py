@@ -1,0 +1,66 @@
+"""Ranking held-out photos, each by a ranker that has never seen it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from corr_demo.encoder import Encoder
+from corr_demo.gallery.fitted_ranker import FittedRanker
+from corr_demo.gallery.fitting.folds import Kinship, folds, one_of_each
+from corr_demo.gallery.fitting.learning import fit_metric
+from corr_demo.gallery.rankers import PaperRanker, Ranker, Search
+from corr_demo.gallery.store import PhotoStore
+from corr_demo.recipes import Settings
+from corr_demo.vote import VOTE_SHARES, Ballot, Vote
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Only the scores are kept: the flows take 0.8 MB a photo."""
+
+    photo: int
+    candidates: Tensor  # (N,), numbered as in the whole gallery
+    scores: dict[float, Tensor]  # (N,) for each of VOTE_SHARES
+
+    def best_first(self, whole_photo: float) -> tuple[Tensor, Tensor]:
+        """The scores, and their candidates."""
+        scores, order = self.scores[whole_photo].sort(descending=True, stable=True)
+        return scores, self.candidates[order]
+
+    def votes(self, ballot: Ballot, settings: Settings) -> list[Vote]:
+        scores, photos = (each[: settings.k] for each in self.best_first(settings.whole_photo))
+        return ballot.count(photos.tolist(), scores, settings.whole_photo, settings.ties)
+
+
+class Examiner:
+    """Seeded, so that the same photos and labels give the same results."""
+
+    def __init__(self, store: PhotoStore, kinship: Kinship, encoder: Encoder) -> None:
+        self._store, self._kinship, self._encoder = store, kinship, encoder
+        self._generator = torch.Generator().manual_seed(0)
+
+    @torch.inference_mode(False)  # in case the caller is in it, since training needs gradients
+    @torch.no_grad()
+    def ranker_for(self, photos: Tensor) -> Ranker:
+        store = self._store.subset(photos.tolist())
+        if not store.recipe.fitted:
+            return PaperRanker(store, store.embeddings())
+        distinct = photos[one_of_each(self._kinship.copies[photos])]
+        metric = fit_metric(self._store.subset(distinct.tolist()), self._kinship.classes[distinct], self._generator)
+        return FittedRanker.apply(metric, store)
+
+    def trials(self, settings: Settings, *, every_photo: bool = False) -> Iterator[Trial]:
+        splits = list(folds(self._kinship, self._generator, every_photo=every_photo))
+        probe = settings.replace(n=min([settings.n, *(len(kept) for kept, _ in splits)]), k=1)
+        with tqdm(desc="Cross-validating", total=sum(len(held) for _, held in splits), unit="photo") as progress:
+            for kept, held in splits:
+                ranker = self.ranker_for(kept)
+                for photo in held.tolist():
+                    # CHM pairs the same boxes nearly as EMD does, at many times the cost, so EMD stands for both.
+                    ranking = ranker.rank(Search(self._store.as_query(photo), "emd", probe, self._encoder))
+                    scores = {share: ranking.scores(share).cpu() for share in VOTE_SHARES}
+                    yield Trial(photo, kept[ranking.candidates], scores)
+                    progress.update()

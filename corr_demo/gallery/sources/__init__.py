@@ -1,0 +1,58 @@
+"""Finding labelled photos, in whatever form their owner has them. docs/sources.md lists the forms."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from corr_demo.errors import CorrDemoError
+from corr_demo.gallery.format import is_built
+from corr_demo.gallery.sources.archives import open_archive
+from corr_demo.gallery.sources.cub import download_cub
+from corr_demo.gallery.sources.folders import list_folder, unwrapped
+from corr_demo.gallery.sources.names import class_names
+from corr_demo.gallery.sources.parquet import list_hub_data_set
+from corr_demo.gallery.sources.photos import Folder, LabelledPhoto, Split
+from corr_demo.gallery.sources.tables import list_table
+from corr_demo.hub import is_address
+from corr_demo.spreadsheets import table_text
+
+CREDITS_FILE = "CREDITS.csv"
+
+
+class Source:
+    """Its `photos` come in a fixed order. `split` matters only where the source has splits."""
+
+    def __init__(self, source: str | os.PathLike[str], split: Split) -> None:
+        self._top: Folder | None = None
+        found = self._list(os.fspath(source), split)
+        names = class_names({photo.label for photo in found})
+        self.photos = [replace(photo, label=names[photo.label]) for photo in found]
+
+    def credits(self) -> str:
+        """Its table of authors and licences, or nothing where it has none."""
+        if self._top is None or not (table := self._top / CREDITS_FILE).is_file():
+            return ""
+        return table_text(table.read_bytes(), table)
+
+    def _list(self, source: str, split: Split) -> list[LabelledPhoto]:
+        if is_address(source):
+            return list_hub_data_set(source, split)
+        path = Path(source).expanduser()
+        if source == "cub" and (is_built(path) or not any(path.glob("*/*"))):
+            path = download_cub()
+        if path.is_dir():
+            self._top = path
+        elif not path.is_file():
+            raise CorrDemoError(f"No folder of photos at {path}, and no archive or table")
+        elif path.suffix.lower() in (".csv", ".tsv", ".tab", ".txt"):
+            self._top = path.parent
+            return list_table(path, split)
+        elif path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+            raise CorrDemoError(f'{path} is a workbook: save its sheet as "CSV UTF-8", and name that file')
+        else:
+            self._top = unwrapped(open_archive(path))
+        return list_folder(self._top, split)
+
+
+def list_photos(source: str | os.PathLike[str], split: Split) -> list[LabelledPhoto]:
+    return Source(source, split).photos

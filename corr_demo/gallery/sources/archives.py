@@ -1,0 +1,126 @@
+"""A zip or tar file as a tree of folders. Nothing is unpacked, so no member can lead to a file outside it."""
+
+import errno
+import lzma
+import shutil
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial, reduce
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryFile
+from typing import IO
+
+from tqdm import tqdm
+
+from corr_demo.errors import CorrDemoError, first_line
+from corr_demo.images import PackedFile
+
+_LARGEST_MEMBER = 500_000_000  # bytes; a small archive can claim any size
+_DEEPEST = 64
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError)
+
+_Entry = tuple[str, Callable[[], bytes]]
+
+
+def _missing() -> bytes:
+    raise FileNotFoundError(errno.ENOENT, "the archive has no such file")
+
+
+@dataclass(frozen=True, eq=False)
+class Member(PackedFile):
+    """A file or folder, with as much of `Path` as a listing needs."""
+
+    name: str = ""
+    children: dict[str, "Member"] = field(default_factory=dict)
+
+    def __truediv__(self, path: str) -> "Member":
+        return reduce(Member._child, PurePosixPath(path).parts, self)
+
+    def _child(self, name: str) -> "Member":
+        return self.children.get(name) or Member(f"{self}/{name}", _missing, name)
+
+    def iterdir(self) -> Iterator["Member"]:
+        return iter(self.children.values())
+
+    def is_dir(self) -> bool:
+        return bool(self.children)
+
+    def is_file(self) -> bool:
+        return self.read_bytes is not _missing
+
+    def is_symlink(self) -> bool:
+        return False
+
+
+def open_archive(path: Path) -> Member:
+    try:
+        is_tar = tarfile.is_tarfile(path)
+        if not is_tar and not zipfile.is_zipfile(path):
+            raise CorrDemoError(f"{path} is not a folder, a CSV or TSV table, or a whole zip or tar archive")
+        entries = list(_tar_entries(path) if is_tar else _zip_entries(path))
+    except (OSError, *_DAMAGE) as error:
+        raise CorrDemoError(f"Cannot read the archive {path}: {first_line(error)}") from error
+    top = Member(str(path), _missing)
+    for name, read in entries:
+        parts = PurePosixPath(name.replace("\\", "/").lstrip("/")).parts
+        if ".." in parts or not 0 < len(parts) <= _DEEPEST:
+            raise CorrDemoError(f"{path} holds {name!r}, which is not a plain path inside it; pack it again")
+        folder = top
+        for part in parts[:-1]:
+            folder = folder.children.setdefault(part, folder / part)
+        folder.children[parts[-1]] = Member(f"{folder}/{parts[-1]}", read, parts[-1])
+    return top
+
+
+def _zip_entries(path: Path) -> Iterator[_Entry]:
+    archive = zipfile.ZipFile(path)
+    for info in archive.infolist():
+        name = info.filename
+        with suppress(UnicodeError):  # macOS writes UTF-8 without saying so
+            name = name.encode("cp437").decode()
+        if not name.endswith(("/", "\\")):
+            yield name, partial(_read, partial(archive.open, info), info.file_size)
+
+
+def _tar_entries(path: Path) -> Iterator[_Entry]:
+    """A compressed tar can only be read from its start, so its files wait in a nameless one that no crash leaves."""
+    spool = TemporaryFile()  # noqa: SIM115  (it lives as long as the members do)
+    readers: dict[str, Callable[[], bytes]] = {}
+
+    def spooled(start: int, size: int) -> bytes:
+        spool.seek(start)
+        return spool.read(size)
+
+    with (
+        path.open("rb") as file,
+        tqdm.wrapattr(file, "read", path.stat().st_size, desc="Reading", delay=1) as counted,
+        tarfile.open(fileobj=counted, mode="r:*") as archive,
+    ):
+        for info in archive:
+            if info.isfile() and info.size <= _LARGEST_MEMBER and (member := archive.extractfile(info)):
+                readers[info.name] = partial(spooled, spool.tell(), info.size)
+                shutil.copyfileobj(member, spool)
+            elif info.islnk() and info.linkname in readers:
+                readers[info.name] = readers[info.linkname]
+            elif not info.isdir():
+                readers[info.name] = partial(_refuse, info.size)
+        archive.fileobj.read(_LARGEST_MEMBER)  # a compressor's checksum comes last
+    yield from readers.items()
+
+
+def _read(open_member: Callable[[], IO[bytes]], size: int) -> bytes:
+    if size > _LARGEST_MEMBER:
+        return _refuse(size)
+    try:
+        with open_member() as member:
+            return member.read(size)
+    except _DAMAGE as error:
+        raise OSError("it needs a password" if "password" in str(error) else first_line(error)) from error
+
+
+def _refuse(size: int) -> bytes:
+    raise OSError(f"it unpacks to {size // 10**6:,} MB" if size else "it is a link or a device, not a file")

@@ -1,0 +1,81 @@
+"""Class folders, split folders of those, and CUB's layout, on disk or in an archive."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from corr_demo.errors import CorrDemoError
+from corr_demo.gallery.format import is_built
+from corr_demo.gallery.sources.cub import cub_sources, is_cub
+from corr_demo.gallery.sources.names import as_shown
+from corr_demo.gallery.sources.photos import ALL_SPLIT_NAMES, Folder, LabelledPhoto, Split, split_among
+
+_CLUTTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"}
+
+
+def list_folder(folder: Folder, split: Split) -> list[LabelledPhoto]:
+    files: dict[str, Folder]
+    if is_cub(folder):
+        root = folder / "images"
+        files = {source: root / source for source in cub_sources(folder, split).values()}
+    else:
+        root = _split_folder(folder, split)
+        files = {f"{each.name}/{name}": file for each in _subfolders(root) for name, file in _files_under(each)}
+    if not files:
+        raise CorrDemoError(
+            f"No labelled photos in {root}: it should hold one folder of photos for each class. "
+            "If a table has the labels, name that file"
+        )
+    return [LabelledPhoto(files[name], as_shown(name), as_shown(name).split("/")[0]) for name in sorted(files)]
+
+
+def photo_files(paths: Sequence[Path], besides: Iterable[Path | None]) -> list[Path]:
+    """The paths, with each folder's files in its place, `besides` those that are about to be written."""
+    files, written = [], {path.resolve() for path in besides if path}
+    for path in paths:
+        if not path.is_dir():
+            files.append(path)
+        elif inside := [name for name, _ in _files_under(path) if (path / name).resolve() not in written]:
+            files += (path / name for name in sorted(inside))
+        else:
+            raise CorrDemoError(f"No photos in {path}")
+    return files
+
+
+def _files_under(folder: Folder) -> Iterator[tuple[str, Folder]]:
+    """Each file that is no clutter, after its path from the folder."""
+    for child in _wanted(folder):
+        # A link to a folder can lead to another class. Listed as a file, it is reported and skipped.
+        if child.is_dir() and not child.is_symlink():
+            yield from ((f"{child.name}/{name}", file) for name, file in _files_under(child))
+        else:
+            yield child.name, child
+
+
+def unwrapped(folder: Folder) -> Folder:
+    """An archive usually holds the folder that was packed, rather than its contents."""
+    while not is_cub(folder) and len(inner := _subfolders(folder)) == 1:
+        if inner[0].name.lower() in ALL_SPLIT_NAMES or not _subfolders(inner[0]):
+            break
+        folder = inner[0]
+    return folder
+
+
+def _split_folder(folder: Folder, split: Split) -> Folder:
+    """The split's own folder, where `folder` holds splits of class folders rather than classes."""
+    children = {child.name: child for child in _subfolders(folder)}
+    named = [name for name in children if name.lower() in ALL_SPLIT_NAMES]
+    splits = [name for name in named if _subfolders(children[name])]
+    if len(splits) < 2 and not (splits and len(named) == len(children)):  # `train` alone could well be a class
+        return folder
+    return children[split_among(splits, split, folder)]
+
+
+def _subfolders(folder: Folder) -> list[Folder]:
+    return [child for child in _wanted(folder) if child.is_dir()]
+
+
+def _wanted(folder: Folder) -> Iterator[Folder]:
+    for child in folder.iterdir():
+        is_gallery = isinstance(child, Path) and child.is_dir() and is_built(child)  # one built inside its source
+        if not (child.name.startswith(".") or child.name.lower() in _CLUTTER or is_gallery):
+            yield child

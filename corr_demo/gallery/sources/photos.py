@@ -1,0 +1,58 @@
+"""Labelled photos, wherever they come from."""
+
+import random
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+from typing import Literal
+
+from tqdm import tqdm
+
+from corr_demo.errors import CorrDemoError
+from corr_demo.gallery.sources.archives import Member
+from corr_demo.images import PackedFile, Photo, open_photo
+
+Split = Literal["train", "test"]
+Folder = Path | Member
+
+SPLIT_NAMES = {"train": ("train", "training"), "test": ("test", "testing", "val", "valid", "validation")}
+ALL_SPLIT_NAMES = {name for names in SPLIT_NAMES.values() for name in names}
+
+
+@dataclass(frozen=True)
+class LabelledPhoto:
+    path: Path | PackedFile
+    source: str  # its path under the folder of classes
+    label: str
+    group: str = ""  # photos that share one are held out together
+
+
+def split_among(names: Iterable[str], split: Split, source: object) -> str:
+    """The name that stands for a split, in any letter case."""
+    known = {name.lower(): name for name in names}
+    for name in SPLIT_NAMES[split]:
+        if name in known:
+            return known[name]
+    raise CorrDemoError(f"{source} has no {split} split, only {', '.join(sorted(known.values()))}")
+
+
+def spread_sample(photos: Sequence[LabelledPhoto], limit: int | None) -> list[LabelledPhoto]:
+    """A seeded sample that takes a photo from each class in turn."""
+    if limit is not None and limit < 1:
+        raise CorrDemoError(f"The limit must be at least 1, not {limit}")
+    by_class = defaultdict(list)
+    for photo in random.Random(0).sample(photos, len(photos)):
+        by_class[photo.label].append(photo)
+    return [photo for turn in zip_longest(*by_class.values()) for photo in turn if photo][:limit]
+
+
+def readable_photos(photos: Sequence[LabelledPhoto], task: str) -> Iterator[tuple[LabelledPhoto, Photo]]:
+    """Decode each in turn, with progress on standard error. One that cannot be read is named there and skipped."""
+    for labelled in tqdm(photos, task, unit="photo") if photos else ():
+        try:
+            yield labelled, open_photo(labelled.path)
+        except CorrDemoError as error:
+            tqdm.write(f"Skipped. {error}", file=sys.stderr)

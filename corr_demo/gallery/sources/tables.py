@@ -1,0 +1,119 @@
+"""A table of paths and labels."""
+
+import csv
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import takewhile
+from pathlib import Path, PurePath
+
+from PIL import Image
+
+from corr_demo.errors import CorrDemoError, first_line
+from corr_demo.gallery.sources.columns import heading_for, headings_for
+from corr_demo.gallery.sources.names import as_shown, label_spelling
+from corr_demo.gallery.sources.paths import locate_files
+from corr_demo.gallery.sources.photos import ALL_SPLIT_NAMES, LabelledPhoto, Split, split_among
+from corr_demo.spreadsheets import Rows, table_rows, table_text
+
+Records = dict[int, dict[str, str]]
+"""By row number, the cells for "path" and "label", and for "group" and "split" where the table has them."""
+
+
+def list_table(table: Path, split: Split) -> list[LabelledPhoto]:
+    try:
+        rows = table_rows(table_text(table.read_bytes(), table))
+    except csv.Error as error:
+        raise CorrDemoError(f"Cannot read {table} as a table: {first_line(error)}") from error
+    records = _in_split(_photo_rows(_records(rows, table), table), split, table)
+    if not records:
+        raise CorrDemoError(f"No labelled photos in {table}")
+    files = locate_files([record["path"] for record in records.values()], table)
+    labels = _one_spelling([record["label"] for record in records.values()], table)
+    # Only what tells the photos apart, so that a gallery does not say where its owner keeps them.
+    levels = zip(*(file.parent.parts for file in files), strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+
+    photos: dict[Path, tuple[int, LabelledPhoto]] = {}
+    for (number, record), file in zip(records.items(), files, strict=True):
+        source, group = as_shown("/".join(file.parts[shared:])), " ".join(record.get("group", "").casefold().split())
+        photo = LabelledPhoto(file, source, labels[record["label"]], group)
+        first, same = photos.setdefault(file, (number, photo))
+        if same != photo:
+            what = "labels" if same.label != photo.label else "groups"
+            raise CorrDemoError(f"Rows {first} and {number} of {table} give {source} different {what}; keep one")
+    return sorted((photo for _, photo in photos.values()), key=lambda photo: photo.source)
+
+
+def _records(rows: Rows, table: Path) -> Records:
+    for start, header in rows.items():
+        if headings_for("path", header) and headings_for("label", header):
+            named = {role: heading_for(role, header, table) for role in ("path", "label", "group", "split")}
+            columns = {role: header.index(heading) for role, heading in named.items() if heading}
+            width = len(header)
+            body = {number: row for number, row in rows.items() if number > start and row != header}
+            break
+    else:
+        body, columns = _two_unnamed_columns(rows, table)
+        width = max(columns.values()) + 1
+    for number, row in body.items():
+        if any(row[width:]):
+            raise CorrDemoError(f"Row {number} of {table} has {row[-1]!r} beyond the last column; quote its cell")
+    return {
+        number: {role: row[at] if at < len(row) else "" for role, at in columns.items()} for number, row in body.items()
+    }
+
+
+def _two_unnamed_columns(rows: Rows, table: Path) -> tuple[Rows, dict[str, int]]:
+    """They need no header that we know, since only one of them holds file names."""
+    for start, row in rows.items():
+        if paths := [at for at, cell in enumerate(row) if _names_a_photo(cell)]:
+            others = [at for at, cell in enumerate(row) if cell and at != paths[0]]
+            if len(others) == len(paths) == 1:
+                body = {number: row for number, row in rows.items() if number >= start}
+                return body, {"path": paths[0], "label": others[0]}
+            break
+    raise CorrDemoError(f'Cannot tell the columns of {table} apart: head one "path" and another "label"')
+
+
+def _photo_rows(records: Records, table: Path) -> Records:
+    """Without notes and totals. A photo with no label could be unlabelled, or under a merged cell."""
+    kept = {}
+    for number, record in records.items():
+        path, label = record["path"], record["label"]
+        if set("\r\n") & set(path + label):
+            raise CorrDemoError(f"Row {number} of {table} has a line break in a cell, or a quote that is never closed")
+        if path and label:
+            kept[number] = record
+        elif _names_a_photo(path):
+            raise CorrDemoError(f"Row {number} of {table} has no label for {path}; give it one, or remove the row")
+        else:
+            print(f"Ignored row {number} of {table}, which names no photo", file=sys.stderr)
+    return kept
+
+
+def _in_split(records: Records, split: Split, table: Path) -> Records:
+    splits = {number: record["split"].lower() for number, record in records.items() if "split" in record}
+    if not splits:
+        return records
+    for number, name in splits.items():
+        if name not in ALL_SPLIT_NAMES:
+            raise CorrDemoError(f"Row {number} of {table} has the split {name!r}; use train, val or test")
+    wanted = split_among(splits.values(), split, table)
+    return {number: record for number, record in records.items() if splits[number] == wanted}
+
+
+def _one_spelling(labels: Iterable[str], table: Path) -> dict[str, str]:
+    """Each label's commonest spelling, since "Gull" and "gull" are one class."""
+    spellings = defaultdict(list)
+    for label, _ in Counter(labels).most_common():
+        spellings[label_spelling(label)].append(label)
+    for usual, *others in (each for each in spellings.values() if len(each) > 1):
+        if len(usual) <= 2:  # a letter or a genotype, whose case may well matter
+            raise CorrDemoError(f"{table} has the labels {usual!r} and {others[0]!r}; spell them alike, or rename one")
+        print(f"Reading {' and '.join(map(repr, others))} as {usual!r}", file=sys.stderr)
+    return {label: each[0] for each in spellings.values() for label in each}
+
+
+def _names_a_photo(cell: str) -> bool:
+    return PurePath(cell).suffix.lower() in Image.registered_extensions()

@@ -1,0 +1,147 @@
+"""A gallery as a data set on the Hub, and a Space that serves it."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, SpaceHardware, constants, get_token
+from huggingface_hub.errors import HfHubHTTPError, RepositoryNotFoundError
+
+from corr_demo.bundled import PACKAGE, ROOT
+from corr_demo.digests import digest
+from corr_demo.errors import CorrDemoError, first_line
+from corr_demo.gallery.format import FILE_PATTERNS, MANIFEST
+from corr_demo.gallery.location import locate_gallery
+from corr_demo.gallery.reader import Gallery
+from corr_demo.hardware import pick_device
+from corr_demo.hub import Address, status_of
+from corr_demo.render.html import render_file
+
+_PAGE_ASSETS = ("assets/templates/*", "assets/styles/*.css", "assets/scripts/*.js")
+_OF_AN_EMPTY_REPOSITORY = {".gitattributes", "README.md"}
+_PAYMENT_REQUIRED = 402
+
+
+@dataclass(frozen=True)
+class _Upload:
+    kind: str  # the Hub's repo_type
+    files: dict[str, Path | bytes]
+    own: tuple[str, ...]  # patterns of the files that a later upload may remove
+    mark: str  # a pattern that only a repository of ours has a file for
+
+
+def publish(
+    gallery: str | os.PathLike[str],
+    repository: str,
+    *,
+    space: bool = False,
+    public: bool = False,
+    dry_run: str | os.PathLike[str] | None = None,
+) -> dict[str, str]:
+    """Upload a gallery as the data set "owner/name", and with `space` make a Space of that name too.
+
+    Returns where the "dataset" and the "space" are. A `dry_run` writes them to that folder, and needs no network.
+    """
+    address = Address.parse(repository)
+    if address.revision:
+        raise CorrDemoError(f"Publishing goes to the main branch; leave out @{address.revision}")
+    opened = Gallery(locate_gallery(gallery), pick_device("cpu"))
+    uploads = [_data_set(opened, address), *[_space(opened, address)] * space]
+    if dry_run is not None:
+        return _write(uploads, Path(dry_run).expanduser())
+    if not get_token():
+        raise CorrDemoError("Publishing needs a token that can write: run `hf auth login`, or set HF_TOKEN")
+
+    api, name = HfApi(), address.repository
+    try:
+        held = [_files_there(api, name, upload, public) for upload in uploads]  # every refusal before any upload
+        for upload, there in zip(uploads, held, strict=True):
+            if there is None:
+                _create(api, name, upload.kind, public)
+            _commit(api, name, upload, there or set())
+    except CorrDemoError:
+        raise
+    except Exception as error:  # the Hub client lets its HTTP library's errors through
+        cause = first_line(Exception(getattr(error, "server_message", None) or error))
+        if status_of(error) in (401, 403):
+            cause = f"your token has no permission to write there ({cause})"
+        raise CorrDemoError(f"Cannot publish {name}: {cause}") from error
+    return {upload.kind: f"{constants.ENDPOINT}/{upload.kind}s/{name}" for upload in uploads}
+
+
+def _data_set(gallery: Gallery, address: Address) -> _Upload:
+    paths = [gallery.folder / MANIFEST, *sorted(gallery.manifest.files(gallery.folder))]
+    files: dict[str, Path | bytes] = {path.relative_to(gallery.folder).as_posix(): path for path in paths}
+    files["README.md"] = render_file("dataset_card.md", gallery=gallery, address=address).encode()
+    return _Upload("dataset", files, tuple(FILE_PATTERNS), mark=FILE_PATTERNS[1])
+
+
+def _space(gallery: Gallery, address: Address) -> _Upload:
+    """The package is on no index, so the Space carries it, laid out as in a checkout."""
+    files: dict[str, Path | bytes] = {
+        path.relative_to(PACKAGE.parent).as_posix(): path for path in PACKAGE.rglob("*.py")
+    }
+    for pattern in (*_PAGE_ASSETS, "requirements.txt"):
+        files |= {path.relative_to(ROOT).as_posix(): path for path in ROOT.glob(pattern)}
+    # A changed card restarts the Space, which then fetches the changed gallery.
+    values = {"address": address, "gradio": version("gradio"), "edition": digest(gallery.manifest.serialise())}
+    files["README.md"] = render_file("space_card.md", **values).encode()
+    files["app.py"] = render_file("space_app.txt", address=address).encode()
+    return _Upload("space", files, ("corr_demo/*.py", *_PAGE_ASSETS), mark="corr_demo/*.py")
+
+
+def _write(uploads: list[_Upload], folder: Path) -> dict[str, str]:
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise CorrDemoError(f"{folder} is not empty; choose a new folder for the dry run")
+    for upload in uploads:
+        for name, content in upload.files.items():
+            (path := folder / upload.kind / name).parent.mkdir(parents=True, exist_ok=True)
+            if isinstance(content, Path):
+                shutil.copyfile(content, path)
+            else:
+                path.write_bytes(content)
+    return {upload.kind: str(folder / upload.kind) for upload in uploads}
+
+
+def _files_there(api: HfApi, name: str, upload: _Upload, public: bool) -> set[str] | None:
+    """None where there is no such repository yet. One that exists must be ours to replace, and as open as was asked."""
+    try:
+        info = api.dataset_info(name) if upload.kind == "dataset" else api.space_info(name)
+    except RepositoryNotFoundError:
+        return None
+    there, which = {each.rfilename for each in info.siblings or []}, f"{upload.kind}s/{name}"
+    if there - _OF_AN_EMPTY_REPOSITORY and not any(fnmatch(file, upload.mark) for file in there):
+        raise CorrDemoError(f"{which} exists and holds something else; choose another name")
+    if not info.private and not public:
+        raise CorrDemoError(f"{which} is public: add --public, or make it private in its settings")
+    if info.private and public:
+        raise CorrDemoError(
+            f"{which} is private, and its history may hold photos that you have removed: "
+            "leave out --public, make it public in its settings, or choose a new name"
+        )
+    return there
+
+
+def _create(api: HfApi, name: str, kind: str, public: bool) -> None:
+    if kind == "dataset":
+        api.create_repo(name, repo_type=kind, private=not public)
+        return
+    create = partial(api.create_repo, name, repo_type=kind, private=not public, space_sdk="gradio")
+    try:
+        create()
+    except HfHubHTTPError as error:
+        if status_of(error) != _PAYMENT_REQUIRED:
+            raise
+        create(space_hardware=SpaceHardware.ZERO_A10G)  # all that a free account may have
+
+
+def _commit(api: HfApi, name: str, upload: _Upload, there: set[str]) -> None:
+    """One commit, so that no reader meets half a gallery."""
+    stale = [file for file in there - upload.files.keys() if any(fnmatch(file, each) for each in upload.own)]
+    additions = [CommitOperationAdd(file, content) for file, content in upload.files.items()]
+    deletions = [CommitOperationDelete(file) for file in stale]
+    api.create_commit(name, [*deletions, *additions], repo_type=upload.kind, commit_message="Publish with corr-demo")

@@ -1,0 +1,72 @@
+"""The answers for many photos in one file: JSON Lines, CSV or an HTML report."""
+
+import csv
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from corr_demo.errors import CorrDemoError
+from corr_demo.images import Photo
+from corr_demo.render import html
+from corr_demo.render.layout import Layout
+from corr_demo.spreadsheets import as_text
+
+Answers = Iterable[tuple[str, Layout | str]]
+"""Each photo's name, with its answer or with what went wrong."""
+
+_COLUMNS = ("photo", "label", "confidence", "unfamiliar", "votes", "runner_up", "runner_up_confidence", "neighbor")
+
+
+def writer_for(path: Path) -> Callable[[Answers, Path], None]:
+    writers = {".jsonl": _write_json_lines, ".csv": _write_csv, ".html": _write_report}
+    if path.suffix.lower() not in writers:
+        raise CorrDemoError(f"Cannot tell what to write in {path}: end its name in {' or '.join(writers)}")
+    return writers[path.suffix.lower()]
+
+
+def json_line(photo: str, answer: Layout | str) -> str:
+    return json.dumps({"photo": photo} | ({"error": answer} if isinstance(answer, str) else answer.to_dict()))
+
+
+def _write_json_lines(answers: Answers, path: Path) -> None:
+    with path.open("w", encoding="utf-8") as file:
+        for photo, answer in answers:
+            print(json_line(photo, answer), file=file, flush=True)
+
+
+def _write_csv(answers: Answers, path: Path) -> None:
+    with path.open("w", encoding="utf-8-sig", newline="") as file:  # Excel needs the BOM
+        table = csv.DictWriter(file, [*_COLUMNS, "score", "error"])
+        table.writeheader()
+        for photo, answer in answers:
+            table.writerow({name: as_text(cell) for name, cell in ({"photo": photo} | _cells(answer)).items()})
+            file.flush()
+
+
+def _cells(answer: Layout | str) -> dict[str, Any]:
+    if isinstance(answer, str):
+        return {"error": answer}
+    result, best = answer.result, answer.result.neighbors[0]
+    cells = {name: getattr(result, name) for name in ("label", "unfamiliar", "votes")}
+    cells |= {"confidence": round(result.confidence, 4), "neighbor": best.source, "score": round(best.score, 4)}
+    for second in result.runners_up[:1]:
+        cells |= {"runner_up": second.label, "runner_up_confidence": round(second.confidence, 4)}
+    return cells
+
+
+def _write_report(answers: Answers, path: Path) -> None:
+    """Each answer becomes HTML at once, since a result's arrays take a megabyte."""
+    album, entries = html.Album(), []
+    with path.open("w", encoding="utf-8") as file:
+        for photo, answer in answers:
+            evidence = ""
+            if isinstance(answer, Layout):
+                small = Photo.from_copy(answer.query.jpeg, answer.query.size).display_jpeg()
+                layout = replace(answer, query=replace(answer.query, jpeg=small))
+                evidence = html.render("answer", layout=layout, album=album)
+            entries.append({"photo": photo, "evidence": evidence} | _cells(answer))
+        counts = Counter(entry["label"] for entry in entries if "label" in entry and not entry["unfamiliar"])
+        file.write(html.render("answers", entries=entries, counts=counts, album=album))

@@ -1,0 +1,60 @@
+"""Copies of one photo, within a gallery or between it and a test set."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import torch
+
+from corr_demo.digests import digest
+from corr_demo.explainer import Explainer
+from corr_demo.gallery.fitting.folds import close_pairs, connected, least_copy_cosine, members_by
+from corr_demo.gallery.reader import Gallery
+from corr_demo.gallery.sources.photos import LabelledPhoto, readable_photos
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    source: str
+    label: str
+    jpeg: bytes = field(repr=False)
+
+    @classmethod
+    def of(cls, gallery: Gallery, photo: int) -> "Exhibit":
+        return cls(gallery.index.sources[photo], gallery.index.labels[photo], gallery.photos.jpeg(photo))
+
+
+@dataclass(frozen=True)
+class Duplicates:
+    photos: tuple[Exhibit, ...]
+    identical: bool  # as files
+    similarity: float  # the highest cosine of the first with another
+
+    @property
+    def labels_differ(self) -> bool:
+        return len({photo.label for photo in self.photos}) > 1
+
+
+def duplicates_within(gallery: Gallery) -> list[Duplicates]:
+    embeddings = gallery.embeddings
+    links = close_pairs(embeddings, embeddings, least_copy_cosine(embeddings))
+    found = []
+    for members in (each.tolist() for each in members_by(connected(links, len(gallery))) if len(each) > 1):
+        identical = len({gallery.photos.sha256(photo) for photo in members}) == 1
+        similarity = float((embeddings[members[1:]] @ embeddings[members[0]]).max())
+        found.append(Duplicates(tuple(Exhibit.of(gallery, photo) for photo in members), identical, similarity))
+    return sorted(found, key=lambda each: (not each.labels_differ, -each.similarity))
+
+
+def duplicates_against(explainer: Explainer, photos: Sequence[LabelledPhoto]) -> Iterator[Duplicates | None]:
+    """For each readable test photo: itself and its copies in the gallery, if it has any."""
+    gallery, least = explainer.gallery, least_copy_cosine(explainer.gallery.embeddings)
+    for labelled, photo in readable_photos(photos, "Comparing"):
+        with torch.inference_mode():
+            cosines = gallery.embeddings @ explainer.encoder.encode([photo], "target", ["knn"])[1].embeddings[0]
+        copies = cosines.topk(int((cosines >= least).sum())).indices.tolist()
+        if not copies:
+            yield None
+            continue
+        own = Exhibit(labelled.source, labelled.label, photo.display_jpeg())
+        identical = digest(labelled.path.read_bytes()) in map(gallery.photos.sha256, copies)
+        yield Duplicates((own, *(Exhibit.of(gallery, copy) for copy in copies)), identical, float(cosines.max()))

@@ -1,0 +1,105 @@
+import pytest
+
+from corr_demo import CorrDemoError, build_gallery
+from corr_demo.gallery.sources import list_photos
+
+CLEAN = 'path,label\ngull/a.jpg,"Gull, herring"\ngull/Möwe 1.jpg,"Gull, herring"\ntern/a.jpg,Tern\n'
+PHOTOS = [("gull/Möwe 1.jpg", "Gull, herring"), ("gull/a.jpg", "Gull, herring"), ("tern/a.jpg", "Tern")]
+
+
+@pytest.fixture
+def read(tmp_path):
+    for source, _ in PHOTOS:
+        (tmp_path / "birds" / source).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "birds" / source).touch()
+
+    def read(content, split="train", name="birds/labels.csv"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return list_photos(tmp_path / name, split)
+
+    return read
+
+
+def separated(separator):
+    return CLEAN.replace(", ", "#").replace(",", separator).replace("#", ", ").replace('"', "")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        *map(separated, ";\t|"),
+        "sep=;\n" + separated(";"),
+        separated("\t").encode("utf-16"),
+        CLEAN.replace("path,label", " File Name , CLASS "),
+        CLEAN.replace("path,label", "Datei,Art"),
+        CLEAN.removeprefix("path,label\n"),
+        "Birds, 2026\nExported today\n\n" + CLEAN.replace("\n", "\n,\n\n") + "3 photos,\n",
+        CLEAN + CLEAN,
+        CLEAN.replace("/", "\\").replace(".jpg", ".JPG").replace("ö", "o\u0308"),
+        CLEAN.replace("gull/", "C:\\Users\\lee\\birds\\gull\\").replace("tern/", "./tern/"),
+        CLEAN.replace("gull/", "/home/lee/gull/"),
+        CLEAN.replace("gull/", "birds/gull/").replace("tern/", "birds/tern/"),
+        CLEAN.replace('1.jpg,"Gull, herring"', '1.jpg , "gull,  Herring"'),
+        'id,species,image,\n1,"Gull, herring",gull/a.jpg,\n2,Tern,tern/a.jpg\n3,"Gull, herring",gull/Möwe 1.jpg,x',
+    ],
+)
+def test_a_table_as_people_save_it_lists_the_same_photos(read, content, tmp_path):
+    listed = read(content)
+    assert [(photo.source, photo.label) for photo in listed] == PHOTOS
+    assert [photo.path for photo in listed] == [tmp_path / "birds" / source for source, _ in PHOTOS]
+
+
+def test_the_photos_may_be_in_a_folder_beside_the_table(read):
+    assert [(photo.source, photo.label) for photo in read(CLEAN, name="labels.tsv")] == PHOTOS
+
+
+def test_groups_and_splits(read):
+    table = "path,label,Group,split\ngull/a.jpg,g,Ring 7,train\ntern/a.jpg,t,,Train\ngull/Möwe 1.jpg,g,ring 7,val"
+    assert [(photo.source, photo.group) for photo in read(table)] == [("gull/a.jpg", "ring 7"), ("tern/a.jpg", "")]
+    assert [photo.path.name for photo in read(table, "test")] == ["Möwe 1.jpg"]
+
+
+def test_labels_stay_as_they_were_typed(read):
+    assert [photo.label for photo in read("path,label\ngull/a.jpg,007\ntern/a.jpg,NA")] == ["007", "NA"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "Cannot tell the columns"),
+        ("path,label\n", "No labelled photos"),
+        (CLEAN.encode("cp1252"), 'save it as "CSV UTF-8"'),
+        ("gull/a.jpg,gull,2024", 'head one "path" and another "label"'),
+        ("path,class,species\ngull/a.jpg,Aves,gull", "label could be 'class' or 'species'"),
+        (CLEAN + "gull/a.jpg,Tern", "Rows 2 and 5 .* give gull/a.jpg different labels"),
+        (CLEAN.replace("Tern", ""), "Row 4 .* has no label for tern/a.jpg"),
+        (CLEAN.replace('"', ""), "Row 2 .* has 'herring' beyond the last column"),
+        ('path,label\ngull/a.jpg,"gull\ntern/a.jpg,tern\n', "Row 2 .* quote that is never closed"),
+        ("path,label\ngull/a.jpg,Aa\ntern/a.jpg,AA", "labels 'Aa' and 'AA'"),
+        ("path,label\na.jpg,gull", "under both .*gull and .*tern"),
+        ("path,label\ncrow/a.jpg,crow", "None of them is there"),
+        ("path,label,split\ngull/a.jpg,gull,1", "Row 2 .* has the split '1'"),
+    ],
+)
+def test_what_is_ambiguous_is_named(read, content, message):
+    with pytest.raises(CorrDemoError, match=message):
+        read(content)
+
+
+def test_a_workbook_is_told_what_to_save(read):
+    with pytest.raises(CorrDemoError, match="is a workbook"):
+        read("", name="labels.xlsx")
+
+
+def test_a_table_builds_what_its_folders_do_and_names_a_missing_photo(source_copy, small_gallery, gallery_copy, run):
+    rows = [f"{photo};{photo.parent.name}" for photo in [*source_copy.glob("*/*"), source_copy / "fish/gone.jpg"]]
+    (source_copy / "labels.csv").write_text("\n".join(rows))
+    _, out, err = run("build", source_copy / "labels.csv", "--out", gallery_copy)
+    assert "skipped 1 unreadable" in out
+    assert "gone.jpg: No such file" in err
+    assert (gallery_copy / "manifest.json").read_text() == (small_gallery / "manifest.json").read_text()
+    assert build_gallery(source_copy, gallery_copy).embedded == 0
