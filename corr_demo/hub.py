@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from huggingface_hub.errors import (
     GatedRepoError,
-    HfHubHTTPError,
     LocalEntryNotFoundError,
     RevisionNotFoundError,
 )
@@ -51,7 +50,7 @@ def downloading(address: Address) -> Iterator[None]:
 
 
 def _cause(error: BaseException) -> str:
-    if any(isinstance(each, RevisionNotFoundError) for each in _behind(error)):
+    if isinstance(error, RevisionNotFoundError):
         return "it has no such revision"
     if isinstance(error, GatedRepoError) or status_of(error) == 403:
         return "you have no permission to read it; ask its owner, and set HF_TOKEN or run `hf auth login`"
@@ -62,13 +61,8 @@ def _cause(error: BaseException) -> str:
     return first_line(error)
 
 
-def status_of(error: BaseException) -> int | None:
+def status_of(error: BaseException | None) -> int | None:
     """The HTTP status behind an error, if any."""
-    return next((each.response.status_code for each in _behind(error) if isinstance(each, HfHubHTTPError)), None)
-
-
-def _behind(error: BaseException | None) -> Iterator[BaseException]:
-    """The error, and those that a library raised it in place of."""
-    while error is not None:
-        yield error
-        error = error.__cause__ or error.__context__
+    if error is None:
+        return None
+    return getattr(getattr(error, "response", None), "status_code", None) or status_of(error.__cause__)

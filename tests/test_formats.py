@@ -12,16 +12,15 @@ from PIL import Image
 from corr_demo import Explainer, build_gallery
 from corr_demo.methods import METHODS
 
-FORMAT_1, FORMAT_2 = (Path(__file__).parent / "data" / f"gallery-format-{version}" for version in (1, 2))
+GALLERIES = {version: Path(__file__).parent / "data" / f"gallery-format-{version}" for version in (1, 2, 3)}
 
 
-# Format 1's confidences are counts of votes and its frames are fixed, whereas format 2's come from the networks.
-@pytest.mark.parametrize(
-    ("gallery", "confidence_error", "pixel_error"), [(FORMAT_1, 0, 0), (FORMAT_2, 1e-3, 0.01)], ids=["1", "2"]
-)
+# Format 1's confidences are counts of votes and its frames are fixed, whereas later ones come from the networks.
+@pytest.mark.parametrize(("version", "confidence_error", "pixel_error"), [(1, 0, 0), (2, 1e-3, 0.01), (3, 1e-3, 0.01)])
 @pytest.mark.usefixtures("float32")
 @pytest.mark.parametrize("method", METHODS)
-def test_it_answers_as_it_did(gallery, confidence_error, pixel_error, method):
+def test_it_answers_as_it_did(version, confidence_error, pixel_error, method):
+    gallery = GALLERIES[version]
     then = json.loads(gallery.with_suffix(".json").read_text())[method]
     now = Explainer.load(gallery, "cpu").explain(FISH, method).to_dict()
     assert now["settings"].items() >= then["settings"].items()
@@ -38,7 +37,7 @@ def test_it_answers_as_it_did(gallery, confidence_error, pixel_error, method):
             )
 
 
-@pytest.mark.parametrize("gallery", [FORMAT_1, FORMAT_2], ids=["1", "2"])
+@pytest.mark.parametrize("gallery", GALLERIES.values(), ids=map(str, GALLERIES))
 def test_it_keeps_its_credits_and_knows_its_own_photos(gallery):
     explainer = Explainer.load(gallery)
     assert "fish/fish_02.jpg" in explainer.gallery.credits_file.read_text()
@@ -46,8 +45,13 @@ def test_it_keeps_its_credits_and_knows_its_own_photos(gallery):
     assert explainer.explain(Image.new("RGB", (300, 200), "white")).unfamiliar
 
 
+def test_format_3_keeps_its_groups_and_its_accuracy():
+    gallery = Explainer.load(GALLERIES[3]).gallery
+    assert (gallery.index.groups, gallery.fitted.held_out, gallery.fitted.accuracy) == ([0, 0, 1, 2], 2, 100)
+
+
 def test_building_over_format_1_keeps_its_recipe_and_its_shards(small_source, tmp_path):
-    gallery = shutil.copytree(FORMAT_1, tmp_path / "gallery")
+    gallery = shutil.copytree(GALLERIES[1], tmp_path / "gallery")
     before = Explainer.load(gallery).gallery.manifest
     after = Explainer.load(build_gallery(small_source, gallery)).gallery.manifest
     assert (after.version, after.recipe.name) == (3, "paper")

@@ -146,7 +146,8 @@ def test_the_label_column_is_asked_for_where_there_are_two(hub, command, images,
 
 def test_a_missing_data_set_is_named(command, tmp_path):
     failed = command("build", "hf://lab/photos", "--out", tmp_path / "gallery")
-    assert failed.stderr.startswith("Cannot download hf://lab/photos: there is no such data set")
+    assert failed.stderr.startswith("Cannot download hf://lab/photos: ")
+    assert failed.stderr.endswith("doesn't exist on the Hub or cannot be accessed.\n")
 
 
 def test_without_the_extra_the_message_names_it(run, monkeypatch, tmp_path):

@@ -59,10 +59,10 @@ def test_an_audit_finds_and_shows_what_was_planted(flawed, tmp_path, run, open_r
     found = json.loads(run("audit", "--gallery", flawed, "--against", tmp_path / "test", "--out", report, "--json")[1])
 
     assert sources(found["duplicates"]) == [
-        ["bird/bird_03.jpg", "hammer/mirrored.jpg"],
         ["bird/bird_02.jpg", "bird/copy.jpg"],
+        ["bird/bird_03.jpg", "hammer/mirrored.jpg"],
     ]
-    assert [each["identical"] for each in found["duplicates"] + found["test_duplicates"]] == [False, True, True, False]
+    assert [each["identical"] for each in found["duplicates"] + found["test_duplicates"]] == [True, False, True, False]
     assert sources(found["test_duplicates"]) == [
         ["bird/same.jpg", "bird/bird_05.jpg"],
         ["fish/again.webp", "fish/fish_02.jpg"],
@@ -75,7 +75,7 @@ def test_an_audit_finds_and_shows_what_was_planted(flawed, tmp_path, run, open_r
     assert (found["photos"], found["held_out"], found["unchecked_classes"]) == (112, 111, ["blank"])
 
     page = open_report(report)
-    expect(page.locator("#duplicates article").first).to_contain_text("The labels differ")
+    expect(page.locator("#duplicates article").last).to_contain_text("The labels differ")
     expect(page.locator("#tests")).to_contain_text("2 of 3 test photos")
     expect(page.locator("#labels article", has_text=ODD)).to_contain_text("Labelled windmill, but looks like fish")
 

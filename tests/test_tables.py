@@ -58,7 +58,7 @@ def test_the_photos_may_be_in_a_folder_beside_the_table(read):
 
 
 def test_groups_and_splits(read):
-    table = "path,label,Group,split\ngull/a.jpg,g,Ring 7,train\ntern/a.jpg,t,,Train\ngull/Möwe 1.jpg,g,ring 7,val"
+    table = "path,label,Group,split\ngull/a.jpg,g,Ring 7,train\ntern/a.jpg,t,NA,Train\ngull/Möwe 1.jpg,g,ring 7,val"
     assert [(photo.source, photo.group) for photo in read(table)] == [("gull/a.jpg", "ring 7"), ("tern/a.jpg", "")]
     assert [photo.path.name for photo in read(table, "test")] == ["Möwe 1.jpg"]
 
@@ -74,6 +74,7 @@ def test_labels_stay_as_they_were_typed(read):
         ("path,label\n", "No labelled photos"),
         (CLEAN.encode("cp1252"), 'save it as "CSV UTF-8"'),
         ("gull/a.jpg,gull,2024", 'head one "path" and another "label"'),
+        ("path,group\ngull/a.jpg,7", 'head one "path" and another "label"'),
         ("path,class,species\ngull/a.jpg,Aves,gull", "label could be 'class' or 'species'"),
         (CLEAN + "gull/a.jpg,Tern", "Rows 2 and 5 .* give gull/a.jpg different labels"),
         (CLEAN.replace("Tern", ""), "Row 4 .* has no label for tern/a.jpg"),

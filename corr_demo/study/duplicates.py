@@ -42,7 +42,7 @@ def duplicates_within(gallery: Gallery) -> list[Duplicates]:
         identical = len({gallery.photos.sha256(photo) for photo in members}) == 1
         similarity = float((embeddings[members[1:]] @ embeddings[members[0]]).max())
         found.append(Duplicates(tuple(Exhibit.of(gallery, photo) for photo in members), identical, similarity))
-    return sorted(found, key=lambda each: (not each.labels_differ, -each.similarity))
+    return sorted(found, key=lambda each: -each.similarity)
 
 
 def duplicates_against(explainer: Explainer, photos: Sequence[LabelledPhoto]) -> Iterator[Duplicates | None]:

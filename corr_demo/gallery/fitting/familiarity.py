@@ -16,7 +16,8 @@ def least_familiar_cosine(embeddings: Tensor, kinship: Kinship) -> float:
     """The cosine with its nearest gallery photo that all but 1% of new photos of the gallery's kinds should reach."""
     leaders = one_of_each(kinship.copies)
     sample = leaders[torch.randperm(len(leaders), generator=torch.Generator().manual_seed(0))[:HELD_OUT_PHOTOS]]
-    groups = (kinship.groups if kinship.groups.any() else kinship.copies).to(embeddings.device)
+    # Where a group is all that a class has, its photos have to vouch for each other.
+    groups = kinship.groups.where(kinship.can_be_held_out(), -1 - kinship.copies).to(embeddings.device)
     nearest = torch.cat(
         [
             (embeddings[some] @ embeddings.T).masked_fill(groups[some, None] == groups, -1).amax(1)

@@ -33,6 +33,10 @@ class Kinship:
             links.append(torch.cartesian_prod(members[:1], members))
         return cls(classes, copies, connected(torch.cat(links), len(classes)))
 
+    def can_be_held_out(self) -> Tensor:
+        """True for each photo whose class has another group."""
+        return torch.stack([self.classes, self.groups]).unique(dim=1)[0].bincount()[self.classes] > 1
+
 
 def least_copy_cosine(embeddings: Tensor) -> float:
     return 1 - max(min(_COPY_DISTANCE, _COPY_SHARE * (1 - float(embeddings.mean(0).square().sum()))), 1e-3)
@@ -62,9 +66,8 @@ def folds(kinship: Kinship, generator: torch.Generator, *, every_photo: bool) ->
     Unless `every_photo` is wanted, one photo stands for its copies, and the folds end once enough have had a turn.
     """
     classes, groups = kinship.classes, kinship.groups
-    groups_in_class = torch.stack([classes, groups]).unique(dim=1)[0].bincount()
     asked = torch.arange(len(classes)) if every_photo else one_of_each(kinship.copies)
-    asked = asked[groups_in_class[classes[asked]] > 1]
+    asked = asked[kinship.can_be_held_out()[asked]]
     if not len(asked):
         return
     leaders = one_of_each(groups)

@@ -51,7 +51,13 @@ def as_shown(name: str) -> str:
 
 def label_spelling(label: str) -> tuple[str, ...]:
     """What stays the same however a label is typed."""
-    return tuple(normalize("NFC", str(label)).casefold().replace("_", " ").split())
+    return tuple(normalize("NFKC", str(label)).casefold().replace("_", " ").split())
+
+
+def group_named(cell: object) -> str:
+    """Empty for any of the ways to write that a photo has no group, lest they all become one."""
+    name = " ".join(label_spelling(str(cell)))
+    return "" if name in ("none", "null", "na", "n/a", "#n/a", "nan", "-", "?") else name
 
 
 def path_spelling(path: str) -> tuple[str, ...]:

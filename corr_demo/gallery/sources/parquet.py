@@ -6,6 +6,7 @@ from typing import Any
 
 from corr_demo.errors import CorrDemoError
 from corr_demo.gallery.sources.columns import heading_for, headings_for
+from corr_demo.gallery.sources.names import group_named
 from corr_demo.gallery.sources.photos import LabelledPhoto, Split, split_among
 from corr_demo.hub import Address, downloading
 from corr_demo.images import PackedFile
@@ -20,7 +21,7 @@ def list_hub_data_set(source: str, split: Split) -> list[LabelledPhoto]:
     name, _, chosen = source.partition("#")
     address = Address.parse(name, config=True)
     with downloading(address):
-        splits = datasets.load_dataset(address.repository, address.config, revision=address.revision)
+        splits = datasets.load_dataset(f"hf://datasets/{address.repository}", address.config, revision=address.revision)
     features = next(iter(splits.values())).features
 
     def of_kind(kind: type) -> list[str]:
@@ -51,7 +52,7 @@ def list_hub_data_set(source: str, split: Split) -> list[LabelledPhoto]:
         stored = files[row]["path"].as_py() if files[row].is_valid else None
         shown = f"{found}/{row}" + (f"_{PureWindowsPath(stored).name}" if stored else "")
         file = PackedFile(f"row {row} of {source}", partial(_content, files, row, found))
-        photos.append(LabelledPhoto(file, shown, found or "", "" if member_of is None else str(member_of)))
+        photos.append(LabelledPhoto(file, shown, found or "", group_named(member_of)))
     return photos
 
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 from corr_demo.errors import CorrDemoError, first_line
 from corr_demo.gallery.sources.columns import heading_for, headings_for
-from corr_demo.gallery.sources.names import as_shown, label_spelling
+from corr_demo.gallery.sources.names import as_shown, group_named, label_spelling
 from corr_demo.gallery.sources.paths import locate_files
 from corr_demo.gallery.sources.photos import ALL_SPLIT_NAMES, LabelledPhoto, Split, split_among
 from corr_demo.spreadsheets import Rows, table_rows, table_text
@@ -36,8 +36,8 @@ def list_table(table: Path, split: Split) -> list[LabelledPhoto]:
 
     photos: dict[Path, tuple[int, LabelledPhoto]] = {}
     for (number, record), file in zip(records.items(), files, strict=True):
-        source, group = as_shown("/".join(file.parts[shared:])), " ".join(record.get("group", "").casefold().split())
-        photo = LabelledPhoto(file, source, labels[record["label"]], group)
+        source = as_shown("/".join(file.parts[shared:]))
+        photo = LabelledPhoto(file, source, labels[record["label"]], group_named(record.get("group")))
         first, same = photos.setdefault(file, (number, photo))
         if same != photo:
             what = "labels" if same.label != photo.label else "groups"
@@ -67,6 +67,8 @@ def _records(rows: Rows, table: Path) -> Records:
 def _two_unnamed_columns(rows: Rows, table: Path) -> tuple[Rows, dict[str, int]]:
     """They need no header that we know, since only one of them holds file names."""
     for start, row in rows.items():
+        if headings_for("group", row) or headings_for("split", row):  # so the other column is no label
+            break
         if paths := [at for at, cell in enumerate(row) if _names_a_photo(cell)]:
             others = [at for at, cell in enumerate(row) if cell and at != paths[0]]
             if len(others) == len(paths) == 1:
