@@ -32,7 +32,7 @@ class Address:
     def parse(cls, text: str, *, config: bool = False) -> "Address":
         name, _, revision = text.partition("@")
         found = re.fullmatch(rf"(?:hf:/+)?(?:datasets/)?({_NAME}/{_NAME})(?:/({_NAME}))?/?", name, re.ASCII)
-        if not found or (found[2] and not config) or ".." in text:
+        if not found or (found[2] and not config) or ".." in text or "--" in name:
             raise CorrDemoError(f"{text} is not an address on the Hub, such as hf://owner/name")
         return cls(found[1], found[2], revision or None)
 

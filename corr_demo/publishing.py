@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from functools import partial
 from importlib.metadata import version
@@ -23,6 +23,7 @@ from corr_demo.render.html import render_file
 
 _PAGE_ASSETS = ("assets/templates/*", "assets/styles/*.css", "assets/scripts/*.js")
 _OF_AN_EMPTY_REPOSITORY = {".gitattributes", "README.md"}
+_OUR_CARD = "`corr-demo publish` writes this card"
 _PAYMENT_REQUIRED = 402
 
 
@@ -141,6 +142,10 @@ def _create(api: HfApi, name: str, kind: str, public: bool) -> None:
 
 def _commit(api: HfApi, name: str, upload: _Upload, there: set[str]) -> None:
     """One commit, so that no reader meets half a gallery."""
+    if upload.kind == "dataset" and "README.md" in there:
+        card = Path(api.hf_hub_download(name, "README.md", repo_type=upload.kind)).read_text("utf-8")
+        if _OUR_CARD not in card:
+            upload = replace(upload, files={file: each for file, each in upload.files.items() if file != "README.md"})
     stale = [file for file in there - upload.files.keys() if any(fnmatch(file, each) for each in upload.own)]
     additions = [CommitOperationAdd(file, content) for file, content in upload.files.items()]
     deletions = [CommitOperationDelete(file) for file in stale]

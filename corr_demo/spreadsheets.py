@@ -19,8 +19,8 @@ def table_text(content: bytes, name: object) -> str:
         raise CorrDemoError(f'Cannot read {name}, whose encoding is not Unicode: save it as "CSV UTF-8"') from error
 
 
-def table_rows(text: str) -> Rows:
-    """The separator is the one that splits the most lines alike."""
+def readings(text: str) -> list[Rows]:
+    """One for each separator, starting with the one that splits the most lines alike."""
 
     def split_at(separator: str) -> Rows:
         rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
@@ -29,7 +29,7 @@ def table_rows(text: str) -> Rows:
     def lines_alike(rows: Rows) -> int:
         return max(Counter(len(row) for row in rows.values() if len(row) > 1).values(), default=0)
 
-    return max(map(split_at, ",;\t|"), key=lines_alike)
+    return sorted(map(split_at, ",;\t|"), key=lines_alike, reverse=True)
 
 
 def as_text(cell: object) -> object:

@@ -117,3 +117,13 @@ def test_half_an_archive_leaves_the_gallery_alone(kind, small_source, gallery_co
     with pytest.raises(CorrDemoError, match="archive"):
         build_gallery(archive, gallery_copy)
     assert len(Explainer.load(gallery_copy).gallery) == 6
+
+
+@pytest.mark.parametrize("rest", [b"", b"x" * 9000, bytes(100_000)], ids=["cut", "garbled", "never filled"])
+def test_a_tar_that_breaks_between_two_files_is_not_taken_for_whole(rest, small_source, tmp_path):
+    archive = tmp_path / shutil.make_archive(tmp_path / "photos", "tar", small_source)
+    with tarfile.open(archive) as opened:
+        last = opened.getmembers()[-1].offset
+    archive.write_bytes(archive.read_bytes()[:last] + rest)
+    with pytest.raises(CorrDemoError, match="cut short or damaged"):
+        list_photos(archive, "train")

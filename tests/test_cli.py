@@ -148,6 +148,11 @@ def test_evaluate_refuses_classes_that_the_gallery_lacks(run, small_gallery):
     assert "does not know 6 of the classes" in run("evaluate", EXAMPLES, "--gallery", small_gallery)[0]
 
 
+def test_an_empty_password_variable_does_not_open_the_page(run, monkeypatch):
+    monkeypatch.setenv("CORR_DEMO_AUTH", "")
+    assert "USER:PASSWORD" in run("serve")[0]
+
+
 def test_help_does_not_import_torch():
     command = [sys.executable, "-X", "importtime", "-m", "corr_demo", "--help"]
     finished = subprocess.run(command, capture_output=True, text=True, check=True)

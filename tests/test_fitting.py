@@ -101,6 +101,17 @@ def test_one_group_of_everything_gives_no_accuracy(small_source, gallery_copy, t
     assert Explainer.load(built).explain(Image.new("RGB", (300, 200), "white")).unfamiliar
 
 
+def test_a_class_of_one_photo_or_group_is_named_and_does_not_make_strangers_familiar(tmp_path, run):
+    sizes = {"fish": 8, "bird": 8, "windmill": 8, "hoofed_mammal": 1}
+    photos = [photo for label, size in sizes.items() for photo in sorted(STARTER.glob(f"{label}/*"))[:size]]
+    rows = [f"{photo},{photo.parent.name},{'one' * (photo.parent.name == 'windmill')}" for photo in photos]
+    (tmp_path / "photos.csv").write_text("\n".join(["path,label,specimen", *rows]))
+    out = run("build", tmp_path / "photos.csv", "--out", tmp_path / "gallery")[1]
+    assert "leaves out classes of one photo or group: hoofed mammal and windmill." in out
+    explainer = Explainer.load(tmp_path / "gallery")
+    assert all(explainer.explain(photo, "knn").unfamiliar for photo in STARTER.glob("hammer/*"))
+
+
 def test_one_photo_a_class_is_enough(tmp_path):
     for label in ("fish", "windmill", "hammer"):
         (tmp_path / "source" / label).mkdir(parents=True)

@@ -72,10 +72,11 @@ def test_identical_files_keep_their_own_names(source_copy, gallery_copy):
 
 
 def test_unreadable_photos_are_named_and_skipped(source_copy, gallery_copy, capsys):
-    (source_copy / "fish" / "broken.jpg").write_text("not a photo")
+    for label in ("fish", "windmill"):
+        (source_copy / label / "broken.jpg").write_text("not a photo")
     built = build_gallery(source_copy, gallery_copy)
-    assert (built.photos, built.skipped) == (6, 1)
-    assert "broken.jpg: not a photo" in capsys.readouterr().err
+    assert (built.photos, built.skipped) == (6, 2)
+    assert capsys.readouterr().err.count("broken.jpg: not a photo") == 2
 
 
 def test_photos_are_found_across_shards(small_source, tmp_path, monkeypatch):

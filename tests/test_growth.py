@@ -46,7 +46,7 @@ def test_a_removed_photo_leaves_no_copy_and_the_rest_are_kept_as_they_were(
     before = Explainer.load(small_gallery).gallery
     (source_copy / before.index.sources[0]).unlink()
     built = build_gallery(source_copy, gallery_copy)
-    assert (built.photos, built.embedded, embedded) == (5, 0, [])
+    assert (built.photos, built.embedded, built.removed, embedded) == (5, 0, 1, [])
     assert not any(before.photos.jpeg(0) in content for content in files(gallery_copy).values())
     after = Explainer.load(built).gallery.photos
     for photo in range(5):

@@ -96,6 +96,17 @@ def test_a_broken_download_is_named_and_the_next_one_completes_it(hub, monkeypat
     assert hub.downloads.count("manifest.json") == 1
 
 
+def test_a_broken_update_leaves_the_last_copy_for_offline_use(hub, fish, monkeypatch):
+    monkeypatch.setattr(time, "sleep", lambda _: None)
+    folder = locate_gallery("hf://lab/fish")
+    fish.commit(fish.files | {"manifest.json": b"newer"})
+    hub.cut_short = "manifest"
+    with pytest.raises(CorrDemoError, match="Cannot download"):
+        locate_gallery("hf://lab/fish")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert locate_gallery("hf://lab/fish") == folder
+
+
 def test_nothing_but_a_gallerys_own_files_is_fetched(hub, fish, small_gallery):
     fish.commit(fish.files | dict.fromkeys(["fish.py", "matcher/model.pt", "index/../../../outside.json"], b"{}"))
     assert files(locate_gallery("hf://lab/fish")) == files(small_gallery)

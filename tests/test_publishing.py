@@ -48,8 +48,15 @@ def test_publishing_again_replaces_the_gallery_in_one_commit_and_restarts_the_sp
     min(source_copy.glob("fish/*")).unlink()
     publish(build_gallery(source_copy, gallery_copy), "lab/fish", space=True, public=True)
     assert data_set.files.keys() == files(gallery_copy).keys() | {"README.md", ".gitattributes", "LICENSE"}
+    assert b"5 photos" in data_set.files["README.md"]
     assert len(data_set.commits) == commits + 1
     assert space.files["README.md"] != card
+
+
+def test_a_card_of_the_owners_own_is_kept(hub, small_gallery):
+    data_set = hub.add("datasets/lab/fish", {"README.md": b"Our fish"}, private=True)
+    publish(small_gallery, "lab/fish")
+    assert data_set.files == files(small_gallery) | {"README.md": b"Our fish"}
 
 
 def test_a_free_account_gets_zero_gpu(hub, small_gallery):

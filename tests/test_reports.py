@@ -70,6 +70,7 @@ def test_an_audit_finds_and_shows_what_was_planted(flawed, tmp_path, run, open_r
     wrong = {each["photo"]["source"]: each for each in found["wrong_labels"]}
     assert {f"windmill/{ODD}.jpg", "hammer/mirrored.jpg"} <= wrong.keys()
     assert len(wrong) <= 3
+    assert "bird/bird_03.jpg" not in wrong
     assert {each["label"] for each in wrong[f"windmill/{ODD}.jpg"]["neighbors"]} == {"fish"}
     assert ["fish", "windmill"] in [each["labels"] for each in found["confusions"]]
     assert (found["photos"], found["held_out"], found["unchecked_classes"]) == (112, 111, ["blank"])
@@ -98,7 +99,7 @@ def folder(tmp_path, monkeypatch):
     (tmp_path / ODD / "more").mkdir(parents=True)
     shutil.copy(FISH, f"{ODD}/a.jpg")
     shutil.copy(WINDMILL, f"{ODD}/more/ü.JPG")
-    for name in ("broken.jpg", "Thumbs.db", ".hidden"):
+    for name in ("broken.jpg", "Thumbs.db", ".hidden", "notes.txt"):
         (tmp_path / ODD / name).write_text("not a photo")
     return ODD
 
@@ -115,8 +116,8 @@ def test_a_folder_as_json_lines(folder, run, explainer, tmp_path):
 
 def test_a_folder_as_csv_holds_no_formula_and_does_not_read_itself(folder, run, tmp_path):
     table = tmp_path / folder / "answers.csv"
-    table.touch()
-    run("explain", folder, "--out", table)
+    for _ in range(2):
+        run("explain", folder, "--out", table)
     rows = list(csv.DictReader(table.read_text("utf-8-sig").splitlines()))
     assert [(row["photo"], row["label"], bool(row["error"])) for row in rows] == [
         (f"'{ODD}/a.jpg", "fish", False),
@@ -124,6 +125,12 @@ def test_a_folder_as_csv_holds_no_formula_and_does_not_read_itself(folder, run, 
         (f"'{ODD}/more/ü.JPG", "windmill", False),
     ]
     assert 0.5 < float(rows[0]["confidence"]) < 1
+
+
+def test_a_table_of_labels_is_not_overwritten(folder, run, tmp_path):
+    (tmp_path / "labels.csv").write_text("photo,label")
+    assert "holds something else" in run("explain", folder, "--out", "labels.csv")[0]
+    assert (tmp_path / "labels.csv").read_text() == "photo,label"
 
 
 def test_a_folder_as_a_report(folder, run, tmp_path, open_report):

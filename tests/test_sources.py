@@ -31,6 +31,23 @@ def test_split_folders_are_not_classes(tmp_path):
     assert listing(tmp_path, "test") == [("a/2.jpg", "a")]
 
 
+def test_splits_are_not_mistaken_for_classes_beside_empty_or_unlabelled_folders(tmp_path):
+    make(tmp_path, "train/a/1.jpg", "val/a/2.jpg", "testing/3.jpg", "New folder/.DS_Store", "test/a/Thumbs.db")
+    assert listing(tmp_path, "train") == [("a/1.jpg", "a")]
+    assert listing(tmp_path, "test") == [("a/2.jpg", "a")]
+
+
+def test_splits_without_classes_point_to_a_table(tmp_path):
+    make(tmp_path, "train/1.jpg", "test/2.jpg", "train.csv")
+    with pytest.raises(CorrDemoError, match=r"test and train .* hold no class folders\. If a table"):
+        listing(tmp_path)
+
+
+def test_train_may_be_a_class(tmp_path):
+    make(tmp_path, "train/steam/1.jpg", "bus/2.jpg")
+    assert [label for _, label in listing(tmp_path)] == ["bus", "train"]
+
+
 def test_a_link_does_not_lend_a_class_the_photos_of_another(tmp_path):
     make(tmp_path, "a/1.jpg", "b/2.jpg")
     (tmp_path / "a" / "up").symlink_to(tmp_path)

@@ -39,6 +39,8 @@ def separated(separator):
         CLEAN.removeprefix("path,label\n"),
         "Birds, 2026\nExported today\n\n" + CLEAN.replace("\n", "\n,\n\n") + "3 photos,\n",
         CLEAN + CLEAN,
+        "Photos,Labels\n" + CLEAN + "Total,3\nLabelled by Lee, May, 2026\n",
+        separated(";").removesuffix("\n") + "\nBy Lee, 2026\nAnd Ito, 2025\nAnd Bö, 2024\n",
         CLEAN.replace("/", "\\").replace(".jpg", ".JPG").replace("ö", "o\u0308"),
         CLEAN.replace("gull/", "C:\\Users\\lee\\birds\\gull\\").replace("tern/", "./tern/"),
         CLEAN.replace("gull/", "/home/lee/gull/"),
@@ -55,6 +57,18 @@ def test_a_table_as_people_save_it_lists_the_same_photos(read, content, tmp_path
 
 def test_the_photos_may_be_in_a_folder_beside_the_table(read):
     assert [(photo.source, photo.label) for photo in read(CLEAN, name="labels.tsv")] == PHOTOS
+
+
+def test_names_that_are_unique_need_no_folders(read):
+    assert [photo.path.parent.name for photo in read("filename,label\nmöwe 1.jpg,gull")] == ["gull"]
+
+
+def test_a_missing_photo_is_not_taken_for_a_namesake_and_gives_no_folder_away(read, tmp_path):
+    (tmp_path / "birds/b.jpg").touch()
+    listed = read("D:\\p\\gull\\a.jpg,gull\nD:\\p\\tern\\b.jpg,tern")
+    assert [photo.source for photo in listed if photo.path.exists()] == ["a.jpg"]
+    listed = read(f"{tmp_path}/birds/gull/a.jpg,gull\ngone.jpg,tern", name="sheets/labels.csv")
+    assert [photo.source for photo in listed if photo.path.exists()] == ["a.jpg"]
 
 
 def test_groups_and_splits(read):
@@ -81,8 +95,8 @@ def test_labels_stay_as_they_were_typed(read):
         (CLEAN.replace('"', ""), "Row 2 .* has 'herring' beyond the last column"),
         ('path,label\ngull/a.jpg,"gull\ntern/a.jpg,tern\n', "Row 2 .* quote that is never closed"),
         ("path,label\ngull/a.jpg,Aa\ntern/a.jpg,AA", "labels 'Aa' and 'AA'"),
-        ("path,label\na.jpg,gull", "under both .*gull and .*tern"),
-        ("path,label\ncrow/a.jpg,crow", "None of them is there"),
+        ("path,label\na.jpg,gull", "a.jpg could be gull/a.jpg or tern/a.jpg"),
+        ("path,label\ncrow/a.jpg,crow", "None of the files"),
         ("path,label,split\ngull/a.jpg,gull,1", "Row 2 .* has the split '1'"),
     ],
 )

@@ -64,7 +64,9 @@ def explain(
     from corr_demo.render.terminal import summarise
 
     shown, points, write = view_named(view), _points("--focus", focus), writer_for(out) if out else None
-    files = photo_files(photos, besides=[out, figure])
+    files = photo_files(photos)
+    if out and as_json:
+        raise CorrDemoError("--json prints the results and --out writes them; choose one, such as --out answers.jsonl")
     if figure and len(files) > 1:
         raise CorrDemoError(f"--figure draws one photo, and {len(files)} were given")
     if not (out and out.suffix.lower() == ".html") or figure:

@@ -1,6 +1,7 @@
 """An owner's commands: from labelled photos to a page."""
 
 import json
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -27,14 +28,18 @@ def build(
 ) -> None:
     """Build a gallery from labelled photos."""
     from corr_demo.gallery.build import build_gallery
-    from corr_demo.render.text import cross_validated
+    from corr_demo.render.text import cross_validated, some_of
 
     built = build_gallery(source, out, recipe=recipe, backbone=backbone, matcher=matcher, k=k)
-    print(
-        f"Built {built.folder}: {built.photos} photos in {built.classes} classes, N = {built.n}, k = {built.k}; "
-        f"embedded {built.embedded} new" + f"; skipped {built.skipped} unreadable" * bool(built.skipped)
-    )
-    print(cross_validated(built.accuracy, built.held_out))
+    changes = [
+        f"embedded {built.embedded} new",
+        *[f"removed {built.removed} that the source no longer has"] * bool(built.removed),
+        *[f"skipped {built.skipped} unreadable"] * bool(built.skipped),
+    ]
+    sizes = f"{built.photos} photos in {built.classes} classes, N = {built.n}, k = {built.k}"
+    print(f"Built {built.folder}: {'; '.join([sizes, *changes])}")
+    print(f"Classes: {some_of(built.labels)}.")
+    print(cross_validated(built.accuracy, built.held_out, built.unchecked_classes))
 
 
 def audit(
@@ -58,20 +63,22 @@ def audit(
         counted(len(found.wrong_labels), "likely wrong label"),
         f"{counted(len(found.confusions), 'pair')} of confused classes",
     ]
-    summary = f"Wrote {out}: {', '.join(counts)}\n{cross_validated(found.accuracy, found.held_out)}"
+    accuracy = cross_validated(found.accuracy, found.held_out, found.unchecked_classes)
+    summary = f"Wrote {out}: {', '.join(counts)}\n{accuracy}"
     print(json.dumps(found.to_dict()) if as_json else summary)
 
 
 def serve(
     gallery: Gallery = None,
     auth: Annotated[
-        str | None, Option(metavar="USER:PASSWORD", envvar="CORR_DEMO_AUTH", help="Make visitors log in.")
+        str | None, Option(metavar="USER:PASSWORD", help="Make visitors log in. Or set CORR_DEMO_AUTH.")
     ] = None,
 ) -> None:
     """Serve the page. GRADIO_SERVER_NAME, GRADIO_SERVER_PORT and Gradio's other variables apply."""
+    auth = os.environ.get("CORR_DEMO_AUTH") if auth is None else auth  # Typer would take an empty one for none
     user, _, password = (auth or "").partition(":")
     if auth is not None and not (user.strip() and password):
-        raise CorrDemoError("--auth takes a user name and a password, as USER:PASSWORD")
+        raise CorrDemoError("--auth and CORR_DEMO_AUTH take a user name and a password, as USER:PASSWORD")
 
     from corr_demo.ui.page import serve_page
 

@@ -13,6 +13,7 @@ from corr_demo.encoder import make_encoder
 from corr_demo.errors import CorrDemoError, choose, first_line
 from corr_demo.gallery.fitted_ranker import FittedRanker
 from corr_demo.gallery.fitting.fit import fit
+from corr_demo.gallery.fitting.folds import Kinship
 from corr_demo.gallery.format import Index, Manifest, to_json
 from corr_demo.gallery.growth import update_shards
 from corr_demo.gallery.sources import Source
@@ -38,9 +39,12 @@ class BuildSummary:
     skipped: int
     n: int
     k: int
+    labels: tuple[str, ...]
     embedded: int  # photos that no earlier build had
+    removed: int  # and those that it had, and the source has not
     held_out: int
     accuracy: float | None  # in percent, by EMD on those held out
+    unchecked_classes: tuple[str, ...]  # with only one photo or group, which cannot be held out
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -80,9 +84,11 @@ def build_gallery(
         fingerprint = digest(to_json([*networks, chosen.short_side, chosen.crop, chosen.grid]))
 
         with GalleryWriter(out, fingerprint) as writer:
-            shards, rows, embedded = update_shards(listed.photos, encoder, writer)
+            shards, rows, embedded, removed = update_shards(listed.photos, encoder, writer)
             settings, index = _settings(list(rows), chosen, k, to_the_letter=recipe is not None), _index(rows)
-            fitted, ranker = fit(PhotoStore.open(out, shards, index.rows, chosen, where), index, settings, k, encoder)
+            store = PhotoStore.open(out, shards, index.rows, chosen, where)
+            kinship = Kinship.find(store.embeddings(), class_numbers(index.labels), index.groups)
+            fitted, ranker = fit(store, index.labels, kinship, settings, k, encoder)
             metric = writer.add("metric", save(ranker.to_tensors())) if isinstance(ranker, FittedRanker) else None
             writer.commit(
                 Manifest(
@@ -111,9 +117,12 @@ def build_gallery(
         skipped=len(listed.photos) - len(rows),
         n=fitted.settings.n,
         k=fitted.settings.k,
+        labels=tuple(dict.fromkeys(index.labels)),
         embedded=embedded,
+        removed=removed,
         held_out=fitted.held_out,
         accuracy=fitted.accuracy,
+        unchecked_classes=kinship.unchecked(index.labels),
     )
 
 
@@ -131,8 +140,9 @@ def _index(rows: dict[LabelledPhoto, int]) -> Index:
 def _settings(photos: Sequence[LabelledPhoto], recipe: Recipe, k: int | None, *, to_the_letter: bool) -> Settings:
     """The recipe's settings, as far as the gallery's size allows. A fitted recipe goes on to choose its own k."""
     labels, settings = [photo.label for photo in photos], recipe.settings
-    if (classes := len(set(labels))) < 2:
-        raise CorrDemoError(f"A gallery needs readable photos of at least 2 classes, and this source has {classes}")
+    if len(classes := set(labels)) < 2:
+        found = f"only {min(classes)!r}. If that folder holds the classes, name it" if classes else "none"
+        raise CorrDemoError(f"A gallery needs readable photos of at least 2 classes, and this source has {found}")
     n, suited = min(settings.n, len(labels)), suitable_k(labels, settings.k)
     if k is not None and k > n:
         raise CorrDemoError(f"k ({k}) cannot exceed the {n} candidates that this gallery offers")

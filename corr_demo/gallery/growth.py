@@ -2,40 +2,47 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 from tqdm import tqdm
 
-from corr_demo.digests import digest
 from corr_demo.encoder import Encoder
 from corr_demo.gallery import shards as shard_making
 from corr_demo.gallery.sources.photos import LabelledPhoto, readable_photos
 from corr_demo.gallery.store import Place
-from corr_demo.gallery.writer import GalleryWriter
+from corr_demo.gallery.writer import Finished, GalleryWriter
 
 _MOST_SHORT_SHARDS = 8  # each addition leaves one; more are merged, so that a gallery stays a few large files
 
 
-def update_shards(
-    photos: Sequence[LabelledPhoto], encoder: Encoder, writer: GalleryWriter
-) -> tuple[list[str], dict[LabelledPhoto, int], int]:
-    """Returns the shards' names, each readable photo's row in them, and how many were embedded."""
+class Growth(NamedTuple):
+    shards: list[str]
+    rows: dict[LabelledPhoto, int]  # of each readable photo, counting through the shards
+    embedded: int
+    removed: int
+
+
+def update_shards(photos: Sequence[LabelledPhoto], encoder: Encoder, writer: GalleryWriter) -> Growth:
     hashes = dict(_content_hashes(photos))
     wanted = {content: photo for photo, content in hashes.items()}
-    shards = _reuse(wanted.keys(), writer)
-    reused = {content for held in shards.values() for content in held}
-    new = [photo for content, photo in wanted.items() if content not in reused]
+    finished = list(writer.finished_shards())
+    before = {content for _, held, _ in finished for content in held}
+    shards = _reuse(wanted.keys(), finished, writer)
+    new = [photo for content, photo in wanted.items() if content not in before]
     decoded = ((hashes[labelled], photo) for labelled, photo in readable_photos(new, "Embedding"))
     while shard := shard_making.encode_shard(encoder, decoded):
         shards[writer.add_shard(*shard)] = shard[0]
     rows = {content: row for row, content in enumerate(content for held in shards.values() for content in held)}
+    unread_copies = [photo for photo, content in hashes.items() if content not in rows and wanted[content] != photo]
+    list(readable_photos(unread_copies, "Checking"))  # so that each is named
     kept = {photo: rows[content] for photo, content in hashes.items() if content in rows}
-    return list(shards), kept, len(rows) - len(reused)
+    return Growth(list(shards), kept, len(rows.keys() - before), len(before - rows.keys()))
 
 
-def _reuse(wanted: Collection[str], writer: GalleryWriter) -> dict[str, list[str]]:
+def _reuse(wanted: Collection[str], finished: list[Finished], writer: GalleryWriter) -> dict[str, list[str]]:
     """Shards with all that earlier builds embedded of these photos, and with no other, so that no copy stays behind."""
     # Longest first, so that a merged shard wins over the parts that a crash may have left beside it.
-    finished = sorted(writer.finished_shards(), key=lambda each: -len(each[1]))
+    finished = sorted(finished, key=lambda each: -len(each[1]))
     full, missing, whole = shard_making.SHARD_PHOTOS, set(wanted), {}
     for name, held, _ in finished:
         if missing.issuperset(held):
@@ -56,8 +63,6 @@ def _reuse(wanted: Collection[str], writer: GalleryWriter) -> dict[str, list[str
 def _content_hashes(photos: Sequence[LabelledPhoto]) -> Iterator[tuple[LabelledPhoto, str]]:
     for photo in tqdm(photos, "Scanning", unit="photo", delay=1):
         try:
-            content = photo.path.read_bytes()
+            yield photo, photo.sha256()
         except OSError:
-            content = b""
-        # With no hash, it is read as a photo by itself, which will say what is wrong.
-        yield photo, digest(content) if content else photo.source
+            yield photo, photo.source  # no hash; reading it as a photo will say why

@@ -26,6 +26,9 @@ from corr_demo.gallery.shards import Parts
 
 _PARTIAL, _LOCK = ".partial", ".lock"
 
+Finished = tuple[str, list[str], dict[str, Tensor]]
+"""A shard's name, its photos' hashes and its tensors."""
+
 
 class GalleryWriter:
     """`fingerprint` stands for the networks, so that features from others are never reused."""
@@ -59,8 +62,8 @@ class GalleryWriter:
             self._write(file_path(self._folder, part, name), save(parts[part]))
         return name
 
-    def finished_shards(self) -> Iterator[tuple[str, list[str], dict[str, Tensor]]]:
-        """The name, photo hashes and tensors of each shard that an earlier build with the same networks left."""
+    def finished_shards(self) -> Iterator[Finished]:
+        """Each shard that an earlier build with the same networks left."""
         for path in sorted((self._folder / "photos").glob("*.safetensors")):
             try:
                 shard = load_shard(self._folder, path.stem)

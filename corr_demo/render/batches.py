@@ -24,6 +24,8 @@ def writer_for(path: Path) -> Callable[[Answers, Path], None]:
     writers = {".jsonl": _write_json_lines, ".csv": _write_csv, ".html": _write_report}
     if path.suffix.lower() not in writers:
         raise CorrDemoError(f"Cannot tell what to write in {path}: end its name in {' or '.join(writers)}")
+    if path.suffix.lower() == ".csv" and path.is_file() and b"runner_up_confidence" not in path.read_bytes()[:200]:
+        raise CorrDemoError(f"{path} exists and holds something else, perhaps labels; choose another name")
     return writers[path.suffix.lower()]
 
 

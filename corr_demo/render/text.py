@@ -8,6 +8,7 @@ from corr_demo.methods import METHOD_NAMES
 
 UNFAMILIAR = "Unlike anything in the gallery"
 POINTS_KEY = "Lettered points are moved by the CHM matcher, whichever method draws the boxes."
+_LABELS_NAMED = 8
 
 
 def readable(label: str) -> str:
@@ -25,10 +26,16 @@ def percent(confidence: float) -> str:
     return "<1%" if 0 < confidence <= 0.005 else f"{confidence:.0%}"
 
 
-def cross_validated(accuracy: float | None, held_out: int) -> str:
+def some_of(labels: Sequence[str]) -> str:
+    shown = [readable(label) for label in labels[:_LABELS_NAMED]]
+    return _listed([*shown, f"{len(labels) - len(shown):,} more"] if labels[_LABELS_NAMED:] else shown)
+
+
+def cross_validated(accuracy: float | None, held_out: int, unchecked: Sequence[str] = ()) -> str:
     if accuracy is None:
         return "Cross-validated accuracy: unknown, since no class has a second photo or group to hold out."
-    return f"Cross-validated accuracy: {accuracy:.1f}% of {counted(held_out, 'held-out photo')}, by EMD."
+    left_out = f" It leaves out classes of one photo or group: {some_of(unchecked)}." if unchecked else ""
+    return f"Cross-validated accuracy: {accuracy:.1f}% of {counted(held_out, 'held-out photo')}, by EMD.{left_out}"
 
 
 def score_of(match: Match) -> str:

@@ -13,10 +13,10 @@ from corr_demo.gallery.fitting.trials import Examiner, Trial
 from corr_demo.gallery.reader import Gallery
 from corr_demo.gallery.sources import list_photos
 from corr_demo.gallery.sources.names import labels_among
-from corr_demo.study.duplicates import Duplicates, Exhibit, duplicates_against, duplicates_within
+from corr_demo.study.duplicates import Duplicates, Exhibit, copy_links, duplicates_against, duplicates_within
 
 _WITNESSES = 4
-_LEAST_LEAD = 0.6  # of another class's confidence over that of a photo's own
+_LEAST_LEAD, _LEAST_UNOPPOSED_LEAD = 0.8, 0.3  # of another class's confidence over that of a photo's own
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,11 @@ class Mistake:
     @property
     def lead(self) -> float:
         return self.confidence - self.own_confidence
+
+    @property
+    def is_clear(self) -> bool:
+        """A hard photo nearly always has some voter of its own class, and a misfiled one seldom does."""
+        return self.lead >= (_LEAST_LEAD if self.own_confidence else _LEAST_UNOPPOSED_LEAD)
 
 
 @dataclass(frozen=True)
@@ -65,31 +70,27 @@ def audit(
     """Hold every photo out in turn, and look for copies within the gallery and in the test set `against`."""
     tested = list_photos(against, "test") if against else []
     explainer = gallery if isinstance(gallery, Explainer) else Explainer.load(gallery)
-    opened, labels = explainer.gallery, explainer.gallery.index.labels
+    opened = explainer.gallery
     known = labels_among({photo.label for photo in tested}, opened.classes)
     tested = [replace(photo, label=known.get(photo.label, photo.label)) for photo in tested]
     compared = list(duplicates_against(explainer, tested))
     if against and not compared:
         raise CorrDemoError(f"No readable photos in {against}")
 
-    held_out, mistakes = [], []
-    examiner = Examiner(opened.photos, opened.kinship(), explainer.encoder)
-    for trial in examiner.trials(explainer.settings, every_photo=True):
-        held_out.append(labels[trial.photo])
-        if mistake := _mistake(trial, opened):
-            mistakes.append(mistake)
-    mistakes.sort(key=lambda mistake: -mistake.lead)
-    checked = set(held_out)
+    links = copy_links(opened)
+    kinship = opened.kinship().joining(links)  # or a misfiled copy would testify against its original
+    trials = list(Examiner(opened.photos, kinship, explainer.encoder).trials(explainer.settings, every_photo=True))
+    mistakes = sorted(filter(None, (_mistake(trial, opened) for trial in trials)), key=_clearest_first)
     return Audit(
         photos=len(opened),
         classes=len(opened.classes),
-        held_out=len(held_out),
-        accuracy=100 * (1 - len(mistakes) / len(held_out)) if held_out else None,
-        unchecked_classes=tuple(label for label in opened.classes if label not in checked),
-        duplicates=tuple(duplicates_within(opened)),
+        held_out=len(trials),
+        accuracy=100 * (1 - len(mistakes) / len(trials)) if trials else None,
+        unchecked_classes=kinship.unchecked(opened.index.labels),
+        duplicates=tuple(duplicates_within(opened, links)),
         test_photos=len(compared),
         test_duplicates=tuple(sorted(filter(None, compared), key=lambda each: -each.similarity)),
-        wrong_labels=tuple(mistake for mistake in mistakes if mistake.lead >= _LEAST_LEAD),
+        wrong_labels=tuple(mistake for mistake in mistakes if mistake.is_clear),
         confusions=_confusions(mistakes, opened.classes),
     )
 
@@ -103,6 +104,10 @@ def _mistake(trial: Trial, gallery: Gallery) -> Mistake | None:
     voters = trial.best_first(settings.whole_photo)[1][: settings.k].tolist()
     witnesses = [Exhibit.of(gallery, voter) for voter in voters if labels[voter] == winner.label]
     return Mistake(Exhibit.of(gallery, trial.photo), winner.label, winner.confidence, own, (*witnesses[:_WITNESSES],))
+
+
+def _clearest_first(mistake: Mistake) -> tuple[bool, float]:
+    return mistake.own_confidence > 0, -mistake.lead
 
 
 def _confusions(mistakes: Sequence[Mistake], sizes: dict[str, int]) -> tuple[Confusion, ...]:

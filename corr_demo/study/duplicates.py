@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import torch
+from torch import Tensor
 
-from corr_demo.digests import digest
 from corr_demo.explainer import Explainer
 from corr_demo.gallery.fitting.folds import close_pairs, connected, least_copy_cosine, members_by
 from corr_demo.gallery.reader import Gallery
@@ -34,10 +34,13 @@ class Duplicates:
         return len({photo.label for photo in self.photos}) > 1
 
 
-def duplicates_within(gallery: Gallery) -> list[Duplicates]:
-    embeddings = gallery.embeddings
-    links = close_pairs(embeddings, embeddings, least_copy_cosine(embeddings))
-    found = []
+def copy_links(gallery: Gallery) -> Tensor:
+    """Each two photos that are nearly the same, whatever their classes: (pairs, 2)."""
+    return close_pairs(gallery.embeddings, gallery.embeddings, least_copy_cosine(gallery.embeddings))
+
+
+def duplicates_within(gallery: Gallery, links: Tensor) -> list[Duplicates]:
+    embeddings, found = gallery.embeddings, []
     for members in (each.tolist() for each in members_by(connected(links, len(gallery))) if len(each) > 1):
         identical = len({gallery.photos.sha256(photo) for photo in members}) == 1
         similarity = float((embeddings[members[1:]] @ embeddings[members[0]]).max())
@@ -56,5 +59,5 @@ def duplicates_against(explainer: Explainer, photos: Sequence[LabelledPhoto]) ->
             yield None
             continue
         own = Exhibit(labelled.source, labelled.label, photo.display_jpeg())
-        identical = digest(labelled.path.read_bytes()) in map(gallery.photos.sha256, copies)
+        identical = labelled.sha256() in map(gallery.photos.sha256, copies)
         yield Duplicates((own, *(Exhibit.of(gallery, copy) for copy in copies)), identical, float(cosines.max()))

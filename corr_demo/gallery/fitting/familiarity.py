@@ -15,6 +15,8 @@ _UNRELATED = 0.25  # DINOv2 seldom gives photos of unrelated things a higher cos
 def least_familiar_cosine(embeddings: Tensor, kinship: Kinship) -> float:
     """The cosine with its nearest gallery photo that all but 1% of new photos of the gallery's kinds should reach."""
     leaders = one_of_each(kinship.copies)
+    has_kin = kinship.classes[leaders].bincount()[kinship.classes[leaders]] > 1
+    leaders = leaders[has_kin] if has_kin.any() else leaders  # a class's only photo is near nothing, yet familiar
     sample = leaders[torch.randperm(len(leaders), generator=torch.Generator().manual_seed(0))[:HELD_OUT_PHOTOS]]
     # Where a group is all that a class has, its photos have to vouch for each other.
     groups = kinship.groups.where(kinship.can_be_held_out(), -1 - kinship.copies).to(embeddings.device)

@@ -12,11 +12,11 @@ from corr_demo.gallery.fitting.calibration import Trials, fit_vote
 from corr_demo.gallery.fitting.familiarity import least_familiar_cosine
 from corr_demo.gallery.fitting.folds import Kinship
 from corr_demo.gallery.fitting.trials import Examiner, Trial
-from corr_demo.gallery.format import Fitted, Index
+from corr_demo.gallery.format import Fitted
 from corr_demo.gallery.rankers import Ranker
 from corr_demo.gallery.store import PhotoStore
 from corr_demo.recipes import Settings
-from corr_demo.vote import VOTE_SHARES, Ballot, VoteWeights, class_numbers
+from corr_demo.vote import VOTE_SHARES, Ballot, VoteWeights
 
 Option = TypeVar("Option")
 
@@ -27,18 +27,18 @@ _TOLERANCE = 0.01  # of log loss
 
 @torch.inference_mode(False)  # in case the caller is in it, since calibration needs gradients
 @torch.no_grad()
-def fit(store: PhotoStore, index: Index, settings: Settings, k: int | None, encoder: Encoder) -> tuple[Fitted, Ranker]:
+def fit(
+    store: PhotoStore, labels: Sequence[str], kinship: Kinship, settings: Settings, k: int | None, encoder: Encoder
+) -> tuple[Fitted, Ranker]:
     """The ranker on all the photos; the vote and the accuracy on photos held out of rankers of their own."""
-    embeddings = store.embeddings()
-    kinship = Kinship.find(embeddings, class_numbers(index.labels), index.groups)
     examiner = Examiner(store, kinship, encoder)
     trials = list(examiner.trials(settings))
     votes: tuple[VoteWeights, ...] = ()
     if store.recipe.fitted:
         settings, votes = _calibrate(trials, kinship.classes, settings, k)
-    ballot = Ballot(index.labels, votes)
-    right = sum(trial.votes(ballot, settings)[0].label == index.labels[trial.photo] for trial in trials)
-    fitted = Fitted(settings, least_familiar_cosine(embeddings, kinship), votes, len(trials), right)
+    ballot = Ballot(labels, votes)
+    right = sum(trial.votes(ballot, settings)[0].label == labels[trial.photo] for trial in trials)
+    fitted = Fitted(settings, least_familiar_cosine(store.embeddings(), kinship), votes, len(trials), right)
     return fitted, examiner.ranker_for(torch.arange(len(store)))
 
 

@@ -1,7 +1,8 @@
 """Which photos to hold out of a gallery, so that they can stand in for new ones."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 
 import torch
 from scipy.sparse import coo_array
@@ -29,13 +30,19 @@ class Kinship:
         for members in members_by(classes):
             links.append(members[close_pairs(embeddings[members], embeddings[members], least)])
         copies = connected(torch.cat(links), len(classes))
-        for members in members_by(torch.tensor(given)) if given else ():
-            links.append(torch.cartesian_prod(members[:1], members))
-        return cls(classes, copies, connected(torch.cat(links), len(classes)))
+        return cls(classes, copies, torch.tensor(given) if given else copies).joining(torch.cat(links))
+
+    def joining(self, links: Tensor) -> "Kinship":
+        """With the two photos of each of the (pairs, 2) `links` in one group."""
+        return replace(self, groups=connected(self.groups[links], len(self.groups))[self.groups])
 
     def can_be_held_out(self) -> Tensor:
         """True for each photo whose class has another group."""
         return torch.stack([self.classes, self.groups]).unique(dim=1)[0].bincount()[self.classes] > 1
+
+    def unchecked(self, labels: Sequence[str]) -> tuple[str, ...]:
+        """The classes that cannot be held out."""
+        return tuple(dict.fromkeys(compress(labels, (~self.can_be_held_out()).tolist())))
 
 
 def least_copy_cosine(embeddings: Tensor) -> float:

@@ -23,35 +23,35 @@ class Source:
     """Its `photos` come in a fixed order. `split` matters only where the source has splits."""
 
     def __init__(self, source: str | os.PathLike[str], split: Split) -> None:
-        self._top: Folder | None = None
-        found = self._list(os.fspath(source), split)
+        found, self._tops = _list(os.fspath(source), split)
         names = class_names({photo.label for photo in found})
         self.photos = [replace(photo, label=names[photo.label]) for photo in found]
 
     def credits(self) -> str:
         """Its table of authors and licences, or nothing where it has none."""
-        if self._top is None or not (table := self._top / CREDITS_FILE).is_file():
-            return ""
-        return table_text(table.read_bytes(), table)
+        tables = (top / CREDITS_FILE for top in self._tops)
+        return next((table_text(table.read_bytes(), table) for table in tables if table.is_file()), "")
 
-    def _list(self, source: str, split: Split) -> list[LabelledPhoto]:
-        if is_address(source):
-            return list_hub_data_set(source, split)
-        path = Path(source).expanduser()
-        if source == "cub" and (is_built(path) or not any(path.glob("*/*"))):
-            path = download_cub()
-        if path.is_dir():
-            self._top = path
-        elif not path.is_file():
-            raise CorrDemoError(f"No folder of photos at {path}, and no archive or table")
-        elif path.suffix.lower() in (".csv", ".tsv", ".tab", ".txt"):
-            self._top = path.parent
-            return list_table(path, split)
-        elif path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
-            raise CorrDemoError(f'{path} is a workbook: save its sheet as "CSV UTF-8", and name that file')
-        else:
-            self._top = unwrapped(open_archive(path))
-        return list_folder(self._top, split)
+
+def _list(source: str, split: Split) -> tuple[list[LabelledPhoto], list[Folder]]:
+    """The photos, and the folders that could hold their credits."""
+    if is_address(source):
+        return list_hub_data_set(source, split), []
+    path = Path(source).expanduser()
+    if source == "cub" and (is_built(path) or not any(path.glob("*/*"))):
+        path = download_cub()
+    if is_built(path):
+        raise CorrDemoError(f"{path} is a gallery; name the labelled photos themselves")
+    if path.is_dir():
+        return list_folder(path, split), [path]
+    if not path.is_file():
+        raise CorrDemoError(f"No folder of photos at {path}, and no archive or table")
+    if path.suffix.lower() in (".csv", ".tsv", ".tab", ".txt"):
+        return list_table(path, split), [path.parent]
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise CorrDemoError(f'{path} is a workbook: save its sheet as "CSV UTF-8", and name that file')
+    inner = unwrapped(outer := open_archive(path))
+    return list_folder(inner, split), [inner, outer]
 
 
 def list_photos(source: str | os.PathLike[str], split: Split) -> list[LabelledPhoto]:

@@ -20,7 +20,7 @@ from corr_demo.errors import CorrDemoError, first_line
 from corr_demo.images import PackedFile
 
 _LARGEST_MEMBER = 500_000_000  # bytes; a small archive can claim any size
-_DEEPEST = 64
+_LONGEST_END, _DEEPEST = 1 << 16, 64
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError)
 
 _Entry = tuple[str, Callable[[], bytes]]
@@ -108,7 +108,10 @@ def _tar_entries(path: Path) -> Iterator[_Entry]:
                 readers[info.name] = readers[info.linkname]
             elif not info.isdir():
                 readers[info.name] = partial(_refuse, info.size)
-        archive.fileobj.read(_LARGEST_MEMBER)  # a compressor's checksum comes last
+        # tarfile takes any bad header for the end. The real one is a few blocks of zeros, then any checksum.
+        rest = archive.fileobj.read(_LONGEST_END)
+        if not 0 < len(rest) < _LONGEST_END or any(rest):
+            raise ValueError("it is cut short or damaged")
     yield from readers.items()
 
 

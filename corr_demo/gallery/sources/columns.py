@@ -6,11 +6,10 @@ from collections.abc import Iterable
 from corr_demo.errors import CorrDemoError
 
 _NAMES = {
-    "path": r"(image|img|photo|picture)?(file)?(path|name)s?(?<!^name)|(image|img|photo|picture)?files?"
-    r"|(image|img|photo|picture)s?",
+    "path": r"((image|img|photo|picture)(file)?|file)(path|name)?s?|paths",
     "label": r"(label|class|category|species)(name)?s?",
-    "group": r"group(id|name)?",
-    "split": r"split",
+    "group": r"(group|specimen)(id|name)?",
+    "split": r"(data)?split|(sub)?set",
 }
 
 

@@ -1,6 +1,5 @@
 """CUB-200-2011, the paper's birds: its tables, and its download."""
 
-import hashlib
 import sys
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from huggingface_hub import cached_assets_path
 from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.file_download import http_get
 
+from corr_demo.digests import file_digest
 from corr_demo.errors import CorrDemoError, first_line
 from corr_demo.gallery.sources.photos import Folder, Split
 
@@ -53,15 +53,7 @@ def download_cub() -> Path:
                 f"Cannot download {URL}: {first_line(error)}. Run this again to resume, "
                 "or fetch the file yourself and name it in place of cub"
             ) from error
-    if (found := _md5(partial)) != MD5:
+    if (found := file_digest(partial, "md5")) != MD5:
         partial.unlink()
         raise CorrDemoError(f"The download from {URL} has the MD5 {found}, not {MD5}, and was deleted; try again")
     return partial.replace(archive)
-
-
-def _md5(path: Path) -> str:
-    md5 = hashlib.md5(usedforsecurity=False)
-    with path.open("rb") as file:
-        while chunk := file.read(1 << 20):
-            md5.update(chunk)
-    return md5.hexdigest()

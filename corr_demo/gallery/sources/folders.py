@@ -1,6 +1,7 @@
 """Class folders, split folders of those, and CUB's layout, on disk or in an archive."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import mimetypes
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from corr_demo.errors import CorrDemoError
@@ -9,6 +10,7 @@ from corr_demo.gallery.sources.cub import cub_sources, is_cub
 from corr_demo.gallery.sources.names import as_shown
 from corr_demo.gallery.sources.photos import ALL_SPLIT_NAMES, Folder, LabelledPhoto, Split, split_among
 
+_TABLE_HINT = "If a table has the labels, name that file, unpacked"
 _CLUTTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"}
 
 
@@ -19,34 +21,38 @@ def list_folder(folder: Folder, split: Split) -> list[LabelledPhoto]:
         files = {source: root / source for source in cub_sources(folder, split).values()}
     else:
         root = _split_folder(folder, split)
-        files = {f"{each.name}/{name}": file for each in _subfolders(root) for name, file in _files_under(each)}
+        files = {f"{each.name}/{name}": file for each in _subfolders(root) for name, file in files_under(each)}
     if not files:
         raise CorrDemoError(
-            f"No labelled photos in {root}: it should hold one folder of photos for each class. "
-            "If a table has the labels, name that file"
+            f"No labelled photos in {root}: it should hold one folder of photos for each class. {_TABLE_HINT}"
         )
     return [LabelledPhoto(files[name], as_shown(name), as_shown(name).split("/")[0]) for name in sorted(files)]
 
 
-def photo_files(paths: Sequence[Path], besides: Iterable[Path | None]) -> list[Path]:
-    """The paths, with each folder's files in its place, `besides` those that are about to be written."""
-    files, written = [], {path.resolve() for path in besides if path}
+def photo_files(paths: Sequence[Path]) -> list[Path]:
+    """The paths, with each folder's files in its place, but for those named as text, sound, film or documents."""
+    files = []
     for path in paths:
         if not path.is_dir():
             files.append(path)
-        elif inside := [name for name, _ in _files_under(path) if (path / name).resolve() not in written]:
+        elif inside := [name for name, _ in files_under(path) if _could_be_a_photo(path / name)]:
             files += (path / name for name in sorted(inside))
         else:
             raise CorrDemoError(f"No photos in {path}")
     return files
 
 
-def _files_under(folder: Folder) -> Iterator[tuple[str, Folder]]:
+def _could_be_a_photo(path: Path) -> bool:
+    kind = mimetypes.guess_type(path)[0] or "image"
+    return kind.startswith("image") and path.suffix.lower() not in (".jsonl", ".xmp", ".aae")
+
+
+def files_under(folder: Folder) -> Iterator[tuple[str, Folder]]:
     """Each file that is no clutter, after its path from the folder."""
     for child in _wanted(folder):
         # A link to a folder can lead to another class. Listed as a file, it is reported and skipped.
         if child.is_dir() and not child.is_symlink():
-            yield from ((f"{child.name}/{name}", file) for name, file in _files_under(child))
+            yield from ((f"{child.name}/{name}", file) for name, file in files_under(child))
         else:
             yield child.name, child
 
@@ -65,13 +71,16 @@ def _split_folder(folder: Folder, split: Split) -> Folder:
     children = {child.name: child for child in _subfolders(folder)}
     named = [name for name in children if name.lower() in ALL_SPLIT_NAMES]
     splits = [name for name in named if _subfolders(children[name])]
-    if len(splits) < 2 and not (splits and len(named) == len(children)):  # `train` alone could well be a class
+    if not splits and len(named) == len(children) > 1:
+        raise CorrDemoError(f"{' and '.join(sorted(named))} in {folder} hold no class folders. {_TABLE_HINT}")
+    if not splits or len(named) == 1 < len(children):  # `train` alone could well be a class
         return folder
     return children[split_among(splits, split, folder)]
 
 
 def _subfolders(folder: Folder) -> list[Folder]:
-    return [child for child in _wanted(folder) if child.is_dir()]
+    """Those that are not empty."""
+    return [child for child in _wanted(folder) if child.is_dir() and any(files_under(child))]
 
 
 def _wanted(folder: Folder) -> Iterator[Folder]:

@@ -11,6 +11,7 @@ from typing import Literal
 
 from tqdm import tqdm
 
+from corr_demo.digests import digest, file_digest
 from corr_demo.errors import CorrDemoError
 from corr_demo.gallery.sources.archives import Member
 from corr_demo.images import PackedFile, Photo, open_photo
@@ -18,7 +19,7 @@ from corr_demo.images import PackedFile, Photo, open_photo
 Split = Literal["train", "test"]
 Folder = Path | Member
 
-SPLIT_NAMES = {"train": ("train", "training"), "test": ("test", "testing", "val", "valid", "validation")}
+SPLIT_NAMES = {"train": ("train", "training"), "test": ("test", "testing", "val", "valid", "validation", "dev")}
 ALL_SPLIT_NAMES = {name for names in SPLIT_NAMES.values() for name in names}
 
 
@@ -28,6 +29,9 @@ class LabelledPhoto:
     source: str  # its path under the folder of classes
     label: str
     group: str = ""  # photos that share one are held out together
+
+    def sha256(self) -> str:
+        return file_digest(self.path) if isinstance(self.path, Path) else digest(self.path.read_bytes())
 
 
 def split_among(names: Iterable[str], split: Split, source: object) -> str:
