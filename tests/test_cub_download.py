@@ -36,8 +36,7 @@ def site(small_source, tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HF_TOKEN", "hf_secret")
-    monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", str(tmp_path / "cache"), raising=False)
+    monkeypatch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(constants, "DOWNLOAD_CHUNK_SIZE", 1000)
     monkeypatch.setattr(cub, "MD5", hashlib.md5(content).hexdigest())
     with listening(Site) as address:
@@ -48,7 +47,7 @@ def site(small_source, tmp_path, monkeypatch):
 def test_it_downloads_once_builds_the_training_split_and_evaluates_the_rest(site, gallery_copy, run):
     code, _, err = run("build", "cub", "--out", gallery_copy)
     assert not code
-    assert "Downloading CUB-200-2011" in err
+    assert "CUB_200_2011.tgz: 100%" in err
     assert Explainer.load(gallery_copy).gallery.classes == {"Big fish": 2, "Big windmill": 2}
     assert "on 2 photos" in run("evaluate", "cub", "--gallery", gallery_copy, "--method", "knn")[1]
     assert site.ranges == [None]

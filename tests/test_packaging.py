@@ -9,8 +9,11 @@ from urllib.request import urlopen
 
 import pytest
 from gradio_client import Client, handle_file
-from photos import FISH
+from photos import FISH, files
 from serving import served
+
+from corr_demo import publish
+from corr_demo.bundled import STARTER_GALLERY
 
 ROOT = Path(__file__).parents[1]
 
@@ -33,6 +36,9 @@ def test_an_installed_copy_serves_the_page_and_explains(route, tmp_path):
 
     assert output(sys.executable, "-c", "from corr_demo.bundled import ASSETS; print(ASSETS)").startswith(str(site))
     assert json.loads(output(site / "bin" / "corr-demo", "explain", FISH, "--json"))["label"] == "fish"
+    output(site / "bin" / "corr-demo", "publish", STARTER_GALLERY, "lab/starter", "--space", "--dry-run", "installed")
+    from_checkout = publish(STARTER_GALLERY, "lab/starter", space=True, dry_run=tmp_path / "checkout")["space"]
+    assert files(tmp_path / "installed/space").keys() == files(Path(from_checkout)).keys()
     with served([site / "bin" / "corr-demo", "serve"], cwd=tmp_path, PYTHONPATH=str(site)) as address:
         assert "tape measure" in urlopen(address).read().decode()
         client = Client(address, analytics_enabled=False)

@@ -1,6 +1,7 @@
 import os
 import sys
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -41,6 +42,17 @@ def test_splits_without_classes_point_to_a_table(tmp_path):
     make(tmp_path, "train/1.jpg", "test/2.jpg", "train.csv")
     with pytest.raises(CorrDemoError, match=r"test and train .* hold no class folders\. If a table"):
         listing(tmp_path)
+
+
+def test_a_folder_that_may_not_be_read_does_not_stop_the_rest(tmp_path, monkeypatch):
+    def iterdir(folder, real=Path.iterdir):
+        if folder.name == "locked":
+            raise PermissionError
+        return real(folder)
+
+    make(tmp_path, "a/1.jpg", "a/locked/2.jpg")
+    monkeypatch.setattr(Path, "iterdir", iterdir)
+    assert [photo.path.name for photo in list_photos(tmp_path, "train")] == ["1.jpg", "locked"]
 
 
 def test_train_may_be_a_class(tmp_path):

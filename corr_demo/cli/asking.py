@@ -69,8 +69,8 @@ def explain(
         raise CorrDemoError("--json prints the results and --out writes them; choose one, such as --out answers.jsonl")
     if figure and len(files) > 1:
         raise CorrDemoError(f"--figure draws one photo, and {len(files)} were given")
-    if not (out and out.suffix.lower() == ".html") or figure:
-        _check_figure(figure, heat_map, files)
+    is_report = out is not None and out.suffix.lower() == ".html"  # which draws heat maps too
+    _check_figure(figure, heat_map and not is_report, files)
     explainer = load(gallery)
     settings = with_options(explainer.settings, context)
     explainer.gallery.manifest.recipe.check(settings, len(explainer.gallery))  # once, not for each photo

@@ -7,12 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from corr_demo.cli.options import (
-    AsJson,
-    Gallery,
-    MatcherFile,
-    Source,
-)
+from corr_demo.cli.options import AsJson, Gallery, MatcherFile, Source
 from corr_demo.errors import CorrDemoError
 
 

@@ -27,7 +27,7 @@ MatcherFile = Annotated[
     Path | None, Option(help="A published CHM checkpoint, or a file from train-matcher. Default: bundled.")
 ]
 FigureFile = Annotated[Path | None, Option(help="Draw the result in this PNG, SVG or PDF file.")]
-HeatMap = Annotated[bool, Option("--heat-map", help="Lay the importance maps over the figure's photos.")]
+HeatMap = Annotated[bool, Option("--heat-map", help="Lay the importance maps over the photos of a figure or report.")]
 Focus = Annotated[
     list[str] | None, Option(metavar="X,Y", help="Compare only the cell under this point, in pixels. Repeat for more.")
 ]

@@ -6,6 +6,7 @@ from pathlib import Path
 from huggingface_hub import cached_assets_path
 from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.file_download import http_get
+from tqdm import tqdm
 
 from corr_demo.digests import file_digest
 from corr_demo.errors import CorrDemoError, first_line
@@ -46,7 +47,7 @@ def download_cub() -> Path:
     partial = archive.with_suffix(".partial")
     try:
         with partial.open("ab") as file:
-            http_get(URL, file, resume_size=file.tell())
+            http_get(URL, file, resume_size=file.tell(), tqdm_class=tqdm)
     except Exception as error:  # the Hub client lets its HTTP library's errors through
         if not (isinstance(error, HfHubHTTPError) and error.response.status_code == _NOTHING_LEFT):
             raise CorrDemoError(

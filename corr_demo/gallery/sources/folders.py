@@ -49,8 +49,13 @@ def _could_be_a_photo(path: Path) -> bool:
 
 def files_under(folder: Folder) -> Iterator[tuple[str, Folder]]:
     """Each file that is no clutter, after its path from the folder."""
-    for child in _wanted(folder):
-        # A link to a folder can lead to another class. Listed as a file, it is reported and skipped.
+    try:
+        children = list(_wanted(folder))
+    except PermissionError:
+        yield "", folder  # listed as a file, it is reported and skipped
+        return
+    for child in children:
+        # A link to a folder can lead to another class. It is listed as a file too.
         if child.is_dir() and not child.is_symlink():
             yield from ((f"{child.name}/{name}", file) for name, file in files_under(child))
         else:
