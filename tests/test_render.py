@@ -93,7 +93,7 @@ def test_only_the_papers_crop_dims_the_rest(any_explainer):
 def test_words_never_claim_too_much(result, paper):
     assert [text.percent(share) for share in (0.999, 1, 0.001, 0.876)] == [">99%", "100%", "<1%", "88%"]
     unfamiliar = replace(result, unfamiliar=True)
-    for words in (summarise(unfamiliar), corr_layout(unfamiliar).sentence):
+    for words in (summarise(corr_layout(unfamiliar)), corr_layout(unfamiliar).sentence):
         assert words.startswith("Unlike anything in the gallery; nearest: fish")
         assert "%" not in words
     assert "patches" not in lay_out(result, VIEWS["EMD-NN"]).sentence
