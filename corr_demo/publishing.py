@@ -14,7 +14,7 @@ from huggingface_hub.errors import HfHubHTTPError, RepositoryNotFoundError
 from corr_demo.bundled import PACKAGE, ROOT
 from corr_demo.digests import digest
 from corr_demo.errors import CorrDemoError, first_line
-from corr_demo.gallery.format import FILE_PATTERNS, MANIFEST
+from corr_demo.gallery.format import FILE_PATTERNS, MANIFEST, file_pattern
 from corr_demo.gallery.location import locate_gallery
 from corr_demo.gallery.reader import Gallery
 from corr_demo.hardware import pick_device
@@ -51,7 +51,9 @@ def publish(
     if address.revision:
         raise CorrDemoError(f"Publishing goes to the main branch; leave out @{address.revision}")
     opened = Gallery(locate_gallery(gallery), pick_device("cpu"))
-    uploads = [_data_set(opened, address), *[_space(opened, address)] * space]
+    uploads = [_data_set(opened, address)]
+    if space:
+        uploads.append(_space(opened, address))
     if dry_run is not None:
         return _write(uploads, Path(dry_run).expanduser())
     if not get_token():
@@ -78,7 +80,7 @@ def _data_set(gallery: Gallery, address: Address) -> _Upload:
     paths = [gallery.folder / MANIFEST, *sorted(gallery.manifest.files(gallery.folder))]
     files: dict[str, Path | bytes] = {path.relative_to(gallery.folder).as_posix(): path for path in paths}
     files["README.md"] = render_file("dataset_card.md", gallery=gallery, address=address).encode()
-    return _Upload("dataset", files, tuple(FILE_PATTERNS), mark=FILE_PATTERNS[1])
+    return _Upload("dataset", files, tuple(FILE_PATTERNS), mark=file_pattern("patches"))
 
 
 def _space(gallery: Gallery, address: Address) -> _Upload:

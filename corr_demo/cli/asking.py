@@ -4,28 +4,20 @@ import json
 import re
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from corr_demo.cli.options import (
     AsJson,
-    Boxes,
-    EmdPairs,
-    EmdWeights,
     FigureFile,
     Focus,
     Gallery,
     HeatMap,
-    K,
-    N,
     PatchMethod,
-    Threshold,
-    Ties,
-    WholePhoto,
     load,
-    with_options,
+    takes_settings,
 )
 from corr_demo.errors import CorrDemoError
 from corr_demo.methods import DEFAULT_VIEW, VIEWS, view_named
@@ -34,8 +26,8 @@ if TYPE_CHECKING:
     from corr_demo.render.layout import Layout, PairLayout
 
 
+@takes_settings()
 def explain(
-    context: typer.Context,
     photos: Annotated[list[Path], Argument(help="The photos to classify, or folders of them.")],
     gallery: Gallery = None,
     view: Annotated[str, Option(help=f"{', '.join(VIEWS)}, in any letter case.")] = DEFAULT_VIEW,
@@ -45,14 +37,7 @@ def explain(
     heat_map: HeatMap = False,
     focus: Focus = None,
     why_not: Annotated[str | None, Option(metavar="CLASS", help="Show this class's best matches too.")] = None,
-    n: N = None,
-    k: K = None,
-    threshold: Threshold = None,
-    boxes: Boxes = None,
-    emd_weights: EmdWeights = None,
-    emd_pairs: EmdPairs = None,
-    ties: Ties = None,
-    whole_photo: WholePhoto = None,
+    **changes: Any,
 ) -> None:
     """Classify photos and say why."""
     from tqdm import tqdm
@@ -72,9 +57,10 @@ def explain(
     is_report = out is not None and out.suffix.lower() == ".html"  # which draws heat maps too
     _check_figure(figure, heat_map and not is_report, files)
     explainer = load(gallery)
-    settings = with_options(explainer.settings, context)
+    settings = explainer.settings.replace(**changes)
     explainer.gallery.manifest.recipe.check(settings, len(explainer.gallery))  # once, not for each photo
     rival = None if why_not is None else explainer.gallery.class_named(why_not)
+    shows_change = points and (figure or is_report or not (as_json or out))  # JSON and CSV have no place for it
     failures = []
 
     def answer(path: Path) -> Layout | str:
@@ -86,7 +72,7 @@ def explain(
             failures.append(as_shown(f"{path}: {error}" if query else str(error)))
             tqdm.write(failures[-1], file=sys.stderr)
             return failures[-1]
-        automatic = explainer.explain(query, shown.method, settings=settings) if points else None
+        automatic = explainer.explain(query, shown.method, settings=settings) if shows_change else None
         if rival is not None:
             result = explainer.why_not(query, result, rival)
         layout = lay_out(result, shown, heat=heat_map, automatic=automatic)
@@ -108,6 +94,7 @@ def explain(
         raise typer.Exit(1)
 
 
+@takes_settings("boxes")
 def compare(
     first: Annotated[Path, Argument(help="The photo that gets the boxes.")],
     second: Annotated[Path, Argument(help="The photo to find their partners in.")],
@@ -117,10 +104,10 @@ def compare(
         list[str] | None, Option(metavar="X,Y", help="Say where this point of the first lands. Repeat for more.")
     ] = None,
     focus: Focus = None,
-    boxes: Boxes = None,
     as_json: AsJson = False,
     figure: FigureFile = None,
     heat_map: HeatMap = False,
+    **changes: Any,
 ) -> None:
     """Find the corresponding patches of any two photos."""
     from corr_demo.images import open_photo
@@ -130,7 +117,7 @@ def compare(
     points, chosen = _points("--point", point), _points("--focus", focus)
     _check_figure(figure, heat_map, [first, second])
     photos, explainer = (open_photo(first), open_photo(second)), load(gallery)
-    result = explainer.compare(*photos, method, focus=chosen, settings=explainer.settings.replace(boxes=boxes))
+    result = explainer.compare(*photos, method, focus=chosen, settings=explainer.settings.replace(**changes))
     landed = explainer.transfer(*photos, points).tolist()
     layout = lay_out_pair(
         result, [(start, (x, y)) for start, (x, y) in zip(points, landed, strict=True)], heat=heat_map

@@ -2,30 +2,21 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-import typer
 from typer import Argument, Option
 
 from corr_demo.cli.options import (
     ALL_METHODS,
     AsJson,
-    Boxes,
     Cub,
-    EmdPairs,
-    EmdWeights,
     Gallery,
-    K,
     MatcherFile,
     Methods,
-    N,
     PatchMethod,
     Source,
-    Threshold,
-    Ties,
-    WholePhoto,
     load,
-    with_options,
+    takes_settings,
 )
 from corr_demo.errors import choose
 from corr_demo.methods import method_named, methods_named
@@ -38,27 +29,20 @@ _FIGURES = {
 }
 
 
+@takes_settings()
 def evaluate(
-    context: typer.Context,
     source: Source,
     gallery: Gallery = None,
     method: Methods = ALL_METHODS,
     limit: Annotated[int | None, Option(help="Take a seeded sample of this size, spread over the classes.")] = None,
     as_json: AsJson = False,
-    n: N = None,
-    k: K = None,
-    threshold: Threshold = None,
-    boxes: Boxes = None,
-    emd_weights: EmdWeights = None,
-    emd_pairs: EmdPairs = None,
-    ties: Ties = None,
-    whole_photo: WholePhoto = None,
+    **changes: Any,
 ) -> None:
     """Measure accuracy and calibration on labelled test photos."""
     from corr_demo.study import evaluation
 
     explainer = load(gallery)
-    settings = with_options(explainer.settings, context)
+    settings = explainer.settings.replace(**changes)
     report = evaluation.evaluate(source, explainer, method=method, limit=limit, settings=settings)
     lines = [
         f"{name}: {row['top1']:.1f}% top-1 on {row['n']} photos"

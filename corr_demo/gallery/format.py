@@ -26,7 +26,13 @@ SUFFIXES = dict.fromkeys((*SHARD_PARTS, "matcher", "metric"), ".safetensors") | 
     "credits": ".csv",
 }
 _NAME_PATTERN = "[0-9a-f]" * 64  # both a glob and a regular expression
-FILE_PATTERNS = [MANIFEST, *(f"{kind}/{_NAME_PATTERN}{suffix}" for kind, suffix in SUFFIXES.items())]
+
+
+def file_pattern(kind: str) -> str:
+    return f"{kind}/{_NAME_PATTERN}{SUFFIXES[kind]}"
+
+
+FILE_PATTERNS = [MANIFEST, *map(file_pattern, SUFFIXES)]
 
 
 def file_path(folder: Path, kind: str, name: str) -> Path:

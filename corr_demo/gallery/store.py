@@ -22,6 +22,12 @@ def jpeg_at(place: Place) -> bytes:
     return shard["jpegs"][start:end].numpy().tobytes()
 
 
+def sha256_at(place: Place) -> str:
+    """Of the photo's original file."""
+    shard, row = place
+    return shard["sha256"][row].numpy().tobytes().hex()
+
+
 class PhotoStore:
     """Tensors come in float32 on `device`, with a first axis for the `photos` asked for."""
 
@@ -85,9 +91,7 @@ class PhotoStore:
         return jpeg_at(self._places[photo])
 
     def sha256(self, photo: int) -> str:
-        """Of its original file."""
-        shard, row = self._places[photo]
-        return shard["sha256"][row].numpy().tobytes().hex()
+        return sha256_at(self._places[photo])
 
     def _gather(self, key: str, photos: Sequence[int]) -> Tensor:
         places = (self._places[photo] for photo in photos)

@@ -23,6 +23,7 @@ from corr_demo.gallery.format import (
     own_files,
 )
 from corr_demo.gallery.shards import Parts
+from corr_demo.gallery.store import sha256_at
 
 _PARTIAL, _LOCK = ".partial", ".lock"
 
@@ -69,7 +70,7 @@ class GalleryWriter:
                 shard = load_shard(self._folder, path.stem)
             except (OSError, SafetensorError, ValueError):
                 continue  # incomplete or damaged, so its photos are embedded again
-            hashes = [row.tobytes().hex() for row in shard["sha256"].numpy()]
+            hashes = [sha256_at((shard, row)) for row in range(len(shard["sha256"]))]
             if path.stem == self._shard_name(hashes):
                 yield path.stem, hashes, shard
 

@@ -17,7 +17,18 @@ from corr_demo.spreadsheets import as_text
 Answers = Iterable[tuple[str, Layout | str]]
 """Each photo's name, with its answer or with what went wrong."""
 
-_COLUMNS = ("photo", "label", "confidence", "unfamiliar", "votes", "runner_up", "runner_up_confidence", "neighbor")
+_COLUMNS = (
+    "photo",
+    "label",
+    "confidence",
+    "unfamiliar",
+    "votes",
+    "runner_up",
+    "runner_up_confidence",
+    "neighbor",
+    "score",
+    "error",
+)
 
 
 def writer_for(path: Path) -> Callable[[Answers, Path], None]:
@@ -41,7 +52,7 @@ def _write_json_lines(answers: Answers, path: Path) -> None:
 
 def _write_csv(answers: Answers, path: Path) -> None:
     with path.open("w", encoding="utf-8-sig", newline="") as file:  # Excel needs the BOM
-        table = csv.DictWriter(file, [*_COLUMNS, "score", "error"])
+        table = csv.DictWriter(file, _COLUMNS)
         table.writeheader()
         for photo, answer in answers:
             table.writerow({name: as_text(cell) for name, cell in ({"photo": photo} | _cells(answer)).items()})

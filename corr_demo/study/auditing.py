@@ -101,9 +101,9 @@ def _mistake(trial: Trial, gallery: Gallery) -> Mistake | None:
     if winner.label == labels[trial.photo]:
         return None
     own = next((vote.confidence for vote in others if vote.label == labels[trial.photo]), 0.0)
-    voters = trial.best_first(settings.whole_photo)[1][: settings.k].tolist()
-    witnesses = [Exhibit.of(gallery, voter) for voter in voters if labels[voter] == winner.label]
-    return Mistake(Exhibit.of(gallery, trial.photo), winner.label, winner.confidence, own, (*witnesses[:_WITNESSES],))
+    witnesses = [voter for voter in trial.voters(settings)[1] if labels[voter] == winner.label][:_WITNESSES]
+    neighbors = tuple(Exhibit.of(gallery, voter) for voter in witnesses)
+    return Mistake(Exhibit.of(gallery, trial.photo), winner.label, winner.confidence, own, neighbors)
 
 
 def _clearest_first(mistake: Mistake) -> tuple[bool, float]:

@@ -30,9 +30,13 @@ class Trial:
         scores, order = self.scores[whole_photo].sort(descending=True, stable=True)
         return scores, self.candidates[order]
 
+    def voters(self, settings: Settings) -> tuple[Tensor, list[int]]:
+        scores, photos = self.best_first(settings.whole_photo)
+        return scores[: settings.k], photos[: settings.k].tolist()
+
     def votes(self, ballot: Ballot, settings: Settings) -> list[Vote]:
-        scores, photos = (each[: settings.k] for each in self.best_first(settings.whole_photo))
-        return ballot.count(photos.tolist(), scores, settings.whole_photo, settings.ties)
+        scores, photos = self.voters(settings)
+        return ballot.count(photos, scores, settings.whole_photo, settings.ties)
 
 
 class Examiner:

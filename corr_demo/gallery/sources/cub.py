@@ -4,13 +4,13 @@ import sys
 from pathlib import Path
 
 from huggingface_hub import cached_assets_path
-from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.file_download import http_get
 from tqdm import tqdm
 
 from corr_demo.digests import file_digest
 from corr_demo.errors import CorrDemoError, first_line
 from corr_demo.gallery.sources.photos import Folder, Split
+from corr_demo.hub import status_of
 
 URL = "https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz"
 MD5 = "97eceeb196236b17998738112f37df78"
@@ -49,7 +49,7 @@ def download_cub() -> Path:
         with partial.open("ab") as file:
             http_get(URL, file, resume_size=file.tell(), tqdm_class=tqdm)
     except Exception as error:  # the Hub client lets its HTTP library's errors through
-        if not (isinstance(error, HfHubHTTPError) and error.response.status_code == _NOTHING_LEFT):
+        if status_of(error) != _NOTHING_LEFT:
             raise CorrDemoError(
                 f"Cannot download {URL}: {first_line(error)}. Run this again to resume, "
                 "or fetch the file yourself and name it in place of cub"
