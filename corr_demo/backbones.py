@@ -8,17 +8,16 @@ from typing import Any
 import timm
 import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from timm.layers import GELU, Attention, Mlp
 from timm.models import PretrainedCfg, ResNet, VisionTransformer
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from corr_demo.digests import file_digest
 from corr_demo.errors import CorrDemoError, first_line
-from corr_demo.hardware import has_cpu_bfloat16, network_dtype
+from corr_demo.hardware import network_dtype, suits_onednn
+from corr_demo.packing import pack
 
 _WEIGHTS_FILE = "model.safetensors"
-_USUAL_TOKENS = 257
 
 
 class Network:
@@ -34,8 +33,8 @@ class Network:
         if isinstance(network, ResNet):
             _fold_batch_norms(network)
         self._network = network.to(device, self._dtype, memory_format=torch.channels_last)
-        if isinstance(network, VisionTransformer) and self._dtype == torch.bfloat16 and has_cpu_bfloat16(device):
-            _pack_linears(network.blocks)
+        if isinstance(network, ResNet | VisionTransformer) and suits_onednn(device, self._dtype):
+            pack(network)
 
     def _normalise(self, pixels: Tensor) -> Tensor:
         return ((pixels.to(self._device) - self._mean) / self._std).to(self._dtype).permute(0, 3, 1, 2)
@@ -109,26 +108,3 @@ def _fold_batch_norms(network: nn.Module) -> None:
             if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
                 setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))
                 setattr(parent, norm_name, nn.Identity())
-
-
-class _PackedLinear(nn.Module):
-    """A linear layer whose weights are in oneDNN's own layout, into which torch would copy them on every call."""
-
-    def __init__(self, linear: nn.Linear, *, then_gelu: bool) -> None:
-        super().__init__()
-        self._weight, self._bias = torch.ops.mkldnn._reorder_linear_weight(linear.weight, _USUAL_TOKENS), linear.bias
-        self._activation: tuple[str, list[float], str] = ("gelu", [], "none") if then_gelu else ("none", [], "")
-
-    def forward(self, values: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(values, self._weight, self._bias, *self._activation)
-
-
-def _pack_linears(blocks: nn.Module) -> None:
-    for parent in list(blocks.modules()):
-        if type(parent) is Mlp and type(parent.fc1) is nn.Linear and type(parent.act) in (nn.GELU, GELU):
-            parent.add_module("fc1", _PackedLinear(parent.fc1, then_gelu=True))
-            parent.add_module("act", nn.Identity())
-        if type(parent) in (Mlp, Attention):
-            for name, child in list(parent.named_children()):
-                if type(child) is nn.Linear:
-                    parent.add_module(name, _PackedLinear(child, then_gelu=False))

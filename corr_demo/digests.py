@@ -4,7 +4,7 @@ import hashlib
 from pathlib import Path
 
 
-def digest(content: bytes) -> str:
+def digest(content: bytes | memoryview) -> str:
     return hashlib.sha256(content).hexdigest()
 
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from corr_demo.backbones import Backbone
+from corr_demo.batching import in_parallel
 from corr_demo.dino import TOKEN_WIDTH, Dino
 from corr_demo.framing import Frame, Points
 from corr_demo.images import Photo
@@ -29,8 +30,11 @@ class Features(NamedTuple):
     patches: Tensor  # (B, grid², C), unnormalised, row by row
     attention: Tensor | None  # (B, grid²), for the fitted recipes
     descriptions: Tensor | None  # (B, ...), the matcher's
-    glance_tokens: Tensor | None = None  # (384, rows, columns). Only a lone query keeps these two, for a focus
-    glance_attention: Tensor | None = None  # (rows, columns)
+    glance_tokens: Tensor | None = None  # (B, T, 384), padded. Only queries keep these two, for a focus
+    glance_attention: Tensor | None = None  # (B, T)
+
+    def of(self, photos: slice) -> "Features":
+        return Features._make(None if each is None else each[photos] for each in self)
 
 
 class Encoder(ABC):
@@ -48,6 +52,10 @@ class Encoder(ABC):
     @abstractmethod
     def encode(self, photos: Sequence[Photo], role: Role, methods: Sequence[str]) -> tuple[list[Frame], Features]:
         """Each photo's frame, and the features that `methods` need."""
+
+    @abstractmethod
+    def look_at(self, photos: Sequence[Photo], frames: Sequence[Frame], role: Role, methods: Sequence[str]) -> Features:
+        """The same for frames that are known. Nothing outside them counts."""
 
     def turn_to(
         self, points: Points, photo: Photo, frame: Frame, features: Features, method: str
@@ -74,10 +82,13 @@ class CropEncoder(Encoder):
 
     def encode(self, photos: Sequence[Photo], role: Role, methods: Sequence[str]) -> tuple[list[Frame], Features]:
         frames = [self.recipe.fixed_frame(photo.size) for photo in photos]
-        pixels = np.stack([frame.pixels(photo, self.recipe.crop) for frame, photo in zip(frames, photos, strict=True)])
+        return frames, self.look_at(photos, frames, role, methods)
+
+    def look_at(self, photos: Sequence[Photo], frames: Sequence[Frame], role: Role, methods: Sequence[str]) -> Features:
+        pixels = np.stack(in_parallel(partial(Frame.pixels, side=self.recipe.crop), frames, photos))
         patches = _patches(self._backbone(torch.from_numpy(pixels)), self.recipe.grid)
         descriptions = self.matcher.describe(photos, frames, role) if "chm" in methods else None
-        return frames, Features(F.normalize(patches.mean(1), dim=1), patches, None, descriptions)
+        return Features(F.normalize(patches.mean(1), dim=1), patches, None, descriptions)
 
 
 class SubjectEncoder(Encoder):
@@ -91,24 +102,19 @@ class SubjectEncoder(Encoder):
         self.backbone_sha256 = (self._backbone or self._dino).sha256
 
     def encode(self, photos: Sequence[Photo], role: Role, methods: Sequence[str]) -> tuple[list[Frame], Features]:
-        frames, glances = zip(*(glance(self._dino, photo) for photo in photos), strict=True)
-        features = self._look_closely(photos, frames, torch.cat([each.summary for each in glances]), role, methods)
-        if role == "source":
-            [sight] = glances
-            features = features._replace(
-                glance_tokens=sight.maps[-1][0].contiguous(), glance_attention=sight.attention[0]
-            )
-        return list(frames), features
+        frames, seen = glance(self._dino, photos)
+        features = self.look_at(photos, frames, role, methods, seen.summary)
+        return frames, features._replace(glance_tokens=seen.tokens, glance_attention=seen.attention)
 
     def turn_to(
         self, points: Points, photo: Photo, frame: Frame, features: Features, method: str
     ) -> tuple[Frame, Features]:
         assert features.glance_tokens is not None
         assert features.glance_attention is not None
-        focused = frame_focus(features.glance_tokens, features.glance_attention, points, frame)
+        focused = frame_focus(features.glance_tokens[0], features.glance_attention[0], points, frame)
         if focused == frame:
             return frame, features
-        return focused, self._look_closely([photo], [focused], None, "source", [method])
+        return focused, self.look_at([photo], [focused], "source", [method])
 
     def narrow_to(self, cells: Tensor, features: Features) -> Features:
         """The cells take the place of the patches that attention pooled."""
@@ -117,18 +123,16 @@ class SubjectEncoder(Encoder):
         pooled.copy_(pooled.norm() * F.normalize(cell_means(features.patches)[0, cells].mean(0), dim=0))
         return features._replace(embeddings=embeddings)
 
-    def _look_closely(
+    def look_at(
         self,
         photos: Sequence[Photo],
         frames: Sequence[Frame],
-        glances: Tensor | None,
         role: Role,
         methods: Sequence[str],
+        glances: Tensor | None = None,
     ) -> Features:
-        """Without `glances`, nothing outside the frames counts."""
-        shape = (self.recipe.crop,) * 2
-        close_ups = [frame.sharp_pixels(photo, shape) for frame, photo in zip(frames, photos, strict=True)]
-        pixels = torch.from_numpy(np.stack(close_ups))
+        close_ups = in_parallel(partial(Frame.sharp_pixels, shape=(self.recipe.crop,) * 2), frames, photos)
+        pixels = torch.from_numpy(np.stack(close_ups)).to(self.device)
         sight = self._dino(pixels)
         summary, maps = self._backbone.summary_and_maps(pixels) if self._backbone else (sight.summary, sight.maps[-1])
         patches, attention = _patches(maps, self.recipe.grid), sight.attention.flatten(1)

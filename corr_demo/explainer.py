@@ -1,25 +1,25 @@
 """Photo → candidates → ranking → vote → explanation."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import torch
 from numpy.typing import ArrayLike
 
-from corr_demo.encoder import make_encoder
+from corr_demo.batching import batched, in_parallel
 from corr_demo.errors import CorrDemoError
 from corr_demo.explanation import Candidate, Comparison, Explanation, Neighbor, Rival
-from corr_demo.framing import Points
+from corr_demo.framing import Frame, Points
 from corr_demo.gallery.location import locate_gallery
 from corr_demo.gallery.rankers import Ranking, Search
 from corr_demo.gallery.reader import Gallery
-from corr_demo.gallery.shards import store_of
-from corr_demo.hardware import pick_device
+from corr_demo.gallery.store import PhotoStore
+from corr_demo.hardware import photos_at_once, pick_device
 from corr_demo.images import PhotoLike, open_photo
 from corr_demo.matching.matchers import Transfer
 from corr_demo.methods import METHODS, method_named, methods_named
-from corr_demo.query import Query, Question
+from corr_demo.query import Batch, Query, Question, match_in_pixels
 from corr_demo.recipes import Settings
 from corr_demo.vote import Vote
 
@@ -31,10 +31,7 @@ class Explainer:
     """Classifies photos against one gallery. It keeps nothing about the photos that it is asked about."""
 
     def __init__(self, gallery: Gallery) -> None:
-        self.gallery = gallery
-        self._recipe = gallery.manifest.recipe
-        self.encoder = make_encoder(self._recipe, gallery.load_matcher, gallery.device)
-        gallery.check_weights(self.encoder.backbone_sha256, gallery.manifest.backbone_sha256)
+        self.gallery, self.encoder, self._recipe = gallery, gallery.encoder, gallery.manifest.recipe
 
     @classmethod
     def load(cls, gallery: str | os.PathLike[str] | None = None, device: str | None = None) -> "Explainer":
@@ -46,13 +43,14 @@ class Explainer:
         """The gallery's own settings. Pass `settings.replace(k=10)` to `explain` to change one."""
         return self.gallery.fitted.settings
 
-    @torch.inference_mode()
     def embed(self, photo: PhotoLike, *, methods: Sequence[str] = METHODS) -> Query:
         """Run the networks once, for any number of calls to `explain`. Fewer `methods` may spare the matcher."""
-        decoded = open_photo(photo)
-        [frame], features = self.encoder.encode([decoded], "source", methods_named(methods))
-        arrays = tuple(None if each is None else each.cpu().numpy() for each in features)
-        return Query(self.gallery.manifest.fingerprint, frame, arrays, decoded.sharp_jpeg())
+        return self.encode([photo], methods).to_query(self.gallery.manifest.fingerprint)
+
+    @torch.inference_mode()
+    def encode(self, photos: Sequence[PhotoLike], methods: Sequence[str]) -> Batch:
+        """`embed` for several photos, whose features stay on the device."""
+        return Batch.encode(in_parallel(open_photo, photos), methods_named(methods), self.encoder)
 
     def explain(
         self,
@@ -67,22 +65,32 @@ class Explainer:
         With a `focus`, a list of (x, y), only the cells under those points are compared.
         """
         settings = settings or self.settings
-        return self.explain_shares(photo, method, settings, [settings.whole_photo], focus)[0]
+        return self.explain_batch(self._batch_of(photo, method), method, settings, focus=focus)[0][0]
+
+    def explain_many(
+        self, photos: Iterable[PhotoLike], method: str = "emd", *, settings: Settings | None = None
+    ) -> Iterator[Explanation]:
+        """`explain` for each photo in turn, in batches. That is faster, and may round differently."""
+        for some in batched(photos, photos_at_once(self.gallery.device)):
+            yield from self.explain_batch(self.encode(some, [method]), method, settings or self.settings)[0]
 
     @torch.inference_mode()
-    def explain_shares(
+    def explain_batch(
         self,
-        photo: PhotoLike | Query,
+        batch: Batch,
         method: str,
         settings: Settings,
-        shares: Sequence[float],
+        other_shares: Sequence[float] = (),
         focus: ArrayLike | None = None,
-    ) -> list[Explanation]:
-        """`explain` for several values of the `whole_photo` setting, at the cost of one."""
-        question = self._pose(photo, method, settings, focus)
-        ranking = self.gallery.ranker.rank(question.search)
-        unfamiliar = self.gallery.is_unfamiliar(question.subject, ranking.candidates)
-        return [self._conclude(question, ranking, settings.replace(whole_photo=share), unfamiliar) for share in shares]
+    ) -> list[list[Explanation]]:
+        """Each photo's result; and then, at little cost, the same for each other value of `whole_photo`."""
+        question = self._pose(batch, method, settings, focus)
+        rankings = self.gallery.ranker.rank(question.search)
+        unfamiliar = self.gallery.are_unfamiliar(question.subjects, [each.candidates for each in rankings])
+        return [
+            [self._conclude(question, row, ranking, each, unfamiliar[row]) for row, ranking in enumerate(rankings)]
+            for each in (settings, *(settings.replace(whole_photo=share) for share in other_shares))
+        ]
 
     @torch.inference_mode()
     def why_not(self, photo: PhotoLike | Query, result: Explanation, label: str | None = None) -> Explanation:
@@ -90,8 +98,8 @@ class Explainer:
 
         With no `label`, or the winner's, it is the strongest rival.
         """
-        question = self._pose(photo, result.method, result.settings, result.focus)
-        if question.jpeg != result.jpeg:
+        question = self._pose(self._batch_of(photo, result.method), result.method, result.settings, result.focus)
+        if question.jpegs != [result.jpeg]:
             raise CorrDemoError("This result is of another photo")
         strongest = result.next_best or self._nearest_class_besides(result.label, question.search)
         label = strongest if label is None else self.gallery.class_named(label)
@@ -103,7 +111,7 @@ class Explainer:
         for at in ranking.best_first(result.settings.whole_photo)[:NEIGHBORS_SHOWN]:
             source = self.gallery.index.sources[ranking.candidates[at]]
             candidate = ranked.get(source, Candidate(source, label, None, None))
-            neighbors.append(self._neighbor(candidate, question, ranking, at, result.settings))
+            neighbors.append(self._neighbor(candidate, question.frames[0], ranking, at, result.settings))
         vote = next((each for each in result.runners_up if each.label == label), Vote(label, 0, 0.0))
         return replace(result, rival=Rival(**vars(vote), is_strongest=label == strongest, neighbors=tuple(neighbors)))
 
@@ -121,16 +129,18 @@ class Explainer:
         if method_named(method) == "knn":
             raise CorrDemoError("kNN finds no correspondences; use emd or chm")
         settings = settings or self.settings
-        question = self._pose(first, method, settings.replace(n=1, k=1), focus)
+        question = self._pose(self._batch_of(first, method), method, settings.replace(n=1, k=1), focus)
         other = open_photo(second)
-        store = store_of(other, self.encoder)
-        match = question.match(store, self.gallery.ranker.over(store).rank(question.search), 0, settings.whole_photo)
-        return Comparison(match=replace(match, jpeg=other.sharp_jpeg()), **question.result_fields(settings))
+        store = PhotoStore.of_photo(other, self.encoder)
+        [ranking] = self.gallery.ranker.over(store).rank(question.search)
+        match = match_in_pixels(question.frames[0], store, ranking, 0, settings.whole_photo)
+        return Comparison(match=replace(match, jpeg=other.sharp_jpeg()), **question.result_fields(0, settings))
 
     @torch.inference_mode()
     def nearest(self, photo: PhotoLike | Query, count: int) -> list[str]:
         """The sources of the gallery photos that are most alike overall, whatever their classes."""
-        ranking = self.gallery.ranker.rank(self._pose(photo, "knn", self.settings.replace(n=count, k=1)).search)
+        question = self._pose(self._batch_of(photo, "knn"), "knn", self.settings.replace(n=count, k=1))
+        [ranking] = self.gallery.ranker.rank(question.search)
         return [self.gallery.index.sources[candidate] for candidate in ranking.candidates]
 
     def transfer(self, source: PhotoLike, target: PhotoLike, points: ArrayLike) -> Points:
@@ -141,15 +151,16 @@ class Explainer:
         """`transfer` as a function of the points alone, which runs no backbone."""
         return self.encoder.matcher.between(open_photo(source), open_photo(target))
 
-    def _pose(
-        self, photo: PhotoLike | Query, method: str, settings: Settings, focus: ArrayLike | None = None
-    ) -> Question:
-        method = method_named(method)
-        self._recipe.check(settings, len(self.gallery))
-        query = photo if isinstance(photo, Query) else self.embed(photo, methods=[method])
-        if query.fingerprint != self.gallery.manifest.fingerprint:
+    def _batch_of(self, photo: PhotoLike | Query, method: str) -> Batch:
+        if not isinstance(photo, Query):
+            return self.encode([photo], [method])
+        if photo.fingerprint != self.gallery.manifest.fingerprint:
             raise CorrDemoError("This query was embedded by other networks than the gallery's; embed the photo again")
-        return Question.pose(query, method, settings, focus, self.encoder)
+        return Batch.of(photo, self.gallery.device)
+
+    def _pose(self, batch: Batch, method: str, settings: Settings, focus: ArrayLike | None = None) -> Question:
+        self._recipe.check(settings, len(self.gallery))
+        return Question.pose(batch, method_named(method), settings, focus, self.encoder)
 
     def _nearest_class_besides(self, label: str, search: Search) -> str:
         [nearest] = self._rank_some(replace(search, method="knn"), 1, ~self._photos_of(label)).candidates
@@ -159,9 +170,11 @@ class Explainer:
         return self.gallery.ballot.classes == list(self.gallery.classes).index(label)
 
     def _rank_some(self, search: Search, count: int, among: torch.Tensor) -> Ranking:
-        return self.gallery.ranker.rank(replace(search, settings=search.settings.replace(n=count, k=1)), among)
+        return self.gallery.ranker.rank(replace(search, settings=search.settings.replace(n=count, k=1)), among)[0]
 
-    def _conclude(self, question: Question, ranking: Ranking, settings: Settings, unfamiliar: bool) -> Explanation:
+    def _conclude(
+        self, question: Question, row: int, ranking: Ranking, settings: Settings, unfamiliar: bool
+    ) -> Explanation:
         share = 1.0 if question.search.method == "knn" else settings.whole_photo
         order, index = ranking.best_first(share), self.gallery.index
         photos, voters = [ranking.candidates[at] for at in order], order[: settings.k]
@@ -169,7 +182,7 @@ class Explainer:
             Candidate(index.sources[photo], index.labels[photo], at + 1, rank)
             for rank, (at, photo) in enumerate(zip(order, photos, strict=True), 1)
         )
-        scores = ranking.scores(share)[voters].cpu()
+        scores = ranking.scores(share)[voters]
         winner, *runners_up = self.gallery.ballot.count(photos[: settings.k], scores, share, settings.ties)
         shown = [(each, at) for each, at in zip(candidates, voters, strict=False) if each.label == winner.label]
         return Explanation(
@@ -178,15 +191,14 @@ class Explainer:
             calibrated=self._recipe.fitted,
             runners_up=tuple(runners_up),
             neighbors=tuple(
-                self._neighbor(each, question, ranking, at, settings) for each, at in shown[:NEIGHBORS_SHOWN]
+                self._neighbor(each, question.frames[row], ranking, at, settings)
+                for each, at in shown[:NEIGHBORS_SHOWN]
             ),
             candidates=candidates,
-            **question.result_fields(settings),
+            **question.result_fields(row, settings),
         )
 
-    def _neighbor(
-        self, candidate: Candidate, question: Question, ranking: Ranking, at: int, settings: Settings
-    ) -> Neighbor:
+    def _neighbor(self, candidate: Candidate, query: Frame, ranking: Ranking, at: int, settings: Settings) -> Neighbor:
         return Neighbor(
-            **vars(candidate), **vars(question.match(self.gallery.photos, ranking, at, settings.whole_photo))
+            **vars(candidate), **vars(match_in_pixels(query, self.gallery.photos, ranking, at, settings.whole_photo))
         )

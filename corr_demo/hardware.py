@@ -3,6 +3,7 @@
 import os
 
 import torch
+from torch import Tensor
 
 from corr_demo.errors import CorrDemoError
 
@@ -23,11 +24,25 @@ def network_dtype(device: torch.device) -> torch.dtype:
         if name not in _PRECISIONS:
             raise CorrDemoError(f"CORR_DEMO_PRECISION is {name!r}; use {' or '.join(_PRECISIONS)}")
         return _PRECISIONS[name]
-    native = (
-        torch.cuda.is_bf16_supported(including_emulation=False) if device.type == "cuda" else has_cpu_bfloat16(device)
-    )
-    return torch.bfloat16 if native else torch.float32
+    return torch.bfloat16 if _has_bfloat16(device) else torch.float32
 
 
-def has_cpu_bfloat16(device: torch.device) -> bool:
+def suits_onednn(device: torch.device, dtype: torch.dtype) -> bool:
+    is_x86 = device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    return is_x86 and torch.backends.mkldnn.is_available() and (dtype == torch.float32 or _has_bfloat16(device))
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def photos_at_once(device: torch.device) -> int:
+    """For a network. A processor is fastest while their activations fit its cache."""
+    return 8 if device.type == "cpu" else 64
+
+
+def worth_computing(needed: Tensor) -> Tensor:
+    """The places where `needed` is true. On a GPU it is all of them, which costs less than waiting to find out."""
+    return needed.nonzero()[:, 0] if needed.is_cpu else torch.arange(len(needed), device=needed.device)

@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from threading import Lock
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
@@ -17,7 +18,9 @@ Image.preinit()  # so that the common formats are tried first
 Image.init()
 
 _UNSAFE_FORMATS = {"EPS", "IPTC", "WMF"}  # programs for Ghostscript or Windows to run, or a wrapper for any format
+_UNPACKING = Lock()  # the files of an archive share one stream
 DISPLAY_SIDE = 512
+_AMPLE_SIDE = 1024
 _SHARP_PIXELS, _SHARP_SIDE = 1 << 20, 4096
 # By EXIF orientation. ImageOps.exif_transpose would also rewrite the other tags, and fails on a malformed one.
 _TURNS = {
@@ -72,6 +75,10 @@ class PackedFile:
     def __str__(self) -> str:
         return self.place
 
+    def unpacked(self) -> io.BytesIO:
+        with _UNPACKING:
+            return io.BytesIO(self.read_bytes())
+
 
 PhotoLike = str | os.PathLike[str] | PackedFile | Image.Image | Photo
 
@@ -85,7 +92,7 @@ def open_photo(photo: PhotoLike, name: str | None = None) -> Photo:
     try:
         if isinstance(photo, Image.Image):
             return _decode(photo, photo.size)
-        file = io.BytesIO(photo.read_bytes()) if isinstance(photo, PackedFile) else photo
+        file = photo.unpacked() if isinstance(photo, PackedFile) else photo
         with Image.open(file, formats=[each for each in Image.ID if each not in _UNSAFE_FORMATS]) as image:
             stored_size = image.size
             image.draft(None, (DISPLAY_SIDE, DISPLAY_SIDE))  # a large JPEG decodes at 1/2, 1/4 or 1/8 scale
@@ -102,10 +109,13 @@ def _decode(image: Image.Image, stored_size: tuple[int, int]) -> Photo:
         raise ValueError("it has no pixels")
     image.load()  # first, since Pillow turns a TIFF by itself and then drops the tag
     orientation = image.getexif().get(ExifTags.Base.Orientation)
+    rgb = _to_rgb(image)
+    if (excess := min(rgb.size) // _AMPLE_SIDE) > 1:  # once, or every later resize would go over all the pixels
+        rgb = rgb.reduce(excess)
     if orientation not in _TURNS:
-        return Photo(_to_rgb(image), stored_size)
+        return Photo(rgb, stored_size)
     width, height = stored_size
-    return Photo(_to_rgb(image.transpose(_TURNS[orientation])), (height, width) if orientation >= 5 else stored_size)
+    return Photo(rgb.transpose(_TURNS[orientation]), (height, width) if orientation >= 5 else stored_size)
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

@@ -1,6 +1,7 @@
-"""An embedded photo, and one question about it."""
+"""Embedded photos, and one question about them."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from corr_demo.batching import in_parallel
 from corr_demo.encoder import Encoder, Features
 from corr_demo.errors import CorrDemoError
 from corr_demo.explanation import Array, Match, Pair
@@ -30,78 +32,103 @@ class Query:
 
 
 @dataclass(frozen=True)
+class Batch:
+    """The same for any number of photos, while they are on the device."""
+
+    frames: list[Frame]
+    features: Features
+    jpegs: list[bytes]
+
+    @classmethod
+    def encode(cls, photos: Sequence[Photo], methods: Sequence[str], encoder: Encoder) -> "Batch":
+        return cls(*encoder.encode(photos, "source", methods), in_parallel(Photo.sharp_jpeg, photos))
+
+    @classmethod
+    def of(cls, query: Query, device: torch.device) -> "Batch":
+        features = Features._make(
+            None if each is None else torch.tensor(each, device=device) for each in query.features
+        )
+        return cls([query.frame], features, [query.jpeg])
+
+    def to_query(self, fingerprint: str) -> Query:
+        [frame], [jpeg] = self.frames, self.jpegs
+        return Query(
+            fingerprint, frame, tuple(None if each is None else each.cpu().numpy() for each in self.features), jpeg
+        )
+
+
+@dataclass(frozen=True)
 class Question:
-    """A query with its method, settings and focus: what to search for, and how to report what is found."""
+    """Photos with a method and settings, or one with a focus too: what to search for, and how to report it."""
 
     search: Search
-    frame: Frame
-    subject: Tensor  # the embedding of all that is in the frame, however few cells are in focus
-    jpeg: bytes
+    frames: list[Frame]
+    subjects: Tensor  # the embedding of all that is in each frame, however few cells are in focus
+    jpegs: list[bytes]
     focus: list[tuple[list[float], int]]  # each point with its cell
 
     @classmethod
     def pose(
-        cls, query: Query, method: str, settings: Settings, focus: ArrayLike | None, encoder: Encoder
+        cls, batch: Batch, method: str, settings: Settings, focus: ArrayLike | None, encoder: Encoder
     ) -> "Question":
-        recipe, frame = encoder.recipe, query.frame
-        features = Features._make(
-            None if each is None else torch.tensor(each, device=encoder.device) for each in query.features
-        )
+        recipe, frame, features = encoder.recipe, batch.frames[0], batch.features
         points = checked_points([] if focus is None else focus, frame.size)
         if not len(points):
-            return cls(Search(features, method, settings, encoder), frame, features.embeddings[0], query.jpeg, [])
+            return cls(Search(features, method, settings, encoder), batch.frames, features.embeddings, batch.jpegs, [])
         if not recipe.can_focus(method):
             raise CorrDemoError(f"With the {recipe.name} recipe, kNN has no cells to focus on; use EMD or CHM")
 
-        frame, features = encoder.turn_to(points, Photo.from_copy(query.jpeg, frame.size), frame, features, method)
+        [jpeg] = batch.jpegs
+        frame, features = encoder.turn_to(points, Photo.from_copy(jpeg, frame.size), frame, features, method)
         points = _within(frame, points)
-        cells = cells_around(torch.tensor(frame.to_unit(points), device=encoder.device), recipe.grid, recipe.span)
-        distinct = cells.unique()
+        cells = cells_around(torch.tensor(frame.to_unit(points)), recipe.grid, recipe.span)
+        distinct = cells.unique().to(encoder.device)
         search = Search(encoder.narrow_to(distinct, features), method, settings, encoder, distinct)
         chosen = list(zip(points.tolist(), cells.tolist(), strict=True))
-        return cls(search, frame, features.embeddings[0], query.jpeg, chosen)
+        return cls(search, [frame], features.embeddings, [jpeg], chosen)
 
-    def result_fields(self, settings: Settings) -> dict[str, Any]:
+    def result_fields(self, row: int, settings: Settings) -> dict[str, Any]:
         """Those that every `Result` has."""
-        method, recipe = self.search.method, self.search.encoder.recipe
+        method, recipe, frame = self.search.method, self.search.encoder.recipe, self.frames[row]
         return {
             "method": method,
             "matcher": self.search.encoder.matcher.name if method == "chm" else None,
             "recipe": recipe.name,
             "settings": settings,
-            "size": self.frame.size,
-            "frame": self.frame.box,
+            "size": frame.size,
+            "frame": frame.box,
             "focus": tuple(tuple(point) for point, _ in self.focus),
-            "focus_cells": tuple(self.frame.cell_box(cell, recipe.grid, recipe.span) for _, cell in self.focus),
-            "jpeg": self.jpeg,
+            "focus_cells": tuple(frame.cell_box(cell, recipe.grid, recipe.span) for _, cell in self.focus),
+            "jpeg": self.jpegs[row],
         }
 
-    def match(self, store: PhotoStore, ranking: Ranking, at: int, whole_photo: float) -> Match:
-        """One candidate of a ranking of the store's photos, in pixels."""
-        photo, found = ranking.candidates[at], ranking.matches
-        frame, cosine = store.frame(photo), float(ranking.cosines[at])
-        shown: dict[str, Any] = {"size": frame.size, "frame": frame.box, "jpeg": store.jpeg(photo)}
-        if found is None:
-            return Match(score=cosine, whole_photo_term=cosine, undrawn_term=0.0, **shown)
 
-        grid, span, patches = store.recipe.grid, store.recipe.span, 1 - whole_photo
-        columns = (found.query_cells, found.candidate_cells, found.similarities, found.terms, found.drawn)
-        pairs = tuple(
-            Pair(self.frame.cell_box(ours, grid, span), frame.cell_box(theirs, grid, span), similarity, patches * term)
-            for ours, theirs, similarity, term, drawn in zip(*(column[at].tolist() for column in columns), strict=True)
-            if drawn
-        )
-        query_importance, importance = found.importance_maps(at)
-        return Match(
-            score=float(ranking.scores(whole_photo)[at]),
-            whole_photo_term=whole_photo * cosine,
-            undrawn_term=patches * float(found.scores[at] - found.terms.sum(1)[at]),
-            pairs=pairs,
-            query_importance=query_importance,
-            importance=importance,
-            flow=found.flow(at),
-            **shown,
-        )
+def match_in_pixels(query: Frame, store: PhotoStore, ranking: Ranking, at: int, whole_photo: float) -> Match:
+    """One candidate of a ranking of the store's photos."""
+    photo, found = ranking.candidates[at], ranking.matches
+    frame, cosine = store.frame(photo), float(ranking.cosines[at])
+    shown: dict[str, Any] = {"size": frame.size, "frame": frame.box, "jpeg": store.jpeg(photo)}
+    if found is None:
+        return Match(score=cosine, whole_photo_term=cosine, undrawn_term=0.0, **shown)
+
+    grid, span, patches = store.recipe.grid, store.recipe.span, 1 - whole_photo
+    columns = (found.query_cells, found.candidate_cells, found.similarities, found.terms, found.drawn)
+    pairs = tuple(
+        Pair(query.cell_box(ours, grid, span), frame.cell_box(theirs, grid, span), similarity, patches * term)
+        for ours, theirs, similarity, term, drawn in zip(*(column[at].tolist() for column in columns), strict=True)
+        if drawn
+    )
+    query_importance, importance = found.importance_maps(at)
+    return Match(
+        score=float(ranking.scores(whole_photo)[at]),
+        whole_photo_term=whole_photo * cosine,
+        undrawn_term=patches * float(found.scores[at] - found.terms.sum(1)[at]),
+        pairs=pairs,
+        query_importance=query_importance,
+        importance=importance,
+        flow=found.flow(at),
+        **shown,
+    )
 
 
 def _within(frame: Frame, points: Points) -> Points:

@@ -1,6 +1,7 @@
 """Finding the subject in a whole photo, so that the networks spend their few pixels on it."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -9,7 +10,8 @@ from numpy.typing import NDArray
 from scipy.sparse.csgraph import dijkstra
 from torch import Tensor
 
-from corr_demo.dino import TOKEN_SIDE, Dino, Sight
+from corr_demo.batching import in_parallel
+from corr_demo.dino import TOKEN_SIDE, Dino, Glance
 from corr_demo.framing import Frame, Points
 from corr_demo.images import Photo
 
@@ -24,21 +26,21 @@ _STEP = 0.06  # what each step adds to that, so that a focus does not cross an e
 _SAME_SUBJECT = 0.55  # how much of a frame's width and height the focused subject must fill, for that frame to stay
 
 
-def glance(dino: Dino, photo: Photo) -> tuple[Frame, Sight]:
-    """A coarse look at the whole photo, and its subject's frame."""
-    columns, rows = _glance_shape(photo.size)
-    pixels = Frame.whole(photo.size).sharp_pixels(photo, (columns * TOKEN_SIDE, rows * TOKEN_SIDE))
-    sight = dino(torch.from_numpy(pixels)[None])
-    return _frame_subject(sight.attention[0].cpu().numpy(), photo.size), sight
+def glance(dino: Dino, photos: Sequence[Photo]) -> tuple[list[Frame], Glance]:
+    """A coarse look at each whole photo, and its subject's frame."""
+    seen = dino.glance(in_parallel(_glance_pixels, photos))
+    attention = zip(seen.attention.cpu().numpy(), photos, strict=True)
+    return [_frame_subject(_unpadded(each, photo.size), photo.size) for each, photo in attention], seen
 
 
 def frame_focus(tokens: Tensor, attention: Tensor, points: Points, usual: Frame) -> Frame:
     """The frame of whatever lies under the points. It is the `usual` one where that has the same subject.
 
-    The glance gave the `tokens`, (C, rows, columns), and the `attention`, (rows, columns).
+    The glance gave the `tokens`, (T, C), and the `attention`, (T,).
     """
     size = usual.size
-    weights = np.sqrt(attention.cpu().numpy()) * np.exp(-_distances(tokens, points / size) / _FADE)
+    unit_tokens, paid = (_unpadded(each.cpu().numpy(), size) for each in (F.normalize(tokens, dim=1), attention))
+    weights = np.sqrt(paid) * np.exp(-_distances(unit_tokens, points / size) / _FADE)
     found = _frame_subject(weights, size)
     shared = np.ptp(found.corners.clip(*usual.corners), axis=0) / np.ptp(usual.corners, axis=0)
     if usual.holds(points).all() and shared.min() >= _SAME_SUBJECT:
@@ -48,15 +50,25 @@ def frame_focus(tokens: Tensor, attention: Tensor, points: Points, usual: Frame)
     return _centred((start + end) / 2, (end - start).clip(max(end - start) / _MOST_STRETCH, size), size)
 
 
-def _distances(maps: Tensor, points: Points) -> NDArray[np.float64]:
+def _distances(maps: NDArray[np.float32], points: Points) -> NDArray[np.float64]:
     """From the nearest of some points, from 0 to 1, to each token. A step between unlike neighbours is long."""
-    shape = maps.shape[1:]
-    tokens = F.normalize(maps.flatten(1).T, dim=1)
-    steps = _STEP + (1 - tokens @ tokens.T).square().cpu().numpy()
+    shape, tokens = maps.shape[:2], torch.from_numpy(maps).flatten(0, 1)
+    steps = _STEP + (1 - tokens @ tokens.T).square().numpy()
     places = np.indices(shape).reshape(2, -1).T
     touching = np.abs(places[:, None] - places).max(2) <= 1
     starts = np.ravel_multi_index(tuple((points[:, ::-1] * shape).astype(int).T), shape, mode="clip")
     return dijkstra(steps * touching, indices=np.unique(starts), min_only=True).reshape(shape)
+
+
+def _glance_pixels(photo: Photo) -> Tensor:
+    columns, rows = _glance_shape(photo.size)
+    return torch.from_numpy(Frame.whole(photo.size).sharp_pixels(photo, (columns * TOKEN_SIDE, rows * TOKEN_SIDE)))
+
+
+def _unpadded(values: NDArray[np.float32], size: tuple[int, int]) -> NDArray[np.float32]:
+    """A glance's (T, ...) → (rows, columns, ...)."""
+    columns, rows = _glance_shape(size)
+    return values[: rows * columns].reshape(rows, columns, *values.shape[1:])
 
 
 def _glance_shape(size: tuple[int, int]) -> tuple[int, int]:

@@ -7,12 +7,13 @@ import pytest
 from huggingface_hub import constants
 from local_hub import WRITER, Hub
 from photos import STARTER
-from playwright.sync_api import expect, sync_playwright
-from serving import listening, served
+from playwright.sync_api import expect
+from serving import listening
 
 from corr_demo import Explainer, build_gallery
 from corr_demo.cli import main
 from corr_demo.encoder import SubjectEncoder
+from corr_demo.study.benchmark.launching import chromium, served
 
 expect.set_options(timeout=30_000)
 
@@ -130,17 +131,17 @@ def server_files(tmp_path_factory):
 @pytest.fixture(scope="session")
 def address(server_files):
     command = [sys.executable, Path(__file__).parents[1] / "app.py"]
-    with served(command, GRADIO_TEMP_DIR=str(server_files), TMPDIR=str(server_files), CORR_DEMO_GALLERY="") as address:
+    with served(command, GRADIO_TEMP_DIR=str(server_files), TMPDIR=str(server_files), CORR_DEMO_GALLERY="") as (
+        address,
+        _,
+    ):
         yield address
 
 
 @pytest.fixture(scope="module")
 def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=shutil.which(os.environ.get("CORR_DEMO_CHROMIUM", "chromium")),
-            args=["--use-fake-device-for-media-stream", "--disable-background-networking"],
-        )
+    with chromium("--use-fake-device-for-media-stream") as browser:
+        yield browser
 
 
 @pytest.fixture

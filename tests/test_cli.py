@@ -88,12 +88,6 @@ def test_build_then_evaluate(run, small_source, tmp_path):
     }
 
 
-def test_benchmark_reports_passes(run):
-    _, out, _ = run("benchmark", EXAMPLES, "--method", "emd", "--limit", 3, "--json")
-    timing = json.loads(out)["methods"]["emd"]
-    assert timing["passes"] == pytest.approx(timing["ms"] / timing["pass_ms"], abs=0.02)
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

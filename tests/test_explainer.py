@@ -151,16 +151,3 @@ def test_the_starter_knows_most_of_its_held_out_examples(explainer):
     for row in evaluate(EXAMPLES, explainer)["methods"].values():
         assert row["n"] == 8
         assert row["top1"] >= 75
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-@pytest.mark.usefixtures("float32")
-@pytest.mark.parametrize("method", METHODS)
-def test_cuda_is_chosen_and_agrees_with_the_cpu(small_gallery, method):
-    on_cuda = Explainer.load(small_gallery)
-    assert on_cuda.gallery.device.type == "cuda"
-    actual, expected = on_cuda.explain(FISH, method), Explainer.load(small_gallery, "cpu").explain(FISH, method)
-    assert actual.label == expected.label
-    assert actual.neighbors[0].source == expected.neighbors[0].source
-    assert actual.neighbors[0].score == pytest.approx(expected.neighbors[0].score, rel=0.01)
-    assert b"torch" not in pickle.dumps(on_cuda.embed(FISH))

@@ -54,5 +54,5 @@ def test_building_over_format_1_keeps_its_recipe_and_its_shards(small_source, tm
     gallery = shutil.copytree(GALLERIES[1], tmp_path / "gallery")
     before = Explainer.load(gallery).gallery.manifest
     after = Explainer.load(build_gallery(small_source, gallery)).gallery.manifest
-    assert (after.version, after.recipe.name) == (3, "paper")
+    assert (after.version, after.recipe.name) == (4, "paper")
     assert set(before.shards) < set(after.shards)

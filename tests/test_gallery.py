@@ -130,7 +130,7 @@ def test_another_backbone_replaces_the_features_and_refuses_old_queries(small_so
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 4}, "format 4.*upgrade"),
+        ({"version": 5}, "format 5.*upgrade"),
         ({"index": "../../secret"}, "damaged.*not a hash"),
         ({"shards": ["0" * 64]}, "damaged.*is missing"),
         ({"backbone_sha256": "0" * 64}, "other pretrained weights"),

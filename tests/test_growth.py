@@ -54,7 +54,7 @@ def test_a_removed_photo_leaves_no_copy_and_the_rest_are_kept_as_they_were(
             before.photos.jpeg(photo + 1),
             before.photos.frame(photo + 1),
         )
-        assert all(map(torch.equal, after.as_query(photo)[:4], before.photos.as_query(photo + 1)[:4]))
+        assert all(map(torch.equal, after.as_queries([photo])[:4], before.photos.as_queries([photo + 1])[:4]))
 
 
 def test_the_short_shards_of_many_additions_are_merged(source_copy, gallery_copy, monkeypatch):

@@ -12,9 +12,10 @@ import torch
 from gradio_client import Client, handle_file
 from photos import FISH, WINDMILL
 from playwright.sync_api import expect
-from serving import Handler, listening, served
+from serving import Handler, listening
 
 from corr_demo import Explainer, publish
+from corr_demo.study.benchmark.launching import served
 
 APP = Path(__file__).parents[1] / "app.py"
 
@@ -32,7 +33,7 @@ def test_a_published_space_runs_its_own_copy_on_its_private_gallery(hub, small_g
     space = publish(small_gallery, "lab/fish", space=True, dry_run=tmp_path / "dry")["space"]
     # -S and a bare path, so that the checkout's editable install is out of sight.
     path = os.pathsep.join(each for each in sys.path if each.endswith("site-packages"))
-    with served([sys.executable, "-S", "app.py"], cwd=space, PYTHONPATH=path, **hub.variables) as address:
+    with served([sys.executable, "-S", "app.py"], cwd=space, PYTHONPATH=path, **hub.variables) as (address, _):
         assert "6 labelled photos" in urlopen(address).read().decode()
         assert ask(address, FISH, "CHM-Corr")["label"] == "fish"
 
@@ -72,7 +73,7 @@ runpy.run_path(sys.argv[1], run_name="__main__")
 @pytest.mark.usefixtures("float32")
 def test_on_zero_gpu_each_photo_is_embedded_in_the_forked_worker(zero_gpu, small_gallery):
     variables, calls = zero_gpu
-    with served([sys.executable, "-c", WITH_NO_GPU_TO_LEND, APP], **variables) as address:
+    with served([sys.executable, "-c", WITH_NO_GPU_TO_LEND, APP], **variables) as (address, _):
         assert [path for path, _ in calls] == ["/startup-report"]
         answers = {FISH: ask(address, FISH), WINDMILL: ask(address, WINDMILL, "CHM-Corr")}
     assert [path for path, _ in calls[1:]] == ["/schedule", "/allow", "/release", "/schedule", "/release"]
@@ -87,7 +88,7 @@ def test_on_zero_gpu_each_photo_is_embedded_in_the_forked_worker(zero_gpu, small
 def test_on_zero_gpu_a_visitor_with_no_quota_is_still_answered(zero_gpu, tmp_path):
     variables, calls = zero_gpu
     (tmp_path / "quota spent").touch()
-    with served([sys.executable, APP], **variables) as address:
+    with served([sys.executable, APP], **variables) as (address, _):
         assert ask(address, FISH)["label"] == "fish"
     assert [path for path, _ in calls] == ["/startup-report", "/schedule"]
     assert list(tmp_path.glob("tensors/*")), "the weights wait on disk for a GPU"
@@ -95,7 +96,7 @@ def test_on_zero_gpu_a_visitor_with_no_quota_is_still_answered(zero_gpu, tmp_pat
 
 def test_a_password_guards_the_page_and_the_api(small_gallery, browser):
     command = [sys.executable, "-m", "corr_demo", "serve", "--gallery", small_gallery, "--auth", "lab:o:pen"]
-    with served(command) as address:
+    with served(command) as (address, _):
         assert "windmill" not in urlopen(address).read().decode()
         for path, body in (("config", None), ("gradio_api/upload", b"{}"), ("gradio_api/call/explain", b"{}")):
             with pytest.raises(HTTPError, match="401"):

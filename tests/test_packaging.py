@@ -10,10 +10,10 @@ from urllib.request import urlopen
 import pytest
 from gradio_client import Client, handle_file
 from photos import FISH, files
-from serving import served
 
 from corr_demo import publish
 from corr_demo.bundled import STARTER_GALLERY
+from corr_demo.study.benchmark.launching import served
 
 ROOT = Path(__file__).parents[1]
 
@@ -39,7 +39,7 @@ def test_an_installed_copy_serves_the_page_and_explains(route, tmp_path):
     output(site / "bin" / "corr-demo", "publish", STARTER_GALLERY, "lab/starter", "--space", "--dry-run", "installed")
     from_checkout = publish(STARTER_GALLERY, "lab/starter", space=True, dry_run=tmp_path / "checkout")["space"]
     assert files(tmp_path / "installed/space").keys() == files(Path(from_checkout)).keys()
-    with served([site / "bin" / "corr-demo", "serve"], cwd=tmp_path, PYTHONPATH=str(site)) as address:
+    with served([site / "bin" / "corr-demo", "serve"], cwd=tmp_path, PYTHONPATH=str(site)) as (address, _):
         assert "tape measure" in urlopen(address).read().decode()
         client = Client(address, analytics_enabled=False)
         assert client.predict(handle_file(FISH), "CHM-Corr", api_name="/explain")["label"] == "fish"

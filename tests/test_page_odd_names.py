@@ -7,7 +7,6 @@ from xml.etree import ElementTree
 import pytest
 from photos import FISH, STARTER
 from playwright.sync_api import expect
-from serving import served
 from visiting import (
     PHONE,
     choose_view,
@@ -21,6 +20,7 @@ from visiting import (
 )
 
 from corr_demo import build_gallery
+from corr_demo.study.benchmark.launching import served
 
 WINNER = "'\"><img src=x onerror=alert(1)> ${alert(2)} {{7*7}} $\\oops{$ &amp;"
 RIVAL = "風車 " + "W" * 60
@@ -35,7 +35,7 @@ def address(tmp_path_factory):
             shutil.copy(photo, source / label / f"<svg onload=alert({folder}{number})>.jpg")
     (source / "CREDITS.csv").write_text("file;author\n<svg onload=alert(fish0)>.jpg;<b>Bold</b>\n")
     gallery = build_gallery(source, tmp_path_factory.mktemp("gallery"), recipe="paper").folder
-    with served([sys.executable, "-m", "corr_demo", "serve", "--gallery", gallery]) as address:
+    with served([sys.executable, "-m", "corr_demo", "serve", "--gallery", gallery]) as (address, _):
         yield address
 
 

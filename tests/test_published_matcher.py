@@ -36,7 +36,7 @@ def test_head_gives_the_golden_scores_and_points(checkpoints, sharing):
     target = source.roll((2, -3), (2, 3)) + 0.5 * normal("target", source.shape)
     source, target = head.describe(source.to(DEVICE)), head.describe(target.to(DEVICE))
 
-    scores = head.scores(source, target, torch.arange(900, device=DEVICE))[0]
+    [[scores]] = head.scores(source, target, torch.arange(900, device=DEVICE))
     assert_near(scores[465, 15::30], golden["scores_row_465_every_30th"], 1e-3)
     assert_near(scores.mean(), golden["scores_mean"], 1e-3)
     assert_near(scores.max(), golden["scores_max"], 1e-3)

@@ -15,7 +15,7 @@ from corr_demo.vote import best_first, suitable_k
 def patches(paper):
     """A real query and 50 real candidates."""
     gallery = paper.gallery.photos.patches(range(51)).cpu()
-    return gallery[0], gallery[1:]
+    return gallery[:1], gallery[1:]
 
 
 def stay_put(points):
@@ -24,8 +24,8 @@ def stay_put(points):
 
 @pytest.mark.parametrize("weights", ["cc", "uniform"])
 def test_flows_equal_pots(patches, weights):
-    query, candidates = patches
-    flows = emd_correspondences(compare(query, candidates), Settings(emd_weights=weights)).flows
+    [query], candidates = patches
+    flows = emd_correspondences(compare(*patches), Settings(emd_weights=weights)).flows
     for candidate, flow in zip(candidates.double(), flows, strict=True):
         products = query.double() @ candidate.T if weights == "cc" else torch.ones(49, 49).double()
         costs = ot.dist(query.double().numpy(), candidate.numpy(), "cosine")
@@ -61,7 +61,7 @@ def test_chm_looks_up_x_then_y_and_masks_unimportant_cells():
 
 def test_zero_and_signed_features_give_finite_scores():
     signed = torch.randn(49, 8, generator=torch.Generator().manual_seed(0))
-    comparison = compare(signed, torch.stack([torch.zeros(49, 8), -signed, signed]))
+    comparison = compare(signed[None], torch.stack([torch.zeros(49, 8), -signed, signed]))
     assert emd_correspondences(comparison, Settings()).scores.isfinite().all()
     assert chm_correspondences(comparison, stay_put, Settings()).scores.isfinite().all()
 

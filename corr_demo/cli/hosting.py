@@ -20,19 +20,33 @@ def build(
     backbone: Annotated[str | None, Option(help="A timm model, in place of the recipe's.")] = None,
     matcher: MatcherFile = None,
     k: Annotated[int | None, Option(help="Best candidates that vote.")] = None,
+    compress: Annotated[
+        bool | None,
+        Option(help="Search a compressed index. Default: as last asked, or over 20,000 photos.", show_default=False),
+    ] = None,
+    patches: Annotated[
+        bool | None,
+        Option(
+            help="Store patch features, or compute them for each query. Default: as last asked, or store.",
+            show_default=False,
+        ),
+    ] = None,
 ) -> None:
     """Build a gallery from labelled photos."""
     from corr_demo.gallery.build import build_gallery
     from corr_demo.render.text import cross_validated, some_of
 
-    built = build_gallery(source, out, recipe=recipe, backbone=backbone, matcher=matcher, k=k)
+    built = build_gallery(
+        source, out, recipe=recipe, backbone=backbone, matcher=matcher, k=k, compress=compress, patches=patches
+    )
     changes = [
         f"embedded {built.embedded} new",
         *[f"removed {built.removed} that the source no longer has"] * bool(built.removed),
         *[f"skipped {built.skipped} unreadable"] * bool(built.skipped),
     ]
     sizes = f"{built.photos} photos in {built.classes} classes, N = {built.n}, k = {built.k}"
-    print(f"Built {built.folder}: {'; '.join([sizes, *changes])}")
+    storage = ["compressed search"] * built.compressed + ["patch features on demand"] * (not built.patches)
+    print(f"Built {built.folder}: {'; '.join([sizes, *storage, *changes])}")
     print(f"Classes: {some_of(built.labels)}.")
     print(cross_validated(built.accuracy, built.held_out, built.unchecked_classes))
 

@@ -1,6 +1,7 @@
 """A researcher's commands."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -57,20 +58,28 @@ def benchmark(
     gallery: Gallery = None,
     method: Methods = ALL_METHODS,
     limit: Annotated[int, Option(help="Photos to time.")] = 50,
+    part: Annotated[
+        str,
+        Option(
+            help="With commas: queries, python, sizes, references, commands, api, browser and build, which make up "
+            "all; and the slow growth and vectors."
+        ),
+    ] = "queries",
     as_json: AsJson = False,
 ) -> None:
-    """Time warm queries, from file to result, beside a plain ResNet-50 pass."""
-    from corr_demo.gallery.sources import list_photos
-    from corr_demo.gallery.sources.photos import spread_sample
-    from corr_demo.study.benchmark import time_queries
+    """Time queries, or every feature through each interface, beside a plain ResNet-50 pass."""
+    from corr_demo.study.benchmark import describe, parts_named, run_parts
 
-    photos = [photo.path for photo in spread_sample(list_photos(source, "test"), limit)]
-    report = time_queries(load(gallery), photos, methods_named(method))
-    lines = [
-        f"{name}: {row['ms']} ms, {row['passes']} passes of {row['pass_ms']} ms"
-        for name, row in report["methods"].items()
-    ]
-    print(json.dumps(report) if as_json else "\n".join([f"{report['device']}, {report['precision']}", *lines]))
+    parts, methods, explainer = parts_named(part), methods_named(method), load(gallery)
+    report: dict[str, Any] = dict(describe(explainer.gallery.device))
+    lines = sys.stderr if as_json else sys.stdout
+    print(", ".join(report.values()), file=lines)
+    for each, name, figures in run_parts(source, explainer, parts, methods, limit):
+        report.setdefault("methods" if each == "queries" else each, {})[name] = figures
+        values = (f"{value} {unit.replace('_', ' ')}" for unit, value in figures.items())
+        print(f"{each}: {name}: {', '.join(values)}", file=lines, flush=True)
+    if as_json:
+        print(json.dumps(report))
 
 
 def train_matcher(

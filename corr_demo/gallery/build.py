@@ -14,11 +14,12 @@ from corr_demo.errors import CorrDemoError, choose, first_line
 from corr_demo.gallery.fitted_ranker import FittedRanker
 from corr_demo.gallery.fitting.fit import fit
 from corr_demo.gallery.fitting.folds import Kinship
-from corr_demo.gallery.format import Index, Manifest, to_json
+from corr_demo.gallery.format import Index, Manifest, load_shard, to_json
 from corr_demo.gallery.growth import update_shards
 from corr_demo.gallery.sources import Source
 from corr_demo.gallery.sources.photos import LabelledPhoto
 from corr_demo.gallery.store import PhotoStore
+from corr_demo.gallery.vectors import SMALL_GALLERY, Vectors
 from corr_demo.gallery.writer import GalleryWriter, check_destination
 from corr_demo.hardware import pick_device
 from corr_demo.hub import is_address
@@ -45,6 +46,8 @@ class BuildSummary:
     held_out: int
     accuracy: float | None  # in percent, by EMD on those held out
     unchecked_classes: tuple[str, ...]  # with only one photo or group, which cannot be held out
+    compressed: bool
+    patches: bool
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -58,12 +61,15 @@ def build_gallery(
     backbone: str | None = None,
     matcher: str | os.PathLike[str] | None = None,
     k: int | None = None,
+    compress: bool | None = None,
+    patches: bool | None = None,
     device: str | None = None,
 ) -> BuildSummary:
     """Build a gallery in `out` from class folders, an archive, a table, "hf://owner/name" or "cub".
 
-    The `recipe` is by default `dino-small`, or that of the gallery already in `out`. Unreadable photos are named and
-    skipped.
+    The `recipe` is by default `dino-small`, and only a large gallery gets a `compress`ed search. Without `patches`, it
+    computes patch features when a query needs them. A gallery already in `out` keeps its own choice of these three.
+    Unreadable photos are named and skipped.
     """
     if is_address(os.fspath(out)):
         raise CorrDemoError("A gallery is built in a local folder, which `corr-demo publish` can then upload")
@@ -72,6 +78,9 @@ def build_gallery(
         previous = check_destination(out)
         chosen = choose("recipe", recipe or (previous.recipe if previous else DINO_SMALL).name, RECIPES)
         chosen = replace(chosen, backbone=backbone or chosen.backbone)
+        if previous:
+            compress = previous.compress if compress is None else compress
+            patches = previous.patches if patches is None else patches
         listed = Source(source, "train")
         credits = listed.credits()
         _settings(listed.photos, chosen, k, to_the_letter=True)  # what can fail here fails before the long wait
@@ -83,13 +92,18 @@ def build_gallery(
         networks = [encoder.backbone_sha256, digest(matcher_file), loaded.backbone_sha256]
         fingerprint = digest(to_json([*networks, chosen.short_side, chosen.crop, chosen.grid]))
 
-        with GalleryWriter(out, fingerprint) as writer:
+        with GalleryWriter(out, fingerprint, patches=patches is not False) as writer:
             shards, rows, embedded, removed = update_shards(listed.photos, encoder, writer)
             settings, index = _settings(list(rows), chosen, k, to_the_letter=recipe is not None), _index(rows)
-            store = PhotoStore.open(out, shards, index.rows, chosen, where)
-            kinship = Kinship.find(store.embeddings(), class_numbers(index.labels), index.groups)
-            fitted, ranker = fit(store, index.labels, kinship, settings, k, encoder)
-            metric = writer.add("metric", save(ranker.to_tensors())) if isinstance(ranker, FittedRanker) else None
+            opened = [load_shard(out, name, patches=writer.patches) for name in shards]
+            store = PhotoStore(opened, index.rows, chosen, where, lambda: encoder, fitting=True)
+            searched = {"embeddings": Vectors(store.embeddings, len(store))}
+            kinship = Kinship.find(searched["embeddings"], class_numbers(index.labels), index.groups)
+            fitted, ranker = fit(store, searched["embeddings"], index.labels, kinship, settings, k, encoder)
+            metric = None
+            if isinstance(ranker, FittedRanker):
+                metric, searched["metric"] = writer.add("metric", save(ranker.tensors)), ranker.vectors
+            compressed = len(store) > SMALL_GALLERY if compress is None else compress
             writer.commit(
                 Manifest(
                     recipe=chosen,
@@ -98,11 +112,14 @@ def build_gallery(
                     matcher_name=loaded.name,
                     matcher_backbone_sha256=loaded.backbone_sha256,
                     matcher=writer.add("matcher", matcher_file),
-                    index=writer.add("index", to_json(asdict(index))),
+                    index=writer.add("index", to_json(vars(index))),
                     fitted=writer.add("fitted", to_json(asdict(fitted))),
                     metric=metric,
                     credits=writer.add("credits", credits.encode()) if credits else None,
                     shards=shards,
+                    searches=add_searches(searched, writer) if compressed else {},
+                    compress=compress,
+                    patches=writer.patches,
                 )
             )
     except OSError as error:
@@ -123,7 +140,15 @@ def build_gallery(
         held_out=fitted.held_out,
         accuracy=fitted.accuracy,
         unchecked_classes=kinship.unchecked(index.labels),
+        compressed=compressed,
+        patches=writer.patches,
     )
+
+
+def add_searches(searched: dict[str, Vectors], writer: GalleryWriter) -> dict[str, str]:
+    from corr_demo.gallery.compression import compress
+
+    return {name: writer.add("search", compress(vectors)) for name, vectors in searched.items()}
 
 
 def _index(rows: dict[LabelledPhoto, int]) -> Index:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from corr_demo.recipes import RECIPES, Recipe, Settings
 from corr_demo.vote import VoteWeights
 
 FORMAT = "corr-demo-gallery"
-VERSION = 3
+VERSION = 4
 MANIFEST = "manifest.json"
 SHARD_PARTS = ("patches", "descriptions", "photos")
 # Every other file lies in its kind's folder, named by a hash, so a new build never rewrites what a manifest lists.
@@ -24,6 +24,7 @@ SUFFIXES = dict.fromkeys((*SHARD_PARTS, "matcher", "metric"), ".safetensors") | 
     "index": ".json",
     "fitted": ".json",
     "credits": ".csv",
+    "search": ".faiss",
 }
 _NAME_PATTERN = "[0-9a-f]" * 64  # both a glob and a regular expression
 
@@ -41,9 +42,21 @@ def file_path(folder: Path, kind: str, name: str) -> Path:
     return folder / kind / f"{name}{SUFFIXES[kind]}"
 
 
-def load_shard(folder: Path, name: str) -> dict[str, Tensor]:
-    """The tensors of all a shard's files, memory-mapped."""
-    return {key: tensor for part in SHARD_PARTS for key, tensor in load_file(file_path(folder, part, name)).items()}
+def part_with(key: str) -> str:
+    """Which of a shard's files holds a tensor."""
+    if key in ("sha256", "sizes", "jpegs", "offsets"):
+        return "photos"
+    return "descriptions" if key == "descriptions" else "patches"
+
+
+def shard_parts(patches: bool) -> tuple[str, ...]:
+    return tuple(part for part in SHARD_PARTS if patches or part != "descriptions")
+
+
+def load_shard(folder: Path, name: str, *, patches: bool) -> dict[str, Tensor]:
+    """The tensors of a shard's files, memory-mapped."""
+    files = (load_file(file_path(folder, part, name)) for part in shard_parts(patches))
+    return {key: tensor for tensors in files for key, tensor in tensors.items()}
 
 
 def own_files(folder: Path) -> Iterator[Path]:
@@ -105,20 +118,26 @@ class Manifest:
     credits: str | None
     shards: list[str]
     metric: str | None = None
+    searches: dict[str, str] = field(default_factory=dict)  # compressed indexes, of "embeddings" and the "metric"'s
+    compress: bool | None = None  # what the owner asked for; None leaves it to the gallery's size
+    patches: bool = True  # whether the shards have patch features
     version: int = VERSION
 
     def files(self, folder: Path) -> set[Path]:
-        singles = [(kind, getattr(self, kind)) for kind in SUFFIXES if kind not in SHARD_PARTS]
-        parts = [(part, shard) for part in SHARD_PARTS for shard in self.shards]
-        return {file_path(folder, kind, name) for kind, name in singles + parts if name is not None}
+        parts = [(part, shard) for part in shard_parts(self.patches) for shard in self.shards]
+        return {file_path(folder, kind, name) for kind, name in self._hashed_files() + parts}
 
     def check(self, folder: Path) -> None:
-        """A small file must be what its name says, so a link cannot pass another file off as the gallery's."""
-        for path in sorted(self.files(folder)):
-            if not path.is_file():
-                raise ValueError(f"{path.relative_to(folder)} is missing")
-            if path.parent.name not in SHARD_PARTS and file_digest(path) != path.stem:
-                raise ValueError(f"{path.relative_to(folder)} has been changed")
+        """All but the shards must be what their names say, so a link cannot pass another file off as the gallery's."""
+        if missing := [path for path in self.files(folder) if not path.is_file()]:
+            raise ValueError(f"{min(missing).relative_to(folder)} is missing")
+        for kind, name in self._hashed_files():
+            if file_digest(file_path(folder, kind, name)) != name:
+                raise ValueError(f"{file_path(Path(), kind, name)} has been changed")
+
+    def _hashed_files(self) -> list[tuple[str, str]]:
+        singles = [(kind, getattr(self, kind)) for kind in ("matcher", "metric", "index", "fitted", "credits")]
+        return [each for each in singles if each[1] is not None] + [("search", name) for name in self.searches.values()]
 
     def serialise(self) -> bytes:
         return to_json({"format": FORMAT, **asdict(self)})

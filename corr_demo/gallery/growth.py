@@ -1,16 +1,17 @@
 """Bringing a gallery's shards in line with its source, embedding only what none of them holds."""
 
 from collections.abc import Collection, Iterator, Sequence
-from itertools import islice
 from typing import NamedTuple
 
 from tqdm import tqdm
 
+from corr_demo.batching import batched
 from corr_demo.encoder import Encoder
 from corr_demo.gallery import shards as shard_making
+from corr_demo.gallery.shards import Place, encode_shard, hashes_in, repack
 from corr_demo.gallery.sources.photos import LabelledPhoto, readable_photos
-from corr_demo.gallery.store import Place
 from corr_demo.gallery.writer import Finished, GalleryWriter
+from corr_demo.hardware import photos_at_once
 
 _MOST_SHORT_SHARDS = 8  # each addition leaves one; more are merged, so that a gallery stays a few large files
 
@@ -29,9 +30,12 @@ def update_shards(photos: Sequence[LabelledPhoto], encoder: Encoder, writer: Gal
     before = {content for _, held, _ in finished for content in held}
     shards = _reuse(wanted.keys(), finished, writer)
     new = [photo for content, photo in wanted.items() if content not in before]
-    decoded = ((hashes[labelled], photo) for labelled, photo in readable_photos(new, "Embedding"))
-    while shard := shard_making.encode_shard(encoder, decoded):
-        shards[writer.add_shard(*shard)] = shard[0]
+    decoded = (
+        (hashes[labelled], photo)
+        for labelled, photo in readable_photos(new, "Embedding", photos_at_once(encoder.device))
+    )
+    while shard := encode_shard(encoder, decoded, patches=writer.patches):
+        shards[writer.add_shard(shard)] = hashes_in(shard)
     rows = {content: row for row, content in enumerate(content for held in shards.values() for content in held)}
     unread_copies = [photo for photo, content in hashes.items() if content not in rows and wanted[content] != photo]
     list(readable_photos(unread_copies, "Checking"))  # so that each is named
@@ -44,8 +48,8 @@ def _reuse(wanted: Collection[str], finished: list[Finished], writer: GalleryWri
     # Longest first, so that a merged shard wins over the parts that a crash may have left beside it.
     finished = sorted(finished, key=lambda each: -len(each[1]))
     full, missing, whole = shard_making.SHARD_PHOTOS, set(wanted), {}
-    for name, held, _ in finished:
-        if missing.issuperset(held):
+    for name, held, shard in finished:
+        if missing.issuperset(held) and ("patches" in shard) == writer.patches:
             whole[name] = held
             missing.difference_update(held)
     if sum(len(held) < full for held in whole.values()) > _MOST_SHORT_SHARDS:
@@ -54,9 +58,8 @@ def _reuse(wanted: Collection[str], finished: list[Finished], writer: GalleryWri
     places: dict[str, Place] = {
         content: (shard, row) for _, held, shard in finished for row, content in enumerate(held) if content in missing
     }
-    loose = iter(places.items())
-    while some := dict(islice(loose, full)):
-        whole[writer.add_shard(list(some), shard_making.repack(list(some.values())))] = list(some)
+    for some in batched(places, full):
+        whole[writer.add_shard(repack([places[content] for content in some], patches=writer.patches))] = some
     return whole
 
 

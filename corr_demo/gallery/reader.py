@@ -5,20 +5,23 @@ from collections import Counter
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
+from corr_demo.encoder import Encoder, make_encoder
 from corr_demo.errors import CorrDemoError, first_line
 from corr_demo.gallery.fitted_ranker import FittedRanker
 from corr_demo.gallery.fitting.familiarity import least_familiar_cosine
 from corr_demo.gallery.fitting.folds import Kinship
-from corr_demo.gallery.format import MANIFEST, Fitted, Index, Manifest, file_path
+from corr_demo.gallery.format import MANIFEST, Fitted, Index, Manifest, file_path, load_shard
 from corr_demo.gallery.rankers import PaperRanker, Ranker
 from corr_demo.gallery.sources.names import label_spelling
 from corr_demo.gallery.store import PhotoStore
+from corr_demo.gallery.vectors import Vectors
 from corr_demo.matching.matchers import Matcher
 from corr_demo.matching.weights import load_matcher
 from corr_demo.vote import Ballot, class_numbers
@@ -43,8 +46,9 @@ class Gallery:
         self.index = Index(**json.loads(self._path("index", manifest.index).read_bytes()))
         if not len(self.index.sources) == len(self.index.labels) == len(self.index.rows):
             raise ValueError("its index has lists of different lengths")
-        self.photos = PhotoStore.open(self.folder, manifest.shards, self.index.rows, manifest.recipe, self.device)
-        self.embeddings = self.photos.embeddings()
+        shards = [load_shard(self.folder, name, patches=manifest.patches) for name in manifest.shards]
+        self.photos = PhotoStore(shards, self.index.rows, manifest.recipe, self.device, lambda: self.encoder)
+        self.embeddings = Vectors(self.photos.embeddings, len(self), **self._searching("embeddings"))
         fitted = json.loads(self._path("fitted", manifest.fitted).read_bytes())
         if manifest.version == 1:  # it held only some settings, and the rest follows from the shards
             least = least_familiar_cosine(self.embeddings, self.kinship())
@@ -52,11 +56,24 @@ class Gallery:
         else:
             self.fitted = Fitted.from_dict(fitted)
         self.ranker: Ranker = (
-            FittedRanker.from_tensors(load_file(self._path("metric", str(manifest.metric))), self.photos)
+            FittedRanker(
+                self.photos, load_file(self._path("metric", str(manifest.metric))), **self._searching("metric")
+            )
             if manifest.recipe.fitted
             else PaperRanker(self.photos, self.embeddings)
         )
         self.ballot = Ballot(self.index.labels, self.fitted.votes)
+
+    def _searching(self, vectors: str) -> dict[str, Any]:
+        """Through their compressed index where they have one, or else in memory."""
+        if vectors not in self.manifest.searches:
+            return {"hold": True}
+        from corr_demo.gallery.compression import CompressedIndex
+
+        return {
+            "hold": False,
+            "index": CompressedIndex(self._path("search", self.manifest.searches[vectors]), len(self)),
+        }
 
     def __len__(self) -> int:
         return len(self.photos)
@@ -84,18 +101,27 @@ class Gallery:
     def credits_file(self) -> Path | None:
         return self._path("credits", self.manifest.credits) if self.manifest.credits else None
 
-    def is_unfamiliar(self, embedding: Tensor, likely: list[int]) -> bool:
+    def are_unfamiliar(self, embeddings: Tensor, likely: list[list[int]]) -> list[bool]:
         """Judged before the metric, which has learnt to overlook whatever does not tell these classes apart."""
         least = self.fitted.least_familiar_cosine
         # One of the `likely` photos nearly always settles it, which saves a second search.
-        return all(float((self.embeddings[some] @ embedding).max()) < least for some in (likely, slice(None)))
+        cosines = (self.embeddings[torch.tensor(likely)] @ embeddings[..., None]).amax((1, 2)).cpu()
+        if len(doubtful := (cosines < least).nonzero()[:, 0]):
+            cosines[doubtful] = self.embeddings.nearest(embeddings[doubtful], 1)[0][:, 0]
+        return (cosines < least).tolist()
 
-    def load_matcher(self) -> Matcher:
+    @cached_property
+    def encoder(self) -> Encoder:
+        encoder = make_encoder(self.manifest.recipe, self._load_matcher, self.device)
+        self._check_weights(encoder.backbone_sha256, self.manifest.backbone_sha256)
+        return encoder
+
+    def _load_matcher(self) -> Matcher:
         matcher = load_matcher(self._path("matcher", self.manifest.matcher), self.device)
-        self.check_weights(matcher.backbone_sha256, self.manifest.matcher_backbone_sha256)
+        self._check_weights(matcher.backbone_sha256, self.manifest.matcher_backbone_sha256)
         return matcher
 
-    def check_weights(self, loaded_sha256: str, recorded_sha256: str) -> None:
+    def _check_weights(self, loaded_sha256: str, recorded_sha256: str) -> None:
         if loaded_sha256 != recorded_sha256:
             raise CorrDemoError(
                 f"The gallery {self.folder} was built with other pretrained weights ({recorded_sha256:.12}) than "

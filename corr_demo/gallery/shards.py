@@ -1,6 +1,6 @@
-"""Turning a run of photos into the tensors of one shard."""
+"""A shard: the tensors of a run of photos."""
 
-from collections import ChainMap, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
@@ -8,79 +8,80 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from corr_demo.batching import batched, in_parallel
 from corr_demo.encoder import Encoder, Features
-from corr_demo.framing import Frame
-from corr_demo.gallery.store import PhotoStore, Place, jpeg_at
+from corr_demo.hardware import photos_at_once
 from corr_demo.images import Photo
 from corr_demo.methods import METHODS
 
 SHARD_PHOTOS = 256
-_BATCH_PHOTOS = 8
+PATCH_KEYS = frozenset({"patches", "scales", "attention", "descriptions"})
+"""What a gallery may leave out, and compute when it is needed."""
 
-Parts = dict[str, dict[str, Tensor]]
-"""The tensors of each of a shard's files."""
+Shard = dict[str, Tensor]
+Place = tuple[Shard, int]
+"""A shard, and a row in it."""
+
+
+def jpeg_at(place: Place) -> bytes:
+    shard, row = place
+    start, end = shard["offsets"][row : row + 2].tolist()
+    return shard["jpegs"][start:end].numpy().tobytes()
+
+
+def sha256_at(place: Place) -> str:
+    """Of the photo's original file."""
+    shard, row = place
+    return shard["sha256"][row].numpy().tobytes().hex()
+
+
+def hashes_in(shard: Shard) -> list[str]:
+    return [row.tobytes().hex() for row in shard["sha256"].numpy()]
 
 
 @torch.inference_mode()
-def encode_shard(encoder: Encoder, photos: Iterable[tuple[str, Photo]]) -> tuple[list[str], Parts] | None:
-    """Take up to a shard's worth of (content hash, photo); return their hashes and each file's tensors."""
-    remaining = islice(photos, SHARD_PHOTOS)
-    hashes: list[str] = []
-    jpegs: list[bytes] = []
-    sizes: list[tuple[int, int]] = []
-    features = defaultdict(list)
-    while batch := dict(islice(remaining, _BATCH_PHOTOS)):
-        decoded = list(batch.values())
-        hashes += batch
-        jpegs += [photo.display_jpeg() for photo in decoded]
-        sizes += [photo.size for photo in decoded]
-        for key, values in _stored(*encoder.encode(decoded, "target", METHODS)).items():
-            features[key].append(values.cpu())
-    if not hashes:
-        return None
-    columns = {key: torch.cat(values) for key, values in features.items()}
-    sha256 = _byte_tensor(bytes.fromhex("".join(hashes))).view(len(hashes), -1)
-    return hashes, _parts(columns | {"sha256": sha256, "sizes": torch.tensor(sizes)}, jpegs)
-
-
-def repack(places: Sequence[Place]) -> Parts:
-    """A shard of photos that other shards hold."""
-    keys = places[0][0].keys() - {"jpegs", "offsets"}
-    columns = {key: torch.stack([shard[key][row] for shard, row in places]) for key in sorted(keys)}
-    return _parts(columns, [jpeg_at(place) for place in places])
-
-
-def _parts(columns: dict[str, Tensor], jpegs: Sequence[bytes]) -> Parts:
-    return {
-        "descriptions": {"descriptions": columns.pop("descriptions")},
-        "photos": {
-            "sha256": columns.pop("sha256"),
-            "sizes": columns.pop("sizes"),
-            "jpegs": _byte_tensor(b"".join(jpegs)),
-            "offsets": torch.tensor([0, *map(len, jpegs)]).cumsum(0),
-        },
-        "patches": columns,
-    }
-
-
-def store_of(photo: Photo, encoder: Encoder) -> PhotoStore:
-    """One photo, just as a gallery would hold it."""
-    shard = encode_shard(encoder, iter([("00", photo)]))
-    assert shard is not None
-    return PhotoStore([(dict(ChainMap(*shard[1].values())), 0)], encoder.recipe, encoder.device)
-
-
-def _stored(frames: list[Frame], features: Features) -> dict[str, Tensor]:
-    stored = {key: values.half() for key, values in features._asdict().items() if values is not None}
-    if features.attention is not None:  # a fitted recipe, whose many patches get a byte a value
-        scales = (features.patches.abs().amax(1, keepdim=True) / 127).clamp_min(1e-12)
-        stored |= {
-            "patches": (features.patches / scales).round().to(torch.int8),
-            "scales": scales,
-            "attention": features.attention,
-            "frames": torch.tensor([frame.box for frame in frames], dtype=torch.float64),
+def encode_shard(encoder: Encoder, photos: Iterable[tuple[str, Photo]], *, patches: bool) -> Shard | None:
+    """Take up to a shard's worth of (content hash, photo)."""
+    jpegs, columns = [], defaultdict(list)
+    for batch in batched(islice(photos, SHARD_PHOTOS), photos_at_once(encoder.device)):
+        hashes, decoded = zip(*batch, strict=True)
+        jpegs += in_parallel(Photo.display_jpeg, decoded)
+        frames, features = encoder.encode(decoded, "target", METHODS if patches else ["knn"])
+        found = stored(features) | {
+            "sha256": _byte_tensor(bytes.fromhex("".join(hashes))).view(len(hashes), -1),
+            "sizes": torch.tensor([photo.size for photo in decoded]),
         }
-    return stored
+        if encoder.recipe.fitted:
+            found["frames"] = torch.tensor([frame.box for frame in frames], dtype=torch.float64)
+        for key in _kept(found, patches):
+            columns[key].append(found[key].cpu())
+    return with_jpegs({key: torch.cat(values) for key, values in columns.items()}, jpegs) if jpegs else None
+
+
+def repack(places: Sequence[Place], *, patches: bool) -> Shard:
+    """A shard of photos that other shards hold."""
+    columns = {key: torch.stack([shard[key][row] for shard, row in places]) for key in _kept(places[0][0], patches)}
+    return with_jpegs(columns, [jpeg_at(place) for place in places])
+
+
+def with_jpegs(columns: dict[str, Tensor], jpegs: Sequence[bytes]) -> Shard:
+    return columns | {"jpegs": _byte_tensor(b"".join(jpegs)), "offsets": torch.tensor([0, *map(len, jpegs)]).cumsum(0)}
+
+
+def stored(features: Features) -> dict[str, Tensor]:
+    """Rounded as a gallery keeps them."""
+    columns = {"embeddings": features.embeddings.half()}
+    if features.descriptions is not None:
+        columns["descriptions"] = features.descriptions.half()
+    if features.attention is None:
+        return columns | {"patches": features.patches.half()}
+    scales = (features.patches.abs().amax(1, keepdim=True) / 127).clamp_min(1e-12)  # so many patches get a byte a value
+    patches = (features.patches / scales).round().to(torch.int8)
+    return columns | {"patches": patches, "scales": scales, "attention": features.attention}
+
+
+def _kept(columns: dict[str, Tensor], patches: bool) -> list[str]:
+    return sorted(columns.keys() - {"jpegs", "offsets"} - (frozenset() if patches else PATCH_KEYS))
 
 
 def _byte_tensor(content: bytes) -> Tensor:

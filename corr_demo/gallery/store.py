@@ -1,98 +1,160 @@
 """What a gallery's shards hold about each photo. It stays memory-mapped until it is asked for."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from corr_demo.encoder import Features
+from corr_demo.batching import batched
+from corr_demo.encoder import Encoder, Features
 from corr_demo.framing import Frame
-from corr_demo.gallery.format import load_shard
+from corr_demo.gallery.cache import FeatureCache
+from corr_demo.gallery.readahead import read_ahead
+from corr_demo.gallery.shards import PATCH_KEYS, Place, Shard, encode_shard, jpeg_at, sha256_at, stored
+from corr_demo.hardware import photos_at_once
+from corr_demo.images import Photo
 from corr_demo.recipes import Recipe
-from corr_demo.rerank.cells import patches_of
+from corr_demo.rerank.cells import means_at
 
-Place = tuple[dict[str, Tensor], int]
-"""A shard, and a row in it."""
+_MANY_CACHED = 10_000  # photos: on a GPU, and while fitting, which goes over the same 8,000 again and again
+_FEW_CACHED = 1_500
+_MOST_SCATTERED = 1_000  # rows; more are a pass over the gallery, which the system foresees by itself
 
-
-def jpeg_at(place: Place) -> bytes:
-    shard, row = place
-    start, end = shard["offsets"][row : row + 2].tolist()
-    return shard["jpegs"][start:end].numpy().tobytes()
+Numbers = Sequence[int] | Tensor
 
 
-def sha256_at(place: Place) -> str:
-    """Of the photo's original file."""
-    shard, row = place
-    return shard["sha256"][row].numpy().tobytes().hex()
+class _Shards:
+    """Rows count through the shards."""
 
-
-class PhotoStore:
-    """Tensors come in float32 on `device`, with a first axis for the `photos` asked for."""
-
-    def __init__(self, places: Sequence[Place], recipe: Recipe, device: torch.device) -> None:
-        self._places, self.recipe, self.device = places, recipe, device
-
-    @classmethod
-    def open(
-        cls, folder: Path, shards: Sequence[str], rows: Sequence[int], recipe: Recipe, device: torch.device
-    ) -> "PhotoStore":
-        """Photos are numbered by their place in `rows`, which count through the shards."""
-        loaded = [load_shard(folder, name) for name in shards]
-        places = [(shard, row) for shard in loaded for row in range(len(shard["sha256"]))]
-        return cls([places[row] for row in rows], recipe, device)
+    def __init__(self, shards: Sequence[Shard], recipe: Recipe) -> None:
+        self._shards, self._recipe = shards, recipe
+        self._starts = np.cumsum([0, *(len(shard["sha256"]) for shard in shards)])
 
     def __len__(self) -> int:
-        return len(self._places)
+        return int(self._starts[-1])
 
-    def subset(self, photos: Sequence[int]) -> "PhotoStore":
-        return PhotoStore([self._places[photo] for photo in photos], self.recipe, self.device)
+    def places(self, rows: Sequence[int]) -> list[Place]:
+        numbers = self._starts.searchsorted(rows, side="right") - 1
+        within = (rows - self._starts[numbers]).tolist()
+        return [(self._shards[number], row) for number, row in zip(numbers.tolist(), within, strict=True)]
 
-    def embeddings(self, photos: Sequence[int] | None = None) -> Tensor:
-        return self._gather("embeddings", range(len(self)) if photos is None else photos).float()
+    def read(self, key: str, rows: Sequence[int]) -> Tensor:
+        values = [shard[key][row] for shard, row in self.places(rows)]
+        if len(rows) <= _MOST_SCATTERED:
+            read_ahead(values)
+        return torch.stack(values)
 
-    def patches(self, photos: Sequence[int]) -> Tensor:
-        patches = self._gather("patches", photos)
-        return patches * self._gather("scales", photos) if self.recipe.fitted else patches.float()
-
-    def cells(self, photos: Sequence[int], cells: Tensor) -> Tensor:
-        """The mean patch of some cells of each photo: (B, P) → (B, P, C)."""
-        wanted = patches_of(cells, self.recipe.grid).flatten(1).cpu()
-        places = (self._places[photo] for photo in photos)
-        patches = torch.stack(
-            [shard["patches"][row].index_select(0, each) for (shard, row), each in zip(places, wanted, strict=True)]
-        )
-        return patches.to(self.device).unflatten(1, (-1, 4)).float().mean(2) * self._gather("scales", photos)
-
-    def attention(self, photos: Sequence[int]) -> Tensor:
-        return self._gather("attention", photos)
-
-    def descriptions(self, photos: Sequence[int]) -> Tensor:
-        """These alone stay in float16, since EMD reads only a few of their values."""
-        return self._gather("descriptions", photos)
-
-    def as_query(self, photo: int) -> Features:
-        """A photo as if it had just been encoded, for kNN or EMD."""
-        one = [photo]
-        if not self.recipe.fitted:
-            return Features(self.embeddings(one), self.patches(one), None, None)
-        return Features(self.embeddings(one), self.patches(one), self.attention(one), self.descriptions(one))
-
-    def frame(self, photo: int) -> Frame:
-        shard, row = self._places[photo]
+    def frame(self, place: Place) -> Frame:
+        shard, row = place
         width, height = shard["sizes"][row].tolist()
-        if not self.recipe.fitted:
-            return self.recipe.fixed_frame((width, height))
+        if not self._recipe.fitted:
+            return self._recipe.fixed_frame((width, height))
         left, top, right, bottom = shard["frames"][row].tolist()
         return Frame((width, height), (left, top, right, bottom))
 
+    def upload(self, device: torch.device, key: str, rows: list[int]) -> Iterator[dict[str, Tensor]]:
+        return _by_row({key: self.read(key, rows).to(device, non_blocking=True)})
+
+    def compute(self, encoder: Callable[[], Encoder], key: str, rows: list[int]) -> Iterator[dict[str, Tensor]]:
+        """From the display copies, in the frames that were found in the originals."""
+        for places in batched(self.places(rows), photos_at_once(encoder().device)):
+            frames = [self.frame(place) for place in places]
+            photos = [Photo.from_copy(jpeg_at(place), frame.size) for place, frame in zip(places, frames, strict=True)]
+            with torch.inference_mode():
+                found = stored(encoder().look_at(photos, frames, "target", ["chm" if key == "descriptions" else "emd"]))
+            yield from _by_row({name: values for name, values in found.items() if name in PATCH_KEYS})
+
+
+def _by_row(columns: dict[str, Tensor]) -> Iterator[dict[str, Tensor]]:
+    """Copies, since a view would keep its whole batch alive."""
+    for row in zip(*columns.values(), strict=True):
+        yield {key: values.clone() for key, values in zip(columns, row, strict=True)}
+
+
+class PhotoStore:
+    """Tensors come in float32 on `device`, with a first axis for the `photos` asked for.
+
+    Photos are numbered by their place in `rows`, which count through the shards. Patch features that the shards lack
+    come from the `encoder`.
+    """
+
+    def __init__(
+        self,
+        shards: Sequence[Shard],
+        rows: Sequence[int],
+        recipe: Recipe,
+        device: torch.device,
+        encoder: Callable[[], Encoder],
+        *,
+        fitting: bool = False,
+    ) -> None:
+        self._shards, self._rows = _Shards(shards, recipe), np.array(rows, dtype=np.int64)
+        if not 0 <= self._rows.min() <= self._rows.max() < len(self._shards):
+            raise ValueError("its index names photos that no shard holds")
+        self.recipe, self.device, self.has_patches = recipe, device, "patches" in shards[0]
+        on_cpu = device.type == "cpu"
+        fetch = partial(self._shards.upload, device) if self.has_patches else partial(self._shards.compute, encoder)
+        capacity = _FEW_CACHED if on_cpu and not fitting else _MANY_CACHED
+        self._cache = None if on_cpu and self.has_patches else FeatureCache(fetch, capacity)
+
+    @classmethod
+    def of_photo(cls, photo: Photo, encoder: Encoder) -> "PhotoStore":
+        """One photo, just as a gallery would hold it."""
+        shard = encode_shard(encoder, [("00", photo)], patches=True)
+        assert shard is not None
+        return cls([shard], [0], encoder.recipe, encoder.device, lambda: encoder)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def subset(self, photos: Numbers) -> "PhotoStore":
+        some = copy(self)
+        some._rows = self._rows[np.asarray(photos)]
+        return some
+
+    def embeddings(self, photos: Numbers) -> Tensor:
+        return self._gather("embeddings", photos).float()
+
+    def patches(self, photos: Numbers) -> Tensor:
+        patches = self._gather("patches", photos)
+        return patches * self._gather("scales", photos) if self.recipe.fitted else patches.float()
+
+    def cells(self, photos: Numbers, cells: Tensor) -> Tensor:
+        """The mean patch of some cells of each photo: (B, P) → (B, P, C)."""
+        return means_at(self._gather("patches", photos), cells) * self._gather("scales", photos)
+
+    def attention(self, photos: Numbers) -> Tensor:
+        return self._gather("attention", photos)
+
+    def descriptions(self, photos: Numbers) -> Tensor:
+        """These alone stay in float16, since EMD reads only a few of their values."""
+        return self._gather("descriptions", photos)
+
+    def as_queries(self, photos: Numbers) -> Features:
+        """As if they had just been encoded, for kNN or EMD."""
+        if not self.recipe.fitted:
+            return Features(self.embeddings(photos), self.patches(photos), None, None)
+        return Features(
+            self.embeddings(photos), self.patches(photos), self.attention(photos), self.descriptions(photos)
+        )
+
+    def frame(self, photo: int) -> Frame:
+        return self._shards.frame(self._place(photo))
+
     def jpeg(self, photo: int) -> bytes:
-        return jpeg_at(self._places[photo])
+        return jpeg_at(self._place(photo))
 
     def sha256(self, photo: int) -> str:
-        return sha256_at(self._places[photo])
+        return sha256_at(self._place(photo))
 
-    def _gather(self, key: str, photos: Sequence[int]) -> Tensor:
-        places = (self._places[photo] for photo in photos)
-        return torch.stack([shard[key][row] for shard, row in places]).to(self.device)
+    def _place(self, photo: int) -> Place:
+        return self._shards.places([self._rows[photo]])[0]
+
+    def _gather(self, key: str, photos: Numbers) -> Tensor:
+        rows = self._rows[np.asarray(photos)].tolist()
+        if self._cache is not None and key in PATCH_KEYS:
+            return torch.stack(self._cache.get(key, rows))
+        return self._shards.read(key, rows).to(self.device)

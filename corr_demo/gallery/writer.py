@@ -8,34 +8,33 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 from safetensors.torch import save
-from torch import Tensor
 
 from corr_demo.digests import digest
 from corr_demo.errors import CorrDemoError
 from corr_demo.gallery.format import (
     MANIFEST,
-    SHARD_PARTS,
     SUFFIXES,
     Manifest,
     file_path,
     is_built,
     load_shard,
     own_files,
+    part_with,
+    shard_parts,
 )
-from corr_demo.gallery.shards import Parts
-from corr_demo.gallery.store import sha256_at
+from corr_demo.gallery.shards import Shard, hashes_in
 
 _PARTIAL, _LOCK = ".partial", ".lock"
 
-Finished = tuple[str, list[str], dict[str, Tensor]]
+Finished = tuple[str, list[str], Shard]
 """A shard's name, its photos' hashes and its tensors."""
 
 
 class GalleryWriter:
     """`fingerprint` stands for the networks, so that features from others are never reused."""
 
-    def __init__(self, folder: Path, fingerprint: str) -> None:
-        self._folder, self._fingerprint = folder, fingerprint
+    def __init__(self, folder: Path, fingerprint: str, *, patches: bool = True) -> None:
+        self._folder, self._fingerprint, self.patches = folder, fingerprint, patches
         self._lock = FileLock(folder / _LOCK, blocking=False)
 
     def __enter__(self) -> "GalleryWriter":
@@ -52,26 +51,27 @@ class GalleryWriter:
             (self._folder / _LOCK).unlink()
         self._lock.release()
 
-    def add(self, kind: str, content: bytes) -> str:
+    def add(self, kind: str, content: bytes | memoryview) -> str:
         """Store a file under its hash, and return that name."""
         self._write(file_path(self._folder, kind, name := digest(content)), content)
         return name
 
-    def add_shard(self, hashes: list[str], parts: Parts) -> str:
-        name = self._shard_name(hashes)
-        for part in SHARD_PARTS:
-            self._write(file_path(self._folder, part, name), save(parts[part]))
+    def add_shard(self, shard: Shard) -> str:
+        name = self._shard_name(hashes_in(shard), self.patches)
+        for part in shard_parts(self.patches):
+            tensors = {key: tensor for key, tensor in shard.items() if part_with(key) == part}
+            self._write(file_path(self._folder, part, name), save(tensors))
         return name
 
     def finished_shards(self) -> Iterator[Finished]:
-        """Each shard that an earlier build with the same networks left."""
+        """Each shard that an earlier build with the same networks left, if it has all that this one stores."""
         for path in sorted((self._folder / "photos").glob("*.safetensors")):
+            patches = self.patches or (self._folder / "descriptions" / path.name).exists()
             try:
-                shard = load_shard(self._folder, path.stem)
+                shard = load_shard(self._folder, path.stem, patches=patches)
             except (OSError, SafetensorError, ValueError):
                 continue  # incomplete or damaged, so its photos are embedded again
-            hashes = [sha256_at((shard, row)) for row in range(len(shard["sha256"]))]
-            if path.stem == self._shard_name(hashes):
+            if path.stem == self._shard_name(hashes := hashes_in(shard), patches):
                 yield path.stem, hashes, shard
 
     def commit(self, manifest: Manifest) -> None:
@@ -80,10 +80,10 @@ class GalleryWriter:
         for path in set(own_files(self._folder)) - manifest.files(self._folder):
             path.unlink()
 
-    def _shard_name(self, hashes: list[str]) -> str:
-        return digest("".join([self._fingerprint, *hashes]).encode())
+    def _shard_name(self, hashes: list[str], patches: bool) -> str:
+        return digest("".join([self._fingerprint, "" if patches else "no patches", *hashes]).encode())
 
-    def _write(self, path: Path, content: bytes) -> None:
+    def _write(self, path: Path, content: bytes | memoryview) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = self._folder / _PARTIAL
         partial.unlink(missing_ok=True)  # in a gallery from elsewhere it could be a link

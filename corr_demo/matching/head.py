@@ -3,16 +3,19 @@
 Points are (x, y) in unit coordinates, from -1 to 1 across the picture. Cells are numbered row by row.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from corr_demo.hardware import worth_computing
 from corr_demo.matching.hough import HoughLayer
 from corr_demo.matching.sharing import Sharing
 
 _CPU_PAIRS_AT_ONCE = 2  # more would push the volumes out of the processor's cache
+_GPU_PAIRS_AT_ONCE = 50
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,11 @@ def square_grid(steps: Tensor) -> Tensor:
     return torch.cartesian_prod(steps, steps).flip(1)
 
 
+def softplus(values: Tensor) -> Tensor:
+    """Several times as fast on a CPU as torch's, whose log1p keeps digits that no score needs."""
+    return (values.clamp_max(20).exp() + 1).log().maximum(values)
+
+
 def mutual_filter(scores: Tensor, column_maxima: Tensor) -> Tensor:
     """C · (C / row maximum) · (C / column maximum), which favours matches that both sides choose."""
     tiny = torch.finfo(scores.dtype).tiny
@@ -58,6 +66,10 @@ def soft_sampler(points: Tensor, cells: Tensor, reach: float) -> Tensor:
     """Each point's weights on the cells within `reach` of it: (..., P, 2) and (cells, 2) → (..., P, cells)."""
     distances = ((points[..., None, :] - cells).square().sum(-1) + 1e-5).sqrt()
     return F.normalize((reach - distances).clamp_min(0), p=1, dim=-1)
+
+
+def _by_scale(descriptions: Tensor, dtype: torch.dtype) -> Tensor:
+    return descriptions.transpose(1, 2).to(dtype, memory_format=torch.contiguous_format).flatten(1, 2)
 
 
 class HoughHead(nn.Module):
@@ -88,29 +100,37 @@ class HoughHead(nn.Module):
         sampled = F.grid_sample(maps, points[:, None] / self.config.extent, padding_mode="border", align_corners=True)
         return F.normalize(sampled[:, :, 0].mT, dim=-1)
 
-    def scores(self, sources: Tensor, targets: Tensor, rows: Tensor) -> Tensor:
-        """How well the source cells `rows` match each target cell: (B, rows, fine_side²).
+    def scores(
+        self, sources: Tensor, targets: Tensor, rows: Tensor, dtype: torch.dtype = torch.float32
+    ) -> Iterator[Tensor]:
+        """How well the source cells `rows` match each target cell, a few targets at a time: (B, rows, fine_side²).
 
-        `sources` and `targets` are descriptions, paired by position; a single source serves every target.
+        `sources` and `targets` are descriptions. Each source serves an equal run of the targets. The cosines and the
+        votes are computed in `dtype`.
         """
-        spectrum6d, spectrum4d = self.vote6d.spectrum(), self.vote4d.spectrum()
-        at_once = _CPU_PAIRS_AT_ONCE if targets.is_cpu else len(targets)
-        scores = []
-        for source, target in zip(sources.expand_as(targets).split(at_once), targets.split(at_once), strict=True):
-            cosines = torch.einsum("bimd,bjnd->bijmn", source, target).relu_()
+        spectra6d, spectra4d = self.vote6d.spectra(dtype), self.vote4d.spectra(dtype)
+        sources, axes = _by_scale(sources, dtype), (len(self.config.scales), self.config.side, self.config.side)
+        owners = torch.arange(len(targets), device=targets.device) // (len(targets) // len(sources))
+        row_y, row_x = rows // self.config.fine_side, rows % self.config.fine_side
+        at_once = _CPU_PAIRS_AT_ONCE if targets.is_cpu else _GPU_PAIRS_AT_ONCE
+        for owner, target in zip(owners.split(at_once), targets.split(at_once), strict=True):
+            cosines = (sources[owner] @ _by_scale(target, dtype).mT).relu_().view(len(target), *axes, *axes)
             # Sigmoid and softplus keep order, so maxima are taken before them, and they see far fewer values.
-            coarse = self.vote6d(cosines, spectrum6d).amax(-1).sigmoid()
-            fine = self.vote4d(coarse, spectrum4d).squeeze(-1)
-            scores.append(mutual_filter(F.softplus(fine[:, rows]), F.softplus(fine.amax(1, keepdim=True))))
-        return torch.cat(scores)
+            coarse = self.vote6d(cosines.permute(0, 2, 5, 1, 4, 3, 6).contiguous().flatten(3, 4), spectra6d).sigmoid()
+            fine = self.vote4d(coarse[:, :, :, None], spectra4d)
+            wanted, column_maxima = fine.transpose(2, 3)[:, row_y, row_x], fine.amax(1, keepdim=True).amax(3)
+            yield mutual_filter(softplus(wanted.flatten(2)), softplus(column_maxima.flatten(2)))
 
-    def landing(self, sources: Tensor, targets: Tensor, points: Tensor) -> Tensor:
+    def landing(self, sources: Tensor, targets: Tensor, points: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
         """Each point's probabilities over the target's cells: (P, 2) or (B, P, 2) → (B, P, fine_side²)."""
         weights = soft_sampler(points, self.cells, self.config.reach)
-        rows = weights.flatten(0, -2).any(0).nonzero().squeeze(1)  # cells near no point need no scores
-        scores = self.scores(sources, targets, rows)
-        return weights[..., rows] @ kernel_softmax(scores, self.config.fine_side, self.config.sigma)
+        rows = worth_computing(weights.flatten(0, -2).any(0))  # cells near no point need no scores
+        weights, landings = weights[..., rows].expand(len(targets), -1, -1), []
+        for scores in self.scores(sources, targets, rows, dtype):
+            some, weights = weights[: len(scores)], weights[len(scores) :]
+            landings.append(some @ kernel_softmax(scores, self.config.fine_side, self.config.sigma))
+        return torch.cat(landings)
 
-    def transfer(self, sources: Tensor, targets: Tensor, points: Tensor) -> Tensor:
+    def transfer(self, sources: Tensor, targets: Tensor, points: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
         """Where the source's points are expected in each target: (B, P, 2)."""
-        return self.landing(sources, targets, points) @ self.cells
+        return self.landing(sources, targets, points, dtype) @ self.cells

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from functools import partial
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -13,8 +14,10 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from corr_demo.backbones import Backbone
+from corr_demo.batching import in_parallel
 from corr_demo.dino import BLOCKS, TOKEN_WIDTH, Dino, Sight
 from corr_demo.framing import Frame, Points, checked_points
+from corr_demo.hardware import network_dtype
 from corr_demo.images import Photo
 from corr_demo.matching.head import HeadConfig, HoughHead
 from corr_demo.subject import glance
@@ -34,9 +37,9 @@ class Matcher(nn.Module, ABC):
     stored_dtype: ClassVar[torch.dtype]  # of the weights in its file
     backbone_sha256 = ""  # of any weights that it needs and its own file does not hold
 
-    def __init__(self, config: HeadConfig) -> None:
+    def __init__(self, config: HeadConfig, ranking_dtype: torch.dtype) -> None:
         super().__init__()
-        self.head = HoughHead(config)
+        self.head, self._ranking_dtype = HoughHead(config), ranking_dtype
 
     @property
     def name(self) -> str:
@@ -48,8 +51,12 @@ class Matcher(nn.Module, ABC):
         """RGB from 0 to 255, (B, side, side, 3) → (B, channels, h, w)."""
 
     def describe(self, photos: Sequence[Photo], frames: Sequence[Frame], role: Role) -> Tensor:
-        pixels = np.stack([frame.pixels(photo, self.side) for photo, frame in zip(photos, frames, strict=True)])
+        pixels = np.stack(in_parallel(partial(Frame.pixels, side=self.side), frames, photos))
         return self.head.describe(self.feature_maps(torch.from_numpy(pixels), role))
+
+    def locate(self, queries: Tensor, candidates: Tensor, points: Tensor) -> Tensor:
+        """The head's `transfer` for ranking, where many pairs make a lower precision worth while."""
+        return self.head.transfer(queries, candidates, points, self._ranking_dtype)
 
     def transfer(self, source: Photo, target: Photo, points: ArrayLike) -> Points:
         """Bad points, or none, cost no look at the photos."""
@@ -92,7 +99,7 @@ class DinoMatcher(Matcher):
     DROPOUT = 0.3
 
     def __init__(self, config: HeadConfig, device: torch.device) -> None:
-        super().__init__(config)
+        super().__init__(config, network_dtype(device))
         self.dino = Dino(device)
         self.backbone_sha256 = self.dino.sha256
         width = config.channels
@@ -100,7 +107,7 @@ class DinoMatcher(Matcher):
         self.context = nn.Sequential(
             nn.Conv2d(width, width, 3, padding=1), nn.GELU(), nn.Conv2d(width, width, 3, padding=1)
         )
-        self.to(device)
+        self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def feature_maps(self, pixels: Tensor, role: Role) -> Tensor:
         return self.mixed(self.dino(pixels, precise=True))
@@ -112,7 +119,7 @@ class DinoMatcher(Matcher):
     def _between(self, source: Photo, target: Photo) -> Transfer:
         """Where a subject is small, points that go from subject to subject are moved again, between close-ups."""
         roughly = super()._between(source, target)
-        ours, theirs = (glance(self.dino, photo)[0].grown(_CLOSE_UP_MARGIN) for photo in (source, target))
+        ours, theirs = (frame.grown(_CLOSE_UP_MARGIN) for frame in glance(self.dino, [source, target])[0])
         if min(ours.share, theirs.share) >= _SMALL_SUBJECT:
             return roughly
         closely = self._between_frames(source, target, (ours, theirs))
@@ -136,7 +143,7 @@ class PublishedMatcher(Matcher):
     _LAYER3 = 3
 
     def __init__(self, config: HeadConfig, device: torch.device) -> None:
-        super().__init__(config)
+        super().__init__(config, torch.float32)  # rounding can tip a near tie, and move a point from where theirs lands
         self.towers = nn.ModuleDict({role: self._tower() for role in ("source", "target")})
         self._backbones: dict[str, Backbone] = {}
         self.head.to(device)

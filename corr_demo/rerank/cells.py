@@ -4,7 +4,6 @@ The paper's are single patches. The fitted recipes' have a span of 2, so neighbo
 """
 
 import math
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -19,7 +18,15 @@ def cell_means(patches: Tensor) -> Tensor:
 
 def patches_of(cells: Tensor, grid: int) -> Tensor:
     """The numbers of each cell's patches: (...) → (..., 4)."""
-    return (cells + cells // (grid - 1))[..., None] + cells.new_tensor([0, 1, grid, grid + 1])
+    first = cells + cells // (grid - 1)
+    return torch.stack([first, first + 1, first + grid, first + grid + 1], dim=-1)
+
+
+def means_at(patches: Tensor, cells: Tensor) -> Tensor:
+    """`cell_means` of only some cells, in float32: (B, grid², C) and (B, P) → (B, P, C)."""
+    count, area, _ = patches.shape
+    wanted = patches_of(cells, math.isqrt(area)) + area * torch.arange(count, device=cells.device)[:, None, None]
+    return patches.flatten(0, 1).index_select(0, wanted.flatten()).view(*wanted.shape, -1).float().mean(2)
 
 
 def centres_of(cells: Tensor, grid: int, span: int = 2) -> Tensor:
@@ -39,13 +46,17 @@ def cell_mask(cells: Tensor, like: Tensor) -> Tensor:
     return torch.zeros_like(like).index_fill(-1, cells, 1)
 
 
-def disjoint_cells(ranked: Sequence[int], count: int, grid: int) -> list[int]:
-    """The first cell, then the first that overlaps none before it, up to `count` of them."""
-    places: list[tuple[int, int]] = []
-    for cell in ranked:
-        row, column = divmod(cell, grid - 1)
-        if all(abs(row - taken_row) > 1 or abs(column - taken_column) > 1 for taken_row, taken_column in places):
-            places.append((row, column))
-            if len(places) == count:
-                break
-    return [row * (grid - 1) + column for row, column in places]
+def boxes_first(ranked: Tensor, count: int, grid: int) -> tuple[Tensor, Tensor]:
+    """Moves `count` of each row's cells, (Q, R), to its front: the first, then the first that overlaps none before it.
+
+    Where those run out, overlapping ones follow. The second result, (Q, count), is false for them.
+    """
+    places = torch.stack([ranked // (grid - 1), ranked % (grid - 1)])
+    states, picks = torch.zeros_like(ranked), []  # 0 while free, 1 once overlapped, 2 once taken
+    for _ in range(count):
+        picks.append(pick := states.min(1, keepdim=True))
+        near = (places - places.take_along_dim(pick.indices[None], 2)).abs().amax(0) <= 1
+        states = states.maximum(near).scatter(1, pick.indices, 2)
+    rest = (states // 2).argsort(stable=True)[:, :-count]
+    order = torch.cat([*(pick.indices for pick in picks), rest], 1)
+    return ranked.gather(1, order), torch.cat([pick.values for pick in picks], 1) == 0

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from corr_demo.hardware import worth_computing
 from corr_demo.recipes import Settings
 from corr_demo.rerank.cells import cell_mask, cells_around, centres_of
 from corr_demo.rerank.patches import Comparison, Correspondences
@@ -33,7 +34,7 @@ def chm_correspondences(
     else:
         importance = cell_mask(focus, query_cc)
         important, count, masked = importance > 0, min(settings.boxes, len(focus)), -math.inf
-    needed = important.any(0).nonzero()[:, 0]
+    needed = worth_computing(important.any(0))
     partners = torch.zeros_like(important, dtype=torch.long)
     partners[:, needed] = cells_around(transfer(centres_of(needed, grid, span=1)), grid, span=1)
     matched = cosines.gather(2, partners[..., None]).squeeze(2)

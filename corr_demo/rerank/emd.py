@@ -29,10 +29,10 @@ def sinkhorn(costs: Tensor, rows: Tensor, columns: Tensor, iterations: int = ITE
     kernel = torch.exp(-costs / REGULARISATION)
     transposed = kernel.mT.contiguous()
     rows, columns = rows[:, None], columns[:, None]
-    u = torch.ones_like(rows)
-    for _ in range(iterations):
-        v = columns / torch.bmm(u, kernel)
-        u = rows / torch.bmm(v, transposed)
+    u, v = rows.new_ones(rows.shape), columns.new_ones(columns.shape)
+    for _ in range(iterations):  # in place, since the steps are so small that allocating would be much of their cost
+        torch.div(columns, torch.bmm(u, kernel, out=v), out=v)
+        torch.div(rows, torch.bmm(v, transposed, out=u), out=u)
     return u.mT * kernel * v
 
 
@@ -62,4 +62,4 @@ def emd_correspondences(comparison: Comparison, settings: Settings, focus: Tenso
     cells = cosines.shape[-1]
     every_cell = torch.arange(cells, device=flows.device).expand_as(rows)
     boxes = (pairs // cells, pairs % cells, similarities, terms, largest > 0)
-    return Correspondences(scores, *boxes, rows, columns, flows, (every_cell, every_cell))
+    return Correspondences(scores, *boxes, rows, columns, flows, every_cell, every_cell)

@@ -13,7 +13,7 @@ from corr_demo.gallery.fitting.trials import Examiner, Trial
 from corr_demo.gallery.reader import Gallery
 from corr_demo.gallery.sources import list_photos
 from corr_demo.gallery.sources.names import labels_among
-from corr_demo.study.duplicates import Duplicates, Exhibit, copy_links, duplicates_against, duplicates_within
+from corr_demo.study.duplicates import Duplicates, Exhibit, copies_in, duplicates_against, duplicates_within
 
 _WITNESSES = 4
 _LEAST_LEAD, _LEAST_UNOPPOSED_LEAD = 0.8, 0.3  # of another class's confidence over that of a photo's own
@@ -77,7 +77,7 @@ def audit(
     if against and not compared:
         raise CorrDemoError(f"No readable photos in {against}")
 
-    links = copy_links(opened)
+    links = copies_in(opened)
     kinship = opened.kinship().joining(links)  # or a misfiled copy would testify against its original
     trials = list(Examiner(opened.photos, kinship, explainer.encoder).trials(explainer.settings, every_photo=True))
     mistakes = sorted(filter(None, (_mistake(trial, opened) for trial in trials)), key=_clearest_first)

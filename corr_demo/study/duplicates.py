@@ -7,9 +7,11 @@ import torch
 from torch import Tensor
 
 from corr_demo.explainer import Explainer
-from corr_demo.gallery.fitting.folds import close_pairs, connected, least_copy_cosine, members_by
+from corr_demo.gallery.fitting.folds import connected, copy_links, least_copy_cosine, members_by
 from corr_demo.gallery.reader import Gallery
-from corr_demo.gallery.sources.photos import LabelledPhoto, readable_photos
+from corr_demo.gallery.sources.photos import LabelledPhoto, readable_batches
+
+_MOST_COPIES = 50  # of one test photo
 
 
 @dataclass(frozen=True)
@@ -34,16 +36,17 @@ class Duplicates:
         return len({photo.label for photo in self.photos}) > 1
 
 
-def copy_links(gallery: Gallery) -> Tensor:
-    """Each two photos that are nearly the same, whatever their classes: (pairs, 2)."""
-    return close_pairs(gallery.embeddings, gallery.embeddings, least_copy_cosine(gallery.embeddings))
+def copies_in(gallery: Gallery) -> Tensor:
+    """Links between photos that are nearly the same, whatever their classes: (pairs, 2)."""
+    return copy_links(gallery.embeddings, torch.arange(len(gallery)), least_copy_cosine(gallery.embeddings))
 
 
 def duplicates_within(gallery: Gallery, links: Tensor) -> list[Duplicates]:
     embeddings, found = gallery.embeddings, []
-    for members in (each.tolist() for each in members_by(connected(links, len(gallery))) if len(each) > 1):
+    for copies in (each for each in members_by(connected(links, len(gallery))) if len(each) > 1):
+        members = copies.tolist()
         identical = len({gallery.photos.sha256(photo) for photo in members}) == 1
-        similarity = float((embeddings[members[1:]] @ embeddings[members[0]]).max())
+        similarity = float((embeddings[copies[1:]] @ embeddings[copies[0]]).max())
         found.append(Duplicates(tuple(Exhibit.of(gallery, photo) for photo in members), identical, similarity))
     return sorted(found, key=lambda each: -each.similarity)
 
@@ -51,13 +54,14 @@ def duplicates_within(gallery: Gallery, links: Tensor) -> list[Duplicates]:
 def duplicates_against(explainer: Explainer, photos: Sequence[LabelledPhoto]) -> Iterator[Duplicates | None]:
     """For each readable test photo: itself and its copies in the gallery, if it has any."""
     gallery, least = explainer.gallery, least_copy_cosine(explainer.gallery.embeddings)
-    for labelled, photo in readable_photos(photos, "Comparing"):
+    for batch in readable_batches(photos, "Comparing", gallery.device):
         with torch.inference_mode():
-            cosines = gallery.embeddings @ explainer.encoder.encode([photo], "target", ["knn"])[1].embeddings[0]
-        copies = cosines.topk(int((cosines >= least).sum())).indices.tolist()
-        if not copies:
-            yield None
-            continue
-        own = Exhibit(labelled.source, labelled.label, photo.display_jpeg())
-        identical = labelled.sha256() in map(gallery.photos.sha256, copies)
-        yield Duplicates((own, *(Exhibit.of(gallery, copy) for copy in copies)), identical, float(cosines.max()))
+            _, features = explainer.encoder.encode([photo for _, photo in batch], "target", ["knn"])
+            found = gallery.embeddings.nearest(features.embeddings, min(_MOST_COPIES, len(gallery)))
+        for (labelled, photo), cosines, nearest in zip(batch, *found, strict=True):
+            if not (copies := nearest[cosines >= least].tolist()):
+                yield None
+                continue
+            own = Exhibit(labelled.source, labelled.label, photo.display_jpeg())
+            identical = labelled.sha256() in map(gallery.photos.sha256, copies)
+            yield Duplicates((own, *(Exhibit.of(gallery, copy) for copy in copies)), identical, float(cosines[0]))

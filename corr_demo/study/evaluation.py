@@ -14,7 +14,7 @@ from corr_demo.errors import CorrDemoError
 from corr_demo.explainer import Explainer
 from corr_demo.gallery.sources import list_photos
 from corr_demo.gallery.sources.names import labels_among
-from corr_demo.gallery.sources.photos import readable_photos, spread_sample
+from corr_demo.gallery.sources.photos import readable_batches, spread_sample
 from corr_demo.methods import METHODS, methods_named
 from corr_demo.recipes import Settings
 from corr_demo.study.keypoints import cub_birds, has_parts
@@ -55,13 +55,16 @@ def evaluate(
     settings, folder = settings or explainer.settings, Path(source).expanduser()
     birds = cub_birds(folder) if has_parts(folder) else {}
     outcomes: dict[str, list[_Outcome]] = {each: [] for each in methods}
-    for labelled, photo in readable_photos(photos, "Evaluating"):
-        query = explainer.embed(photo, methods=methods)
+    for some in readable_batches(photos, "Evaluating", explainer.gallery.device):
+        asked, decoded = zip(*some, strict=True)
+        batch = explainer.encode(decoded, methods)
         for each in methods:
-            result, by_boxes = explainer.explain_shares(query, each, settings, [settings.whole_photo, 0])
-            right, right_by_boxes = (answer.label == labels[labelled.label] for answer in (result, by_boxes))
-            pairs = same_parts(result, labelled.source, birds)
-            outcomes[each].append(_Outcome(right, right_by_boxes, result.confidence, result.unfamiliar, pairs))
+            for labelled, result, by_boxes in zip(
+                asked, *explainer.explain_batch(batch, each, settings, [0]), strict=True
+            ):
+                right, right_by_boxes = (answer.label == labels[labelled.label] for answer in (result, by_boxes))
+                pairs = same_parts(result, labelled.source, birds)
+                outcomes[each].append(_Outcome(right, right_by_boxes, result.confidence, result.unfamiliar, pairs))
     n = len(outcomes[methods[0]])
     if not n:
         raise CorrDemoError(f"No readable photos in {source}")

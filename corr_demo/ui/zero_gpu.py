@@ -9,8 +9,7 @@ import spaces
 from corr_demo.explainer import Explainer
 from corr_demo.gallery.reader import Gallery
 from corr_demo.images import Photo, PhotoLike, open_photo
-from corr_demo.methods import METHODS
-from corr_demo.query import Query
+from corr_demo.query import Batch, Query
 
 _SECONDS = 10  # a visitor must have this much quota left
 
@@ -29,10 +28,10 @@ class ZeroGpuExplainer(Explainer):
 
         self._embed_on_gpu = embed_on_gpu
 
-    def embed(self, photo: PhotoLike, *, methods: Sequence[str] = METHODS) -> Query:
-        decoded = open_photo(photo)
+    def encode(self, photos: Sequence[PhotoLike], methods: Sequence[str]) -> Batch:
+        [decoded] = map(open_photo, photos)  # the page asks about one at a time
         try:
-            return self._embed_on_gpu(decoded, methods)
+            return Batch.of(self._embed_on_gpu(decoded, methods), self.gallery.device)
         except gr.Error as error:
             logging.getLogger(__name__).warning(f"No GPU was lent, so the CPU answers: {error}")
-            return super().embed(decoded, methods=methods)
+            return super().encode([decoded], methods)

@@ -4,28 +4,26 @@ import math
 
 import torch
 from scipy.special import stdtrit
-from torch import Tensor
 
-from corr_demo.gallery.fitting.folds import HELD_OUT_PHOTOS, ROWS_AT_ONCE, Kinship, one_of_each
+from corr_demo.gallery.fitting.folds import HELD_OUT_PHOTOS, Kinship, one_of_each
+from corr_demo.gallery.vectors import Vectors
 
 _FALSE_ALARMS = 0.01
 _UNRELATED = 0.25  # DINOv2 seldom gives photos of unrelated things a higher cosine
 
 
-def least_familiar_cosine(embeddings: Tensor, kinship: Kinship) -> float:
+def least_familiar_cosine(embeddings: Vectors, kinship: Kinship) -> float:
     """The cosine with its nearest gallery photo that all but 1% of new photos of the gallery's kinds should reach."""
     leaders = one_of_each(kinship.copies)
     has_kin = kinship.classes[leaders].bincount()[kinship.classes[leaders]] > 1
     leaders = leaders[has_kin] if has_kin.any() else leaders  # a class's only photo is near nothing, yet familiar
     sample = leaders[torch.randperm(len(leaders), generator=torch.Generator().manual_seed(0))[:HELD_OUT_PHOTOS]]
     # Where a group is all that a class has, its photos have to vouch for each other.
-    groups = kinship.groups.where(kinship.can_be_held_out(), -1 - kinship.copies).to(embeddings.device)
-    nearest = torch.cat(
-        [
-            (embeddings[some] @ embeddings.T).masked_fill(groups[some, None] == groups, -1).amax(1)
-            for some in sample.split(ROWS_AT_ONCE)
-        ]
-    )
+    groups, ours = kinship.groups.where(kinship.can_be_held_out(), -1 - kinship.copies), embeddings[sample]
+    nearest = ours.new_full([len(sample)], -1)
+    for photos, theirs in embeddings.blocks():
+        akin = (groups[sample, None] == groups[photos]).to(ours.device)
+        nearest = nearest.maximum((ours @ theirs.T).masked_fill(akin, -1).amax(1))
     # The lowest of a few photos says little about the lowest 1%, so Student's prediction bound backs it up.
     count = len(nearest)
     bound = nearest.mean() + float(stdtrit(count - 1, _FALSE_ALARMS)) * nearest.std() * math.sqrt(1 + 1 / count)

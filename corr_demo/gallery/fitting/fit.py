@@ -15,6 +15,7 @@ from corr_demo.gallery.fitting.trials import Examiner, Trial
 from corr_demo.gallery.format import Fitted
 from corr_demo.gallery.rankers import Ranker
 from corr_demo.gallery.store import PhotoStore
+from corr_demo.gallery.vectors import Vectors
 from corr_demo.recipes import Settings
 from corr_demo.vote import VOTE_SHARES, Ballot, VoteWeights
 
@@ -28,7 +29,13 @@ _TOLERANCE = 0.01  # of log loss
 @torch.inference_mode(False)  # in case the caller is in it, since calibration needs gradients
 @torch.no_grad()
 def fit(
-    store: PhotoStore, labels: Sequence[str], kinship: Kinship, settings: Settings, k: int | None, encoder: Encoder
+    store: PhotoStore,
+    embeddings: Vectors,
+    labels: Sequence[str],
+    kinship: Kinship,
+    settings: Settings,
+    k: int | None,
+    encoder: Encoder,
 ) -> tuple[Fitted, Ranker]:
     """The ranker on all the photos; the vote and the accuracy on photos held out of rankers of their own."""
     examiner = Examiner(store, kinship, encoder)
@@ -38,7 +45,7 @@ def fit(
         settings, votes = _calibrate(trials, kinship.classes, settings, k)
     ballot = Ballot(labels, votes)
     right = sum(trial.votes(ballot, settings)[0].label == labels[trial.photo] for trial in trials)
-    fitted = Fitted(settings, least_familiar_cosine(store.embeddings(), kinship), votes, len(trials), right)
+    fitted = Fitted(settings, least_familiar_cosine(embeddings, kinship), votes, len(trials), right)
     return fitted, examiner.ranker_for(torch.arange(len(store)))
 
 

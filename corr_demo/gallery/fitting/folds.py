@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
+import numpy as np
 import torch
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
+from corr_demo.gallery.vectors import Vectors
+
 HELD_OUT_PHOTOS = 1000  # enough to calibrate on
-ROWS_AT_ONCE = 256
 _FEWEST_FOLDS = 5
 _COPY_DISTANCE = 0.07  # 1 − cosine, which covers a mirrored, cropped, shrunk or recompressed copy
 _COPY_SHARE = 0.12  # of the mean distance, for galleries whose photos all look alike
@@ -25,12 +27,11 @@ class Kinship:
     groups: Tensor  # shared by those too, and by what the owner grouped. A group is held out whole
 
     @classmethod
-    def find(cls, embeddings: Tensor, classes: Tensor, given: Sequence[int] | None = None) -> "Kinship":
-        least, links = least_copy_cosine(embeddings), []
-        for members in members_by(classes):
-            links.append(members[close_pairs(embeddings[members], embeddings[members], least)])
-        copies = connected(torch.cat(links), len(classes))
-        return cls(classes, copies, torch.tensor(given) if given else copies).joining(torch.cat(links))
+    def find(cls, embeddings: Vectors, classes: Tensor, given: Sequence[int] | None = None) -> "Kinship":
+        least = least_copy_cosine(embeddings)
+        links = torch.cat([copy_links(embeddings, members, least) for members in members_by(classes)])
+        copies = connected(links, len(classes))
+        return cls(classes, copies, torch.tensor(given) if given else copies).joining(links)
 
     def joining(self, links: Tensor) -> "Kinship":
         """With the two photos of each of the (pairs, 2) `links` in one group."""
@@ -45,26 +46,34 @@ class Kinship:
         return tuple(dict.fromkeys(compress(labels, (~self.can_be_held_out()).tolist())))
 
 
-def least_copy_cosine(embeddings: Tensor) -> float:
-    return 1 - max(min(_COPY_DISTANCE, _COPY_SHARE * (1 - float(embeddings.mean(0).square().sum()))), 1e-3)
+def least_copy_cosine(embeddings: Vectors) -> float:
+    mean = torch.stack([block.sum(0) for _, block in embeddings.blocks()]).sum(0) / len(embeddings)
+    return 1 - max(min(_COPY_DISTANCE, _COPY_SHARE * (1 - float(mean.square().sum()))), 1e-3)
 
 
-def close_pairs(first: Tensor, second: Tensor, least: float) -> Tensor:
-    """A row of `first` and one of `second`, wherever their cosine reaches `least`: (pairs, 2)."""
-    starts = range(0, len(first), ROWS_AT_ONCE)
-    found = [(first[start : start + ROWS_AT_ONCE] @ second.T >= least).nonzero().cpu() for start in starts]
-    return torch.cat([pairs + torch.tensor([start, 0]) for start, pairs in zip(starts, found, strict=True)])
+def copy_links(embeddings: Vectors, photos: Tensor, least: float) -> Tensor:
+    """Pairs that join each two of the `photos` whose cosine reaches `least`, perhaps through others: (photos, 2)."""
+    leaders, start = torch.arange(len(photos)), 0
+    for _, ours in embeddings.blocks(photos):
+        other = start
+        for _, theirs in embeddings.blocks(photos[start:]):
+            # Merged at once, since a thousand copies of a photo are a million pairs.
+            pairs = (ours @ theirs.T >= least).nonzero().cpu() + torch.tensor([start, other])
+            leaders, other = connected(leaders[pairs], len(photos))[leaders], other + len(theirs)
+        start += len(ours)
+    some_member = torch.empty_like(photos).scatter(0, leaders, photos)
+    return torch.stack([photos, some_member[leaders]], dim=1)
 
 
 def connected(links: Tensor, count: int) -> Tensor:
     """A number for each of `count` things, which those that a chain of (pairs, 2) `links` joins share."""
-    graph = coo_array(([True] * len(links), tuple(links.T.numpy())), shape=(count, count))
+    graph = coo_array((np.ones(len(links), bool), tuple(links.T.numpy())), shape=(count, count))
     return torch.from_numpy(connected_components(graph, directed=False)[1]).long()
 
 
 def one_of_each(groups: Tensor) -> Tensor:
     """The first photo of each group."""
-    return torch.stack([members[0] for members in members_by(groups)])
+    return torch.from_numpy(np.unique(groups.numpy(), return_index=True)[1])
 
 
 def folds(kinship: Kinship, generator: torch.Generator, *, every_photo: bool) -> Iterator[tuple[Tensor, Tensor]]:

@@ -21,7 +21,7 @@ _LOGIT_SCALE = 24
 
 def fit_metric(store: PhotoStore, labels: Tensor, generator: torch.Generator) -> Metric:
     photos = _sample(labels, generator)
-    store, labels = store.subset(photos.tolist()), labels[photos].unique(return_inverse=True)[1].to(store.device)
+    store, labels = store.subset(photos), labels[photos].unique(return_inverse=True)[1].to(store.device)
     draw = _CellDrawer(store, generator)
     cells = torch.cat([draw(batch, _START_CELLS) for batch in torch.arange(len(store)).split(_BATCH_PHOTOS)])
 
@@ -32,7 +32,7 @@ def fit_metric(store: PhotoStore, labels: Tensor, generator: torch.Generator) ->
     cell_map = discriminant(cells, labels)
     hidden = torch.randn(len(cell_map), _SALIENCY_WIDTH, generator=generator).to(store.device) / (3 * len(mean)) ** 0.5
     metric = Metric(
-        photo_map=discriminant(store.embeddings()[:, None], labels),
+        photo_map=discriminant(store.embeddings(range(len(store)))[:, None], labels),
         cell_map=cell_map / affine(cells, cell_map).std().clamp_min(1e-6),
         saliency_hidden=hidden,
         saliency_out=hidden.new_zeros(_SALIENCY_WIDTH + 1, 1),
@@ -88,4 +88,4 @@ class _CellDrawer:
 
     def __call__(self, photos: Tensor, count: int) -> Tensor:
         cells = self._attention[photos].multinomial(count, generator=self._generator)
-        return self._store.cells(photos.tolist(), cells.to(self._store.device))
+        return self._store.cells(photos, cells.to(self._store.device))

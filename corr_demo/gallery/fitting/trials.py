@@ -13,8 +13,11 @@ from corr_demo.gallery.fitting.folds import Kinship, folds, one_of_each
 from corr_demo.gallery.fitting.learning import fit_metric
 from corr_demo.gallery.rankers import PaperRanker, Ranker, Search
 from corr_demo.gallery.store import PhotoStore
+from corr_demo.gallery.vectors import Vectors
 from corr_demo.recipes import Settings
 from corr_demo.vote import VOTE_SHARES, Ballot, Vote
+
+_PHOTOS_AT_ONCE = 64  # a gallery that is not held in memory is read once for them all
 
 
 @dataclass(frozen=True)
@@ -49,11 +52,11 @@ class Examiner:
     @torch.inference_mode(False)  # in case the caller is in it, since training needs gradients
     @torch.no_grad()
     def ranker_for(self, photos: Tensor) -> Ranker:
-        store = self._store.subset(photos.tolist())
+        store = self._store.subset(photos)
         if not store.recipe.fitted:
-            return PaperRanker(store, store.embeddings())
+            return PaperRanker(store, Vectors(store.embeddings, len(store)))
         distinct = photos[one_of_each(self._kinship.copies[photos])]
-        metric = fit_metric(self._store.subset(distinct.tolist()), self._kinship.classes[distinct], self._generator)
+        metric = fit_metric(self._store.subset(distinct), self._kinship.classes[distinct], self._generator)
         return FittedRanker.apply(metric, store)
 
     def trials(self, settings: Settings, *, every_photo: bool = False) -> Iterator[Trial]:
@@ -62,9 +65,11 @@ class Examiner:
         with tqdm(desc="Cross-validating", total=sum(len(held) for _, held in splits), unit="photo") as progress:
             for kept, held in splits:
                 ranker = self.ranker_for(kept)
-                for photo in held.tolist():
+                for photos in held.split(_PHOTOS_AT_ONCE):
                     # CHM pairs the same boxes nearly as EMD does, at many times the cost, so EMD stands for both.
-                    ranking = ranker.rank(Search(self._store.as_query(photo), "emd", probe, self._encoder))
-                    scores = {share: ranking.scores(share).cpu() for share in VOTE_SHARES}
-                    yield Trial(photo, kept[ranking.candidates], scores)
-                    progress.update()
+                    rankings = ranker.rank(Search(self._store.as_queries(photos), "emd", probe, self._encoder))
+                    for photo, ranking in zip(photos.tolist(), rankings, strict=True):
+                        yield Trial(
+                            photo, kept[ranking.candidates], {each: ranking.scores(each) for each in VOTE_SHARES}
+                        )
+                    progress.update(len(photos))

@@ -9,11 +9,14 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Literal
 
+import torch
 from tqdm import tqdm
 
+from corr_demo.batching import batched, in_parallel
 from corr_demo.digests import digest, file_digest
 from corr_demo.errors import CorrDemoError
 from corr_demo.gallery.sources.archives import Member
+from corr_demo.hardware import photos_at_once
 from corr_demo.images import PackedFile, Photo, open_photo
 
 Split = Literal["train", "test"]
@@ -53,10 +56,27 @@ def spread_sample(photos: Sequence[LabelledPhoto], limit: int | None) -> list[La
     return [photo for turn in zip_longest(*by_class.values()) for photo in turn if photo][:limit]
 
 
-def readable_photos(photos: Sequence[LabelledPhoto], task: str) -> Iterator[tuple[LabelledPhoto, Photo]]:
-    """Decode each in turn, with progress on standard error. One that cannot be read is named there and skipped."""
-    for labelled in tqdm(photos, task, unit="photo") if photos else ():
-        try:
-            yield labelled, open_photo(labelled.path)
-        except CorrDemoError as error:
-            tqdm.write(f"Skipped. {error}", file=sys.stderr)
+def readable_photos(
+    photos: Sequence[LabelledPhoto], task: str, at_once: int = 1
+) -> Iterator[tuple[LabelledPhoto, Photo]]:
+    """Decode them, with progress on standard error. One that cannot be read is named there and skipped."""
+    for batch in batched(tqdm(photos, task, unit="photo") if photos else (), at_once):
+        for labelled, photo in zip(batch, in_parallel(_photo_or_problem, batch), strict=True):
+            if isinstance(photo, Photo):
+                yield labelled, photo
+            else:
+                tqdm.write(f"Skipped. {photo}", file=sys.stderr)
+
+
+def _photo_or_problem(labelled: LabelledPhoto) -> Photo | CorrDemoError:
+    try:
+        return open_photo(labelled.path)
+    except CorrDemoError as error:
+        return error
+
+
+def readable_batches(
+    photos: Sequence[LabelledPhoto], task: str, device: torch.device
+) -> Iterator[list[tuple[LabelledPhoto, Photo]]]:
+    at_once = photos_at_once(device)
+    return batched(readable_photos(photos, task, at_once), at_once)

@@ -1,0 +1,31 @@
+"""The features that were used last, where getting them again would be slow."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Sequence
+from threading import Lock
+
+from torch import Tensor
+
+Fetch = Callable[[str, list[int]], Iterable[dict[str, Tensor]]]
+"""For each row, at least the tensor of that key."""
+
+
+class FeatureCache:
+    """Holds the tensors of at most `capacity` rows, for any number of threads."""
+
+    def __init__(self, fetch: Fetch, capacity: int) -> None:
+        self._fetch, self._capacity, self._lock = fetch, capacity, Lock()
+        self._held: OrderedDict[int, dict[str, Tensor]] = OrderedDict()
+
+    def get(self, key: str, rows: Sequence[int]) -> list[Tensor]:
+        with self._lock:
+            entries = {row: self._held.setdefault(row, {}) for row in rows}
+            for row in entries:
+                self._held.move_to_end(row)
+            while len(self._held) > self._capacity:
+                self._held.popitem(last=False)
+        # Outside the lock, so that a visitor whose photos are all here waits for no one else's.
+        if missing := [row for row, entry in entries.items() if key not in entry]:
+            for row, tensors in zip(missing, self._fetch(key, missing), strict=True):
+                entries[row].update(tensors)
+        return [entries[row][key] for row in rows]

@@ -1,0 +1,64 @@
+"""A compressed faiss index, which shortlists a large gallery's photos for exact scoring.
+
+Import this only for a gallery that has one: on macOS, faiss's OpenMP and torch's can crash each other.
+"""
+
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import faiss
+import numpy as np
+import torch
+from torch import Tensor
+
+from corr_demo.gallery.vectors import SMALL_GALLERY, Vectors
+
+_WIDTH = 512  # of a vector, on its strongest axes, at a byte each
+_LIST_PHOTOS, _PROBED_LISTS = 600, 200  # so a search scans about 120,000 photos, however many there are
+_TRAINING_PHOTOS_A_LIST = 40
+_SPARE = 150  # shortlisted beyond what is wanted, since compressed scores are a little off
+
+
+def compress(vectors: Vectors) -> memoryview:
+    """The index's file."""
+    lists = max(1, len(vectors) // _LIST_PHOTOS)
+    shuffled = torch.randperm(len(vectors), generator=torch.Generator().manual_seed(0))
+    # Not centred, since it is dot products that have to survive.
+    moments = reduce(torch.add, (block.T @ block for _, block in vectors.blocks(shuffled[:SMALL_GALLERY])))
+    axes = torch.linalg.eigh(moments.cpu())[1][:, -_WIDTH:]
+    projection = faiss.LinearTransform(*axes.shape, False)
+    faiss.copy_array_to_vector(axes.T.flatten().numpy(), projection.A)
+    projection.is_trained = True
+
+    inverted = faiss.index_factory(axes.shape[1], f"IVF{lists},SQ8", faiss.METRIC_INNER_PRODUCT)
+    inverted.cp.min_points_per_centroid = 1  # or a tiny gallery gets a warning
+    sample = shuffled[: max(lists * _TRAINING_PHOTOS_A_LIST, SMALL_GALLERY)]
+    inverted.train(torch.cat([block.cpu() @ axes for _, block in vectors.blocks(sample)]).numpy())
+    index = faiss.IndexPreTransform(projection, inverted)
+    for _, block in vectors.blocks():
+        index.add(block.cpu().numpy())
+    return faiss.serialize_index(index).data
+
+
+class CompressedIndex:
+    def __init__(self, path: Path, photos: int) -> None:
+        with path.open("rb") as file:
+            self._index: Any = faiss.read_index(faiss.PyCallbackIOReader(file.read), faiss.IO_FLAG_READ_ONLY)
+        if self._index.ntotal != photos:
+            raise ValueError("its search index is of other photos")
+        self._lists = faiss.extract_index_ivf(self._index).nlist
+
+    def shortlist(self, queries: Tensor, count: int, among: Tensor | None) -> Tensor:
+        if among is None:
+            listed = self._search(queries, count, nprobe=_PROBED_LISTS)
+            if listed[:, count - 1].min() >= 0:
+                return listed
+        # The nearest lists may hold too few photos, or none of a far class.
+        allowed = None if among is None else np.packbits(among.numpy(), bitorder="little")
+        selector = None if allowed is None else faiss.IDSelectorBitmap(allowed)
+        return self._search(queries, count, nprobe=self._lists, sel=selector)
+
+    def _search(self, queries: Tensor, count: int, **options: Any) -> Tensor:
+        _, photos = self._index.search(queries.numpy(), count + _SPARE, params=faiss.SearchParametersIVF(**options))
+        return torch.from_numpy(photos)

@@ -1,0 +1,65 @@
+"""Every part of the benchmark runs, on tiny inputs. No test looks at how long anything took."""
+
+import json
+
+import pytest
+from photos import STARTER
+
+from corr_demo.study.benchmark import bench, building, synthetic
+
+
+@pytest.fixture
+def benchmark(run, monkeypatch):
+    monkeypatch.setattr(bench, "LARGE_SIZE", (800, 600))
+
+    def benchmark(source, gallery, *options):
+        status, out, _ = run("benchmark", source, "--gallery", gallery, "--limit", 3, "--json", *options)
+        assert not status
+        return json.loads(out)
+
+    return benchmark
+
+
+def test_by_default_it_times_queries_in_passes(benchmark, small_source, small_gallery):
+    report = benchmark(small_source, small_gallery)
+    assert report.keys() == {"device", "precision", "hardware", "methods"}
+    for timing in map(report["methods"].get, ("knn", "emd", "chm")):
+        assert timing["passes"] == pytest.approx(timing["ms"] / timing["pass_ms"], abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("part", "name", "figure"),
+    [
+        ("python", "why_not, large photo", "passes"),
+        ("sizes", "small photo", "passes"),
+        ("references", "plain emd", "passes"),
+        ("commands", "publish --dry-run", "ms"),
+        ("api", "server", "megabytes"),
+        ("browser", "browse the gallery", "ms"),
+        ("build", "each photo", "networks_ms"),
+    ],
+)
+def test_each_part_reports_its_figures(benchmark, small_source, small_gallery, part, name, figure):
+    assert benchmark(small_source, small_gallery, "--part", part, "--method", "emd")[part][name][figure] > 0
+
+
+def test_growth_builds_a_larger_source(benchmark, small_source, small_gallery, monkeypatch):
+    monkeypatch.setattr(building, "_GROWTH", 2)
+    growth = benchmark(small_source, small_gallery, "--part", "growth", "--method", "knn")["growth"]
+    assert list(growth)[::3] == ["build 6 photos", "build 12 photos"]
+    assert growth["build 12 photos"]["megabytes"] > 0
+
+
+def test_synthetic_vectors_are_searched_through_a_real_gallery(benchmark, paper, monkeypatch):
+    monkeypatch.setattr(synthetic, "VECTORS", 3000)
+    found = benchmark(STARTER, paper.gallery.folder, "--part", "vectors")["vectors"]
+    assert "index 3000 synthetic vectors" in found
+    assert found["search"]["percent_of_exact_top_50"] >= 98
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [(["--part", "vectors"], "paper recipe"), (["--part", "pyton"], "Unknown part"), (["--limit", 2], "more than 2")],
+)
+def test_a_mistake_is_named(run, small_source, options, message):
+    assert message in run("benchmark", small_source, *options)[0]
