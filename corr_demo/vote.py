@@ -1,8 +1,9 @@
 """From ranked candidates to a label."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 import torch
@@ -93,5 +94,5 @@ def weighted_vote(scores: Tensor, labels: Tensor, class_sizes: Tensor, weights: 
 
 def class_numbers(labels: Iterable[Hashable]) -> Tensor:
     """Each label's number, counting classes from 0 in the order that they first appear."""
-    numbers: dict[Hashable, int] = {}
-    return torch.tensor([numbers.setdefault(label, len(numbers)) for label in labels])
+    numbers: dict[Hashable, int] = defaultdict(count().__next__)
+    return torch.from_numpy(np.fromiter(map(numbers.__getitem__, labels), np.int64))

@@ -54,7 +54,7 @@ def test_synthetic_vectors_are_searched_through_a_real_gallery(benchmark, paper,
     monkeypatch.setattr(synthetic, "VECTORS", 3000)
     found = benchmark(STARTER, paper.gallery.folder, "--part", "vectors")["vectors"]
     assert "index 3000 synthetic vectors" in found
-    assert found["search"]["percent_of_exact_top_50"] >= 98
+    assert found["vectors cached by the system"]["percent_of_exact_top_50"] >= 98
 
 
 @pytest.mark.parametrize(

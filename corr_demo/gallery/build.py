@@ -112,7 +112,7 @@ def build_gallery(
                     matcher_name=loaded.name,
                     matcher_backbone_sha256=loaded.backbone_sha256,
                     matcher=writer.add("matcher", matcher_file),
-                    index=writer.add("index", to_json(vars(index))),
+                    index=writer.add("index", index.serialise()),
                     fitted=writer.add("fitted", to_json(asdict(fitted))),
                     metric=metric,
                     credits=writer.add("credits", credits.encode()) if credits else None,

@@ -43,8 +43,9 @@ def compress(vectors: Vectors) -> memoryview:
 
 class CompressedIndex:
     def __init__(self, path: Path, photos: int) -> None:
-        with path.open("rb") as file:
-            self._index: Any = faiss.read_index(faiss.PyCallbackIOReader(file.read), faiss.IO_FLAG_READ_ONLY)
+        self._file = np.memmap(path, np.uint8, "r")  # the index points into it
+        reader = faiss.ZeroCopyIOReader(faiss.swig_ptr(self._file), len(self._file))
+        self._index: Any = faiss.read_index(reader, faiss.IO_FLAG_READ_ONLY)
         if self._index.ntotal != photos:
             raise ValueError("its search index is of other photos")
         self._lists = faiss.extract_index_ivf(self._index).nlist

@@ -83,6 +83,9 @@ class Index:
     rows: list[int]
     groups: list[int] | None = None  # photos that share a number are held out together
 
+    def serialise(self) -> bytes:
+        return to_json(vars(self))
+
 
 @dataclass(frozen=True)
 class Fitted:

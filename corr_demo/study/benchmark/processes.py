@@ -6,8 +6,10 @@ from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
+import httpx
 from gradio_client import Client, handle_file
 
+from corr_demo.errors import CorrDemoError
 from corr_demo.methods import DEFAULT_VIEW, fullest_view
 from corr_demo.study.benchmark.bench import Bench, Measurements
 from corr_demo.study.benchmark.launching import COMMAND, Server, own_megabytes, run_command, served
@@ -38,17 +40,20 @@ def page_server(bench: Bench) -> Iterator[Server]:
 
 def api(bench: Bench) -> Measurements:
     start = time.perf_counter()
-    with (
-        page_server(bench) as server,
-        closing(Client(server.address, analytics_enabled=False, verbose=False)) as client,
-    ):
-
-        def ask(view: str, photo: Path) -> object:
-            return client.predict(handle_file(photo), view, api_name="/explain")
-
-        ask(DEFAULT_VIEW, bench.photos[0])
+    with page_server(bench) as server, httpx.Client(base_url=f"{server.address}/gradio_api", timeout=None) as http:
+        _ask(http, DEFAULT_VIEW, bench.photos[0])
         yield "start to first answer", {"seconds": round(time.perf_counter() - start, 1)}
         for size, paths in bench.by_size.items():
             for method in bench.methods:
-                yield f"{method}, {size}", bench.time(partial(ask, fullest_view(method).name), paths)
+                yield f"{method}, {size}", bench.time(partial(_ask, http, fullest_view(method).name), paths)
+        with closing(Client(server.address, analytics_enabled=False, verbose=False)) as client:
+            ask = partial(client.predict, view=DEFAULT_VIEW, api_name="/explain")
+            yield "emd, small photo, by gradio_client", bench.time(ask, map(handle_file, bench.few))
         yield "server", {"megabytes": own_megabytes(server.process)}
+
+
+def _ask(http: httpx.Client, view: str, photo: Path) -> None:
+    [path] = http.post("/upload", files={"files": (photo.name, photo.read_bytes())}).json()
+    event = http.post("/call/explain", json={"data": [{"path": path}, view]}).json()["event_id"]
+    if "event: complete" not in http.get(f"/call/explain/{event}").text:
+        raise CorrDemoError("The page's API gave no answer")

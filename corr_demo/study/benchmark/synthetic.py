@@ -1,7 +1,9 @@
 """Searching a gallery of ImageNet's size. Its vectors are synthetic, and it has no photos."""
 
+import gc
+import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -17,7 +19,7 @@ from tqdm import tqdm
 
 from corr_demo.errors import CorrDemoError
 from corr_demo.gallery.build import add_searches
-from corr_demo.gallery.format import Index, file_path, load_shard, to_json
+from corr_demo.gallery.format import Index, file_path, load_shard
 from corr_demo.gallery.reader import Gallery
 from corr_demo.gallery.shards import SHARD_PHOTOS, with_jpegs
 from corr_demo.gallery.store import PhotoStore
@@ -37,6 +39,18 @@ def vectors(bench: Bench) -> Measurements:
     if real.manifest.recipe.fitted:
         raise CorrDemoError("The vectors part mixes ResNet-50's embeddings; name a --gallery with the paper recipe")
     queries = torch.cat([bench.explainer.encode([path], ["knn"]).features.embeddings.cpu() for path in bench.photos])
+    indexing = _write(real, folder)
+    yield f"index {VECTORS} synthetic vectors", indexing
+    truth = _exact_nearest(folder, queries)
+    for cached in (True, False) if hasattr(os, "posix_fadvise") else (True,):
+        if not cached:
+            _drop_from_cache(folder.glob("patches/*"))
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            figures = pool.submit(_open_and_search, folder, queries.tolist(), truth).result()
+        yield f"vectors {'cached by the system' if cached else 'on disk'}", figures
+
+
+def _write(real: Gallery, folder: Path) -> Figures:
     anchors = torch.randint(len(real), [VECTORS], generator=torch.Generator().manual_seed(0))
     sources, labels = (
         [each[anchor] for anchor in anchors.tolist()] for each in (real.index.sources, real.index.labels)
@@ -45,20 +59,28 @@ def vectors(bench: Bench) -> Measurements:
         names = [writer.add_shard(shard) for shard in _shards(real, anchors)]
         shards = [load_shard(folder, name, patches=False) for name in names]
         store = PhotoStore(shards, range(VECTORS), real.manifest.recipe, _CPU, lambda: real.encoder)
-        exact, start = Vectors(store.embeddings, VECTORS), time.perf_counter()
-        searches = add_searches({"embeddings": exact}, writer)
-        size = file_path(folder, "search", searches["embeddings"]).stat().st_size
-        yield (
-            f"index {VECTORS} synthetic vectors",
-            {"seconds": round(time.perf_counter() - start), "file_megabytes": round(size / 1e6)},
-        )
+        start, searches = time.perf_counter(), add_searches({"embeddings": Vectors(store.embeddings, VECTORS)}, writer)
+        indexing = round(time.perf_counter() - start)
         for kind in ("matcher", "fitted"):
             writer.add(kind, file_path(real.folder, kind, getattr(real.manifest, kind)).read_bytes())
-        index = writer.add("index", to_json(vars(Index(sources, labels, list(range(VECTORS))))))
+        index = writer.add("index", Index(sources, labels, list(range(VECTORS))).serialise())
         writer.commit(replace(real.manifest, index=index, shards=names, searches=searches, patches=False, credits=None))
-    truth = exact.nearest(queries, _NEAREST)[1].tolist()
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        yield from pool.submit(_open_and_search, folder, queries.tolist(), truth).result().items()
+    return {
+        "seconds": indexing,
+        "file_megabytes": round(file_path(folder, "search", searches["embeddings"]).stat().st_size / 1e6),
+    }
+
+
+def _exact_nearest(folder: Path, queries: Tensor) -> list[list[int]]:
+    return Vectors(Gallery(folder, _CPU).photos.embeddings, VECTORS).nearest(queries, _NEAREST)[1].tolist()
+
+
+def _drop_from_cache(paths: Iterable[Path]) -> None:
+    """As on a machine that has no memory to spare for them."""
+    gc.collect()  # since mapped pages would stay
+    for path in paths:
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _shards(real: Gallery, anchors: Tensor) -> Iterator[dict[str, Tensor]]:
@@ -80,7 +102,7 @@ def _shards(real: Gallery, anchors: Tensor) -> Iterator[dict[str, Tensor]]:
         yield with_jpegs(columns, [b"\0"] * len(some))
 
 
-def _open_and_search(folder: Path, queries: list[list[float]], truth: list[list[int]]) -> dict[str, Figures]:
+def _open_and_search(folder: Path, queries: list[list[float]], truth: list[list[int]]) -> Figures:
     start, gallery = time.perf_counter(), Gallery(folder, _CPU)
     opening = time.perf_counter() - start
     searches = [partial(gallery.embeddings.nearest, torch.tensor([query]), _NEAREST) for query in queries]
@@ -89,10 +111,9 @@ def _open_and_search(folder: Path, queries: list[list[float]], truth: list[list[
     recall = fmean(len(ours.intersection(exact)) / _NEAREST for ours, exact in zip(found, truth, strict=True))
     process = psutil.Process()
     return {
-        "open": {"seconds": round(opening, 2)},
-        "search": {"ms": round(median(times), 1), "percent_of_exact_top_50": round(100 * recall, 1)},
-        "memory": {
-            "megabytes": own_megabytes(process),
-            "megabytes_with_mapped_files": round(process.memory_info().rss / 1e6),
-        },
+        "seconds_to_open": round(opening, 2),
+        "ms": round(median(times), 1),
+        "percent_of_exact_top_50": round(100 * recall, 1),
+        "megabytes": own_megabytes(process),
+        "megabytes_with_mapped_files": round(process.memory_info().rss / 1e6),
     }
