@@ -16,7 +16,7 @@ from corr_demo.gallery.rankers import Ranking, Search
 from corr_demo.gallery.reader import Gallery
 from corr_demo.gallery.store import PhotoStore
 from corr_demo.hardware import photos_at_once, pick_device
-from corr_demo.images import PhotoLike, open_photo
+from corr_demo.images import Photo, PhotoLike, detached, open_photo, photo_or_problem
 from corr_demo.matching.matchers import Transfer
 from corr_demo.methods import METHODS, method_named, methods_named
 from corr_demo.query import Batch, Query, Question, match_in_pixels
@@ -71,8 +71,14 @@ class Explainer:
         self, photos: Iterable[PhotoLike], method: str = "emd", *, settings: Settings | None = None
     ) -> Iterator[Explanation]:
         """`explain` for each photo in turn, in batches. That is faster, and may round differently."""
-        for some in batched(photos, photos_at_once(self.gallery.device)):
-            yield from self.explain_batch(self.encode(some, [method]), method, settings or self.settings)[0]
+        for some in batched(map(detached, photos), photos_at_once(self.gallery.device)):
+            readable: list[Photo] = []
+            for photo in in_parallel(photo_or_problem, some):
+                if isinstance(photo, CorrDemoError):
+                    yield from self.explain_many(readable, method, settings=settings)
+                    raise photo
+                readable.append(photo)
+            yield from self.explain_batch(self.encode(readable, [method]), method, settings or self.settings)[0]
 
     @torch.inference_mode()
     def explain_batch(

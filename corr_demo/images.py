@@ -20,7 +20,6 @@ Image.init()
 _UNSAFE_FORMATS = {"EPS", "IPTC", "WMF"}  # programs for Ghostscript or Windows to run, or a wrapper for any format
 _UNPACKING = Lock()  # the files of an archive share one stream
 DISPLAY_SIDE = 512
-_AMPLE_SIDE = 1024
 _SHARP_PIXELS, _SHARP_SIDE = 1 << 20, 4096
 # By EXIF orientation. ImageOps.exif_transpose would also rewrite the other tags, and fails on a malformed one.
 _TURNS = {
@@ -53,8 +52,12 @@ class Photo:
 
     def sharp_jpeg(self) -> bytes:
         """A copy of up to a megapixel, good enough for a close look at a part of it."""
-        excess = max(math.sqrt(math.prod(self.image.size) / _SHARP_PIXELS), max(self.image.size) / _SHARP_SIDE)
-        return _bare_jpeg(self.image.reduce(math.ceil(excess)), quality=92)
+        return _bare_jpeg(self.image.reduce(_excess(self.image.size)), quality=92)
+
+
+def _excess(size: tuple[int, int]) -> int:
+    """How many times as wide as its sharp copy a picture is."""
+    return math.ceil(max(math.sqrt(math.prod(size) / _SHARP_PIXELS), max(size) / _SHARP_SIDE))
 
 
 def _bare_jpeg(copy: Image.Image, quality: int) -> bytes:
@@ -104,14 +107,28 @@ def open_photo(photo: PhotoLike, name: str | None = None) -> Photo:
         raise CorrDemoError(f"Cannot read {name}: {cause}") from error
 
 
+def photo_or_problem(photo: PhotoLike) -> Photo | CorrDemoError:
+    try:
+        return open_photo(photo)
+    except CorrDemoError as error:
+        return error
+
+
+def detached(photo: PhotoLike) -> PhotoLike:
+    """A PIL image as it is now, since an iterator over frames changes the one image that it keeps giving."""
+    if isinstance(photo, Image.Image) and isinstance(opened := photo_or_problem(photo), Photo):
+        return Photo(opened.image.copy(), opened.size)
+    return photo
+
+
 def _decode(image: Image.Image, stored_size: tuple[int, int]) -> Photo:
     if 0 in stored_size:
         raise ValueError("it has no pixels")
     image.load()  # first, since Pillow turns a TIFF by itself and then drops the tag
     orientation = image.getexif().get(ExifTags.Base.Orientation)
     rgb = _to_rgb(image)
-    if (excess := min(rgb.size) // _AMPLE_SIDE) > 1:  # once, or every later resize would go over all the pixels
-        rgb = rgb.reduce(excess)
+    if 2 < (excess := _excess(rgb.size)) <= min(rgb.size) / DISPLAY_SIDE:
+        rgb = rgb.reduce(excess)  # once, or every later resize would go over all the pixels
     if orientation not in _TURNS:
         return Photo(rgb, stored_size)
     width, height = stored_size

@@ -27,6 +27,12 @@ def test_by_default_it_times_queries_in_passes(benchmark, small_source, small_ga
         assert timing["passes"] == pytest.approx(timing["ms"] / timing["pass_ms"], abs=0.02)
 
 
+def test_an_unreadable_photo_is_named_and_skipped(run, source_copy):
+    (source_copy / "fish" / "broken.jpg").write_text("not a photo")
+    status, out, errors = run("benchmark", source_copy, "--method", "knn")
+    assert (status, str(source_copy / "fish" / "broken.jpg") in errors, "queries: knn" in out) == (None, True, True)
+
+
 @pytest.mark.parametrize(
     ("part", "name", "figure"),
     [
@@ -54,7 +60,7 @@ def test_synthetic_vectors_are_searched_through_a_real_gallery(benchmark, paper,
     monkeypatch.setattr(synthetic, "VECTORS", 3000)
     found = benchmark(STARTER, paper.gallery.folder, "--part", "vectors")["vectors"]
     assert "index 3000 synthetic vectors" in found
-    assert found["vectors cached by the system"]["percent_of_exact_top_50"] >= 98
+    assert found["files cached by the system"]["percent_of_exact_top_50"] >= 98
 
 
 @pytest.mark.parametrize(

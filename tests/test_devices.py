@@ -1,13 +1,14 @@
 """Batches and devices. Meta stands in for a GPU: it refuses tensors from the CPU, and has no values to wait for."""
 
 import pickle
+from itertools import chain
 
 import pytest
 import torch
 from photos import FISH, WINDMILL
-from PIL import Image
+from PIL import Image, ImageSequence
 
-from corr_demo import Explainer, build_gallery, evaluate
+from corr_demo import CorrDemoError, Explainer, build_gallery, evaluate
 from corr_demo.bundled import EXAMPLES
 from corr_demo.framing import Frame
 from corr_demo.gallery import rankers
@@ -15,6 +16,7 @@ from corr_demo.gallery.rankers import Search
 from corr_demo.images import open_photo
 from corr_demo.methods import METHODS
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*copying from a non-meta parameter")
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
 
@@ -34,6 +36,14 @@ def test_a_batch_gives_what_its_photos_give_alone(any_explainer, method, monkeyp
     settings = explainer.settings.replace(n=5, k=3)
     for photo, result in zip(photos, explainer.explain_many(iter(photos), method, settings=settings), strict=True):
         assert_alike(result, explainer.explain(photo, method, settings=settings), 1e-3)
+
+
+def test_the_frames_of_one_file_are_told_apart_and_a_bad_photo_loses_no_earlier_result(explainer, tmp_path):
+    Image.open(FISH).save(tmp_path / "two.tiff", save_all=True, append_images=[Image.open(WINDMILL)])
+    results = explainer.explain_many(chain(ImageSequence.Iterator(Image.open(tmp_path / "two.tiff")), ["nowhere.jpg"]))
+    assert [next(results).label, next(results).label] == ["fish", "windmill"]
+    with pytest.raises(CorrDemoError, match=r"Cannot read nowhere\.jpg"):
+        next(results)
 
 
 @pytest.mark.parametrize("patches", [True, False])

@@ -12,11 +12,13 @@ from PIL import Image
 from corr_demo import Explainer, build_gallery
 from corr_demo.methods import METHODS
 
-GALLERIES = {version: Path(__file__).parent / "data" / f"gallery-format-{version}" for version in (1, 2, 3)}
+GALLERIES = {version: Path(__file__).parent / "data" / f"gallery-format-{version}" for version in (1, 2, 3, 4)}
 
 
 # Format 1's confidences are counts of votes and its frames are fixed, whereas later ones come from the networks.
-@pytest.mark.parametrize(("version", "confidence_error", "pixel_error"), [(1, 0, 0), (2, 1e-3, 0.01), (3, 1e-3, 0.01)])
+@pytest.mark.parametrize(
+    ("version", "confidence_error", "pixel_error"), [(1, 0, 0), *((each, 1e-3, 0.01) for each in (2, 3, 4))]
+)
 @pytest.mark.usefixtures("float32")
 @pytest.mark.parametrize("method", METHODS)
 def test_it_answers_as_it_did(version, confidence_error, pixel_error, method):

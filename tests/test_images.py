@@ -7,7 +7,7 @@ from photos import WINDMILL, save_turned
 from PIL import Image
 
 from corr_demo import CorrDemoError
-from corr_demo.images import open_photo
+from corr_demo.images import Photo, open_photo
 
 
 def assert_shows(photo, expected, tolerance=3):
@@ -79,3 +79,9 @@ def test_postscript_is_never_handed_to_ghostscript(tmp_path):
     Image.new("RGB", (8, 8)).save(tmp_path / "program.jpg", "EPS")
     with pytest.raises(CorrDemoError, match="not a photo in a known format"):
         open_photo(tmp_path / "program.jpg")
+
+
+def test_a_huge_picture_is_reduced_once_to_the_size_of_its_sharp_copy():
+    photo = open_photo(Image.new("RGB", (6000, 4000)))
+    assert (photo.size, photo.image.size) == ((6000, 4000), (1200, 800))
+    assert Photo.from_copy(photo.sharp_jpeg(), photo.size).image.size == (1200, 800)

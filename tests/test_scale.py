@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from photos import FISH, STARTER, WINDMILL, files
 from PIL import Image
 
-from corr_demo import CorrDemoError, Explainer, build_gallery, publish
+from corr_demo import CorrDemoError, Explainer, audit, build_gallery, publish
 from corr_demo.encoder import SubjectEncoder
 from corr_demo.gallery import build, compression, store, vectors
 from corr_demo.gallery.cache import FeatureCache
@@ -100,19 +100,31 @@ def test_a_gallery_without_patches_answers_as_one_with_them(any_explainer, tmp_p
     assert lean.explain(WINDMILL, focus=[(100, 150)]).neighbors[0].pairs
 
 
-def test_patches_are_computed_once_while_they_stay_in_a_bounded_cache(small_source, gallery_copy, monkeypatch):
-    build_gallery(small_source, gallery_copy, patches=False)
-    monkeypatch.setattr(store, "_FEW_CACHED", 3)
-    explainer, seen, look_at = Explainer.load(gallery_copy, "cpu"), [], SubjectEncoder.look_at
-    fish, windmill = map(explainer.embed, (FISH, WINDMILL))
+def watch_close_looks(monkeypatch):
+    seen, look_at = [], SubjectEncoder.look_at
     monkeypatch.setattr(
         SubjectEncoder, "look_at", lambda self, photos, *rest: seen.extend(photos) or look_at(self, photos, *rest)
     )
-    counts = []
+    return seen
+
+
+def test_patches_are_computed_once_while_they_stay_in_a_bounded_cache(small_source, gallery_copy, monkeypatch):
+    build_gallery(small_source, gallery_copy, patches=False)
+    monkeypatch.setattr(store, "_FEW_CACHED", 3)
+    explainer = Explainer.load(gallery_copy, "cpu")
+    fish, windmill = map(explainer.embed, (FISH, WINDMILL))
+    seen, counts = watch_close_looks(monkeypatch), []
     for query, method in ((fish, "knn"), (fish, "emd"), (fish, "chm"), (windmill, "emd"), (fish, "emd")):
         explainer.explain(query, method, settings=explainer.settings.replace(n=3, k=3))
         counts.append(len(seen))
     assert counts == [0, 3, 3, 6, 9]
+
+
+def test_an_audit_computes_each_photo_once_however_small_the_gallerys_cache(small_source, gallery_copy, monkeypatch):
+    build_gallery(small_source, gallery_copy, patches=False)
+    monkeypatch.setattr(store, "_FEW_CACHED", 1)
+    seen = watch_close_looks(monkeypatch)
+    assert (audit(gallery_copy).held_out, len(seen)) == (6, 6)
 
 
 def test_the_cache_serves_threads_that_ask_for_more_than_it_holds():

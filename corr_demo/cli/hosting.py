@@ -27,7 +27,8 @@ def build(
     patches: Annotated[
         bool | None,
         Option(
-            help="Store patch features, or compute them for each query. Default: as last asked, or store.",
+            help="Store patch features, or compute them from the display copies when needed, which is slower and "
+            "changes scores a little. Default: as last asked, or store.",
             show_default=False,
         ),
     ] = None,

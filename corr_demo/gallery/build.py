@@ -96,7 +96,7 @@ def build_gallery(
             shards, rows, embedded, removed = update_shards(listed.photos, encoder, writer)
             settings, index = _settings(list(rows), chosen, k, to_the_letter=recipe is not None), _index(rows)
             opened = [load_shard(out, name, patches=writer.patches) for name in shards]
-            store = PhotoStore(opened, index.rows, chosen, where, lambda: encoder, fitting=True)
+            store = PhotoStore(opened, index.rows, chosen, where, lambda: encoder)
             searched = {"embeddings": Vectors(store.embeddings, len(store))}
             kinship = Kinship.find(searched["embeddings"], class_numbers(index.labels), index.groups)
             fitted, ranker = fit(store, searched["embeddings"], index.labels, kinship, settings, k, encoder)

@@ -17,6 +17,10 @@ class FeatureCache:
         self._fetch, self._capacity, self._lock = fetch, capacity, Lock()
         self._held: OrderedDict[int, dict[str, Tensor]] = OrderedDict()
 
+    def clear(self) -> None:
+        with self._lock:
+            self._held.clear()
+
     def get(self, key: str, rows: Sequence[int]) -> list[Tensor]:
         with self._lock:
             entries = {row: self._held.setdefault(row, {}) for row in rows}

@@ -26,7 +26,7 @@ def compress(vectors: Vectors) -> memoryview:
     shuffled = torch.randperm(len(vectors), generator=torch.Generator().manual_seed(0))
     # Not centred, since it is dot products that have to survive.
     moments = reduce(torch.add, (block.T @ block for _, block in vectors.blocks(shuffled[:SMALL_GALLERY])))
-    axes = torch.linalg.eigh(moments.cpu())[1][:, -_WIDTH:]
+    axes = torch.linalg.eigh(moments.cpu())[1][:, -min(_WIDTH, len(vectors)) :]
     projection = faiss.LinearTransform(*axes.shape, False)
     faiss.copy_array_to_vector(axes.T.flatten().numpy(), projection.A)
     projection.is_trained = True

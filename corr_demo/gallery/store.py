@@ -88,17 +88,15 @@ class PhotoStore:
         recipe: Recipe,
         device: torch.device,
         encoder: Callable[[], Encoder],
-        *,
-        fitting: bool = False,
     ) -> None:
         self._shards, self._rows = _Shards(shards, recipe), np.array(rows, dtype=np.int64)
         if not 0 <= self._rows.min() <= self._rows.max() < len(self._shards):
             raise ValueError("its index names photos that no shard holds")
         self.recipe, self.device, self.has_patches = recipe, device, "patches" in shards[0]
-        on_cpu = device.type == "cpu"
-        fetch = partial(self._shards.upload, device) if self.has_patches else partial(self._shards.compute, encoder)
-        capacity = _FEW_CACHED if on_cpu and not fitting else _MANY_CACHED
-        self._cache = None if on_cpu and self.has_patches else FeatureCache(fetch, capacity)
+        self._fetch = (
+            partial(self._shards.upload, device) if self.has_patches else partial(self._shards.compute, encoder)
+        )
+        self._cache = self._new_cache(_FEW_CACHED if device.type == "cpu" else _MANY_CACHED)
 
     @classmethod
     def of_photo(cls, photo: Photo, encoder: Encoder) -> "PhotoStore":
@@ -114,6 +112,16 @@ class PhotoStore:
         some = copy(self)
         some._rows = self._rows[np.asarray(photos)]
         return some
+
+    def for_fitting(self) -> "PhotoStore":
+        """The same, with a cache of its own that is large enough."""
+        roomy = copy(self)
+        roomy._cache = self._new_cache(_MANY_CACHED)
+        return roomy
+
+    def forget(self) -> None:
+        if self._cache is not None:
+            self._cache.clear()
 
     def embeddings(self, photos: Numbers) -> Tensor:
         return self._gather("embeddings", photos).float()
@@ -149,6 +157,10 @@ class PhotoStore:
 
     def sha256(self, photo: int) -> str:
         return sha256_at(self._place(photo))
+
+    def _new_cache(self, capacity: int) -> FeatureCache | None:
+        """On a CPU, stored features are as near as they can be."""
+        return None if self.has_patches and self.device.type == "cpu" else FeatureCache(self._fetch, capacity)
 
     def _place(self, photo: int) -> Place:
         return self._shards.places([self._rows[photo]])[0]

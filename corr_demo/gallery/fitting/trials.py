@@ -46,7 +46,7 @@ class Examiner:
     """Seeded, so that the same photos and labels give the same results."""
 
     def __init__(self, store: PhotoStore, kinship: Kinship, encoder: Encoder) -> None:
-        self._store, self._kinship, self._encoder = store, kinship, encoder
+        self._store, self._kinship, self._encoder = store.for_fitting(), kinship, encoder
         self._generator = torch.Generator().manual_seed(0)
 
     @torch.inference_mode(False)  # in case the caller is in it, since training needs gradients

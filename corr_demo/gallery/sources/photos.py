@@ -17,7 +17,7 @@ from corr_demo.digests import digest, file_digest
 from corr_demo.errors import CorrDemoError
 from corr_demo.gallery.sources.archives import Member
 from corr_demo.hardware import photos_at_once
-from corr_demo.images import PackedFile, Photo, open_photo
+from corr_demo.images import PackedFile, Photo, photo_or_problem
 
 Split = Literal["train", "test"]
 Folder = Path | Member
@@ -61,18 +61,11 @@ def readable_photos(
 ) -> Iterator[tuple[LabelledPhoto, Photo]]:
     """Decode them, with progress on standard error. One that cannot be read is named there and skipped."""
     for batch in batched(tqdm(photos, task, unit="photo") if photos else (), at_once):
-        for labelled, photo in zip(batch, in_parallel(_photo_or_problem, batch), strict=True):
+        for labelled, photo in zip(batch, in_parallel(photo_or_problem, [each.path for each in batch]), strict=True):
             if isinstance(photo, Photo):
                 yield labelled, photo
             else:
                 tqdm.write(f"Skipped. {photo}", file=sys.stderr)
-
-
-def _photo_or_problem(labelled: LabelledPhoto) -> Photo | CorrDemoError:
-    try:
-        return open_photo(labelled.path)
-    except CorrDemoError as error:
-        return error
 
 
 def readable_batches(

@@ -13,6 +13,7 @@ from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
 from typing import TypeVar
+from urllib.parse import quote
 
 import torch
 from PIL import Image
@@ -21,7 +22,7 @@ from torchvision.models import resnet50
 from corr_demo.errors import CorrDemoError
 from corr_demo.explainer import Explainer
 from corr_demo.gallery.sources import list_photos
-from corr_demo.gallery.sources.photos import LabelledPhoto, spread_sample
+from corr_demo.gallery.sources.photos import LabelledPhoto, readable_photos, spread_sample
 from corr_demo.images import open_photo
 
 T = TypeVar("T")
@@ -38,7 +39,7 @@ class Bench:
         self.source, self.explainer, self.methods, self.limit, self.scratch = source, explainer, methods, limit, scratch
         self.photos = self.unpacked(spread_sample(list_photos(source, "test"), limit), scratch / "test")
         if len(self.photos) <= _WARM_UP:
-            raise CorrDemoError(f"The benchmark needs more than {_WARM_UP} photos")
+            raise CorrDemoError(f"The benchmark needs more than {_WARM_UP} readable photos")
         self.few = self.photos[:_FEW]
         self._one_pass = torch.inference_mode()(partial(resnet50().eval(), torch.randn(1, 3, 224, 224)))
 
@@ -47,17 +48,19 @@ class Bench:
     ) -> Figures:
         """Medians over the inputs after the first `warm_up`; making them is not timed. A call does `each` photos."""
         self._one_pass()
+        self.explainer.gallery.photos.forget()  # or it would profit from the last measurement's candidates
         rounds = [(seconds(self._one_pass), seconds(partial(call, value)) / each) for value in inputs]
         pass_ms, ms = (1000 * statistics.median(column) for column in zip(*rounds[warm_up:], strict=True))
         return {"ms": round(ms, 1), "pass_ms": round(pass_ms, 1), "passes": round(ms / pass_ms, 2)}
 
     @staticmethod
     def unpacked(photos: Sequence[LabelledPhoto], folder: Path) -> list[Path]:
-        """As files in class folders, whatever their source."""
-        paths = [
-            folder / photo.label.replace("/", " ") / f"{n}{Path(photo.source).suffix}" for n, photo in enumerate(photos)
-        ]
-        for path, photo in zip(paths, photos, strict=True):
+        """The readable ones as files in class folders, whatever their source."""
+        paths = []
+        for number, (photo, _) in enumerate(readable_photos(photos, "Copying")):
+            paths.append(
+                path := folder / f"class {quote(photo.label, safe='')[:200]}" / f"{number}{Path(photo.source).suffix}"
+            )
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(photo.path.read_bytes())
         return paths

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
-from itertools import cycle, islice
 from typing import Any
 
 from corr_demo.explainer import Explainer
+from corr_demo.gallery.sources import list_photos
+from corr_demo.gallery.sources.photos import readable_photos, spread_sample
 from corr_demo.images import open_photo
 from corr_demo.methods import fullest_view
 from corr_demo.query import Query
@@ -25,15 +26,16 @@ def queries(bench: Bench) -> Measurements:
 
 def python(bench: Bench) -> Measurements:
     explainer, starter = bench.explainer, Explainer.load()
-    decoded = [open_photo(path) for path in bench.photos]
-    many = decoded if explainer.gallery.device.type == "cpu" else list(islice(cycle(decoded), _MANY_ON_A_GPU))
+    count = bench.limit if explainer.gallery.device.type == "cpu" else _MANY_ON_A_GPU
+    many = [photo for _, photo in readable_photos(spread_sample(list_photos(bench.source, "test"), count), "Decoding")]
     for method in bench.methods:
         explain = partial(explainer.explain, method=method)
-        yield f"{method}, decoded", bench.time(explain, decoded[: len(bench.few)])
+        yield f"{method}, decoded", bench.time(explain, map(open_photo, bench.few))
         yield f"{method}, embedded", bench.time(explain, map(explainer.embed, bench.few))
         yield f"{method}, starter gallery", bench.time(partial(starter.explain, method=method), bench.few)
         in_batches = partial(_explain_all, explainer, method)
-        yield f"{method}, each of {len(many)} decoded", bench.time(in_batches, [many] * 2, warm_up=1, each=len(many))
+        in_batches(many)  # to warm up
+        yield f"{method}, each of {len(many)} decoded", bench.time(in_batches, [many], warm_up=0, each=len(many))
 
     other = bench.photos[-1]
     on_files: dict[str, Callable[[Any], object]] = {

@@ -44,10 +44,10 @@ def vectors(bench: Bench) -> Measurements:
     truth = _exact_nearest(folder, queries)
     for cached in (True, False) if hasattr(os, "posix_fadvise") else (True,):
         if not cached:
-            _drop_from_cache(folder.glob("patches/*"))
+            _drop_from_cache(folder.glob("*/*"))
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             figures = pool.submit(_open_and_search, folder, queries.tolist(), truth).result()
-        yield f"vectors {'cached by the system' if cached else 'on disk'}", figures
+        yield "files cached by the system" if cached else "no file cached", figures
 
 
 def _write(real: Gallery, folder: Path) -> Figures:
@@ -76,7 +76,6 @@ def _exact_nearest(folder: Path, queries: Tensor) -> list[list[int]]:
 
 
 def _drop_from_cache(paths: Iterable[Path]) -> None:
-    """As on a machine that has no memory to spare for them."""
     gc.collect()  # since mapped pages would stay
     for path in paths:
         with path.open("rb") as file:
