@@ -1,4 +1,4 @@
-"""Building a gallery: every photo goes through the networks here, and never again."""
+"""Building a gallery: every photo goes through the networks here, so that no query has to."""
 
 import os
 from collections.abc import Sequence

@@ -61,9 +61,9 @@ class Vectors:
             return _best(cosines.cpu().where(listed >= 0, -torch.inf), listed, count)
         if self._held is not None:
             cosines = queries @ self._held.T
-            cosines, photos = (cosines if among is None else cosines.where(among.to(cosines.device), -torch.inf)).topk(
-                count
-            )
+            if among is not None:
+                cosines = cosines.where(among.to(cosines.device), -torch.inf)
+            cosines, photos = cosines.topk(count)
             return cosines.cpu(), photos.cpu()
         best = queries.new_empty(len(queries), 0), torch.empty(len(queries), 0, dtype=torch.long, device=queries.device)
         for some, vectors in self.blocks(None if among is None else among.nonzero()[:, 0]):
