@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from corr_demo.query import Query
     from corr_demo.recipes import Settings
     from corr_demo.study.auditing import audit
-    from corr_demo.study.evaluation import evaluate
+    from corr_demo.study.evaluation.methods import evaluate
 
 __all__ = [
     "CorrDemoError",
@@ -34,7 +34,7 @@ _MODULES = {
     "Settings": "recipes",
     "audit": "study.auditing",
     "build_gallery": "gallery.build",
-    "evaluate": "study.evaluation",
+    "evaluate": "study.evaluation.methods",
     "publish": "publishing",
 }
 

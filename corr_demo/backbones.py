@@ -12,12 +12,14 @@ from timm.models import PretrainedCfg, ResNet, VisionTransformer
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from corr_demo.digests import file_digest
+from corr_demo import inaturalist
+from corr_demo.digests import digest, file_digest
 from corr_demo.errors import CorrDemoError, first_line
 from corr_demo.hardware import network_dtype, suits_onednn
 from corr_demo.packing import pack
 
 _WEIGHTS_FILE = "model.safetensors"
+_IMAGENET_CLASSES = 1000
 
 
 class Network:
@@ -44,14 +46,20 @@ class Backbone(Network):
     """Any timm network, read at one of its stages or blocks."""
 
     def __init__(self, network: Any, layer: int, device: torch.device, sha256: str = "") -> None:
+        is_classifier = isinstance(network, ResNet) and network.num_classes == _IMAGENET_CLASSES
+        self.imagenet_layer = (
+            torch.cat([network.fc.weight.T, network.fc.bias[None]]).detach().to(device) if is_classifier else None
+        )
         super().__init__(network, device, sha256)
         self._read = partial(
             self._network.forward_intermediates, indices=[layer], norm=True, stop_early=True, intermediates_only=True
         )
 
     @classmethod
-    def pretrained(cls, name: str, side: int, device: torch.device) -> "Backbone":
-        """Load a timm model by name, for square inputs of `side` pixels."""
+    def pretrained(cls, name: str, side: int, device: torch.device, weights: bytes | None = None) -> "Backbone":
+        """Load a timm model by name, for square inputs of `side` pixels, or the iNaturalist network's `weights`."""
+        if weights:
+            return cls(inaturalist.network_from(weights), -1, device, digest(weights))
         network, sha256 = load_pretrained(name, side)
         if not hasattr(network, "forward_intermediates"):
             raise CorrDemoError(f"The backbone {name} gives no feature maps; choose another timm model")

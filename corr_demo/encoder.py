@@ -12,7 +12,7 @@ from torch import Tensor
 
 from corr_demo.backbones import Backbone
 from corr_demo.batching import in_parallel
-from corr_demo.dino import TOKEN_WIDTH, Dino
+from corr_demo.dino import TOKEN_WIDTH, Dino, Sight
 from corr_demo.framing import Frame, Points
 from corr_demo.images import Photo
 from corr_demo.matching.matchers import DinoMatcher, Matcher, Role
@@ -41,9 +41,16 @@ class Encoder(ABC):
     """One frame serves the backbone and the matcher, so that a matched point and a scored patch agree."""
 
     backbone_sha256: str
+    imagenet_layer: Tensor | None = None  # the backbone's own classifier, where it takes the mean patch
 
-    def __init__(self, recipe: Recipe, load_matcher: Callable[[], Matcher], device: torch.device) -> None:
+    def __init__(
+        self, recipe: Recipe, load_matcher: Callable[[], Matcher], device: torch.device, weights: bytes | None
+    ) -> None:
         self.recipe, self._load_matcher, self.device = recipe, load_matcher, device
+        self._load(partial(Backbone.pretrained, recipe.backbone, recipe.crop, device, weights))
+
+    @abstractmethod
+    def _load(self, backbone: Callable[[], Backbone]) -> None: ...
 
     @cached_property
     def matcher(self) -> Matcher:
@@ -68,17 +75,19 @@ class Encoder(ABC):
         return features
 
 
-def make_encoder(recipe: Recipe, load_matcher: Callable[[], Matcher], device: torch.device) -> Encoder:
-    return (SubjectEncoder if recipe.fitted else CropEncoder)(recipe, load_matcher, device)
+def make_encoder(
+    recipe: Recipe, load_matcher: Callable[[], Matcher], device: torch.device, weights: bytes | None = None
+) -> Encoder:
+    """`weights` are those of a backbone that timm does not have."""
+    return (SubjectEncoder if recipe.fitted else CropEncoder)(recipe, load_matcher, device, weights)
 
 
 class CropEncoder(Encoder):
     """The paper's: a centre crop, whose embedding is its mean patch. Only CHM loads the matcher."""
 
-    def __init__(self, recipe: Recipe, load_matcher: Callable[[], Matcher], device: torch.device) -> None:
-        super().__init__(recipe, load_matcher, device)
-        self._backbone = Backbone.pretrained(recipe.backbone, recipe.crop, device)
-        self.backbone_sha256 = self._backbone.sha256
+    def _load(self, backbone: Callable[[], Backbone]) -> None:
+        self._backbone = backbone()
+        self.backbone_sha256, self.imagenet_layer = self._backbone.sha256, self._backbone.imagenet_layer
 
     def encode(self, photos: Sequence[Photo], role: Role, methods: Sequence[str]) -> tuple[list[Frame], Features]:
         frames = [self.recipe.fixed_frame(photo.size) for photo in photos]
@@ -86,23 +95,25 @@ class CropEncoder(Encoder):
 
     def look_at(self, photos: Sequence[Photo], frames: Sequence[Frame], role: Role, methods: Sequence[str]) -> Features:
         pixels = np.stack(in_parallel(partial(Frame.pixels, side=self.recipe.crop), frames, photos))
-        patches = _patches(self._backbone(torch.from_numpy(pixels)), self.recipe.grid)
         descriptions = self.matcher.describe(photos, frames, role) if "chm" in methods else None
-        return Features(F.normalize(patches.mean(1), dim=1), patches, None, descriptions)
+        return self.features_of(torch.from_numpy(pixels))._replace(descriptions=descriptions)
+
+    def features_of(self, pixels: Tensor) -> Features:
+        """Of crops, (B, side, side, 3), without the matcher's."""
+        patches = _patches(self._backbone(pixels), self.recipe.grid)
+        return Features(F.normalize(patches.mean(1), dim=1), patches, None, None)
 
 
 class SubjectEncoder(Encoder):
     """A glance at the whole photo, then a close look at its subject. The embedding draws on both."""
 
-    def __init__(self, recipe: Recipe, load_matcher: Callable[[], Matcher], device: torch.device) -> None:
-        super().__init__(recipe, load_matcher, device)
-        self._dino = self.matcher.dino if isinstance(self.matcher, DinoMatcher) else Dino(device)
-        is_dino = recipe.backbone == DINO_SMALL.backbone
-        self._backbone = None if is_dino else Backbone.pretrained(recipe.backbone, recipe.crop, device)
-        self.backbone_sha256 = (self._backbone or self._dino).sha256
+    def _load(self, backbone: Callable[[], Backbone]) -> None:
+        self.dino = self.matcher.dino if isinstance(self.matcher, DinoMatcher) else Dino(self.device)
+        self._backbone = None if self.recipe.backbone == DINO_SMALL.backbone else backbone()
+        self.backbone_sha256 = (self._backbone or self.dino).sha256
 
     def encode(self, photos: Sequence[Photo], role: Role, methods: Sequence[str]) -> tuple[list[Frame], Features]:
-        frames, seen = glance(self._dino, photos)
+        frames, seen = glance(self.dino, photos)
         features = self.look_at(photos, frames, role, methods, seen.summary)
         return frames, features._replace(glance_tokens=seen.tokens, glance_attention=seen.attention)
 
@@ -132,21 +143,23 @@ class SubjectEncoder(Encoder):
         glances: Tensor | None = None,
     ) -> Features:
         close_ups = in_parallel(partial(Frame.sharp_pixels, shape=(self.recipe.crop,) * 2), frames, photos)
-        pixels = torch.from_numpy(np.stack(close_ups)).to(self.device)
-        sight = self._dino(pixels)
+        features, sight = self.features_of(torch.from_numpy(np.stack(close_ups)).to(self.device), glances)
+        if not {"emd", "chm"} & set(methods):
+            return features
+        if isinstance(self.matcher, DinoMatcher):
+            return features._replace(descriptions=self.matcher.head.describe(self.matcher.mixed(sight)))
+        return features._replace(descriptions=self.matcher.describe(photos, frames, role))
+
+    def features_of(self, pixels: Tensor, glances: Tensor | None) -> tuple[Features, Sight]:
+        """Of close-ups, (B, side, side, 3), without the matcher's."""
+        sight = self.dino(pixels)
         summary, maps = self._backbone.summary_and_maps(pixels) if self._backbone else (sight.summary, sight.maps[-1])
         patches, attention = _patches(maps, self.recipe.grid), sight.attention.flatten(1)
 
         overall = sight.summary if glances is None else glances
         parts = [F.normalize(part, dim=1) for part in (summary, (attention[:, None] @ patches)[:, 0], overall)]
         embeddings = F.normalize(torch.cat([*parts[:2], _GLANCE_WEIGHT * parts[2]], dim=1), dim=1)
-        if set(methods) <= {"knn"}:
-            descriptions = None
-        elif isinstance(self.matcher, DinoMatcher):
-            descriptions = self.matcher.head.describe(self.matcher.mixed(sight))
-        else:
-            descriptions = self.matcher.describe(photos, frames, role)
-        return Features(embeddings, patches, attention, descriptions)
+        return Features(embeddings, patches, attention, None), sight
 
 
 def _patches(maps: Tensor, grid: int) -> Tensor:

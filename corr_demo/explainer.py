@@ -1,7 +1,8 @@
 """Photo → candidates → ranking → vote → explanation."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 
 import torch
@@ -18,7 +19,7 @@ from corr_demo.gallery.store import PhotoStore
 from corr_demo.hardware import photos_at_once, pick_device
 from corr_demo.images import Photo, PhotoLike, detached, open_photo, photo_or_problem
 from corr_demo.matching.matchers import Transfer
-from corr_demo.methods import METHODS, method_named, methods_named
+from corr_demo.methods import METHOD_NAMES, METHODS, method_named, methods_named
 from corr_demo.query import Batch, Query, Question, match_in_pixels
 from corr_demo.recipes import Settings
 from corr_demo.vote import Vote
@@ -32,6 +33,8 @@ class Explainer:
 
     def __init__(self, gallery: Gallery) -> None:
         self.gallery, self.encoder, self._recipe = gallery, gallery.encoder, gallery.manifest.recipe
+        self.classes, self.photos = list(gallery.classes), len(gallery)  # that it may answer with, and compare with
+        self._among: torch.Tensor | None = None
 
     @classmethod
     def load(cls, gallery: str | os.PathLike[str] | None = None, device: str | None = None) -> "Explainer":
@@ -42,6 +45,22 @@ class Explainer:
     def settings(self) -> Settings:
         """The gallery's own settings. Pass `settings.replace(k=10)` to `explain` to change one."""
         return self.gallery.fitted.settings
+
+    def only(self, classes: Collection[str]) -> "Explainer":
+        """One that answers with none but these classes, as if the gallery had no others."""
+        narrowed = copy(self)
+        wanted = {self.gallery.class_named(name) for name in classes}
+        narrowed._among = torch.tensor([label in wanted for label in self.gallery.index.labels])
+        narrowed.classes, narrowed.photos = sorted(wanted), int(narrowed._among.sum())
+        return narrowed
+
+    def check(self, settings: Settings) -> None:
+        self._recipe.check(settings, self.photos)
+
+    def candidates(self, batch: Batch, count: int) -> list[Ranking]:
+        """Each photo's nearest, before any re-ranking."""
+        search = self._pose(batch, "knn", self.settings.replace(n=count, k=1)).search
+        return self.gallery.ranker.rank(search, self._among)
 
     def embed(self, photo: PhotoLike, *, methods: Sequence[str] = METHODS) -> Query:
         """Run the networks once, for any number of calls to `explain`. Fewer `methods` may spare the matcher."""
@@ -60,7 +79,7 @@ class Explainer:
         focus: ArrayLike | None = None,
         settings: Settings | None = None,
     ) -> Explanation:
-        """Classify a path, a PIL image or an embedded query by "knn", "emd" or "chm".
+        """Classify a path, a PIL image or an embedded query by "knn", "emd", "chm" or, with no reasons, "linear".
 
         With a `focus`, a list of (x, y), only the cells under those points are compared.
         """
@@ -86,16 +105,21 @@ class Explainer:
         batch: Batch,
         method: str,
         settings: Settings,
-        other_shares: Sequence[float] = (),
+        others: Sequence[Settings] = (),
         focus: ArrayLike | None = None,
     ) -> list[list[Explanation]]:
-        """Each photo's result; and then, at little cost, the same for each other value of `whole_photo`."""
+        """Each photo's result; and then, at little cost, the same under each of the `others`.
+
+        Those may differ from `settings` only in `k`, `ties`, `whole_photo` and a lower `n`.
+        """
         question = self._pose(batch, method, settings, focus)
-        rankings = self.gallery.ranker.rank(question.search)
+        rankings = self.gallery.ranker.rank(question.search, self._among)
         unfamiliar = self.gallery.are_unfamiliar(question.subjects, [each.candidates for each in rankings])
+        if question.search.method == "linear":
+            return [self._by_linear(question, each, unfamiliar) for each in (settings, *others)]
         return [
             [self._conclude(question, row, ranking, each, unfamiliar[row]) for row, ranking in enumerate(rankings)]
-            for each in (settings, *(settings.replace(whole_photo=share) for share in other_shares))
+            for each in (settings, *others)
         ]
 
     @torch.inference_mode()
@@ -104,6 +128,8 @@ class Explainer:
 
         With no `label`, or the winner's, it is the strongest rival.
         """
+        if result.method == "linear":
+            raise CorrDemoError("The linear baseline compares no photos, so it cannot say why; use knn, emd or chm")
         question = self._pose(self._batch_of(photo, result.method), result.method, result.settings, result.focus)
         if question.jpegs != [result.jpeg]:
             raise CorrDemoError("This result is of another photo")
@@ -132,8 +158,8 @@ class Explainer:
         settings: Settings | None = None,
     ) -> Comparison:
         """The score and boxes that `second` would get, by "emd" or "chm", if it were in the gallery."""
-        if method_named(method) == "knn":
-            raise CorrDemoError("kNN finds no correspondences; use emd or chm")
+        if (method := method_named(method)) not in ("emd", "chm"):
+            raise CorrDemoError(f"{METHOD_NAMES[method]} finds no correspondences; use emd or chm")
         settings = settings or self.settings
         question = self._pose(self._batch_of(first, method), method, settings.replace(n=1, k=1), focus)
         other = open_photo(second)
@@ -145,8 +171,7 @@ class Explainer:
     @torch.inference_mode()
     def nearest(self, photo: PhotoLike | Query, count: int) -> list[str]:
         """The sources of the gallery photos that are most alike overall, whatever their classes."""
-        question = self._pose(self._batch_of(photo, "knn"), "knn", self.settings.replace(n=count, k=1))
-        [ranking] = self.gallery.ranker.rank(question.search)
+        [ranking] = self.candidates(self._batch_of(photo, "knn"), count)
         return [self.gallery.index.sources[candidate] for candidate in ranking.candidates]
 
     def transfer(self, source: PhotoLike, target: PhotoLike, points: ArrayLike) -> Points:
@@ -165,7 +190,7 @@ class Explainer:
         return Batch.of(photo, self.gallery.device)
 
     def _pose(self, batch: Batch, method: str, settings: Settings, focus: ArrayLike | None = None) -> Question:
-        self._recipe.check(settings, len(self.gallery))
+        self.check(settings)
         return Question.pose(batch, method_named(method), settings, focus, self.encoder)
 
     def _nearest_class_besides(self, label: str, search: Search) -> str:
@@ -178,11 +203,26 @@ class Explainer:
     def _rank_some(self, search: Search, count: int, among: torch.Tensor) -> Ranking:
         return self.gallery.ranker.rank(replace(search, settings=search.settings.replace(n=count, k=1)), among)[0]
 
+    def _by_linear(self, question: Question, settings: Settings, unfamiliar: list[bool]) -> list[Explanation]:
+        answers = self.gallery.linear.answers(question.search.query, None if self._among is None else self.classes)
+        return [
+            Explanation(
+                **vars(winner),
+                unfamiliar=unfamiliar[row],
+                calibrated=False,
+                runners_up=tuple(runners_up),
+                neighbors=(),
+                candidates=(),
+                **question.result_fields(row, settings),
+            )
+            for row, (winner, *runners_up) in enumerate(answers)
+        ]
+
     def _conclude(
         self, question: Question, row: int, ranking: Ranking, settings: Settings, unfamiliar: bool
     ) -> Explanation:
         share = 1.0 if question.search.method == "knn" else settings.whole_photo
-        order, index = ranking.best_first(share), self.gallery.index
+        order, index = [at for at in ranking.best_first(share) if at < settings.n], self.gallery.index
         photos, voters = [ranking.candidates[at] for at in order], order[: settings.k]
         candidates = tuple(
             Candidate(index.sources[photo], index.labels[photo], at + 1, rank)

@@ -77,10 +77,10 @@ class Result:
         """The same names, ready for JSON. Photos and arrays are left out."""
         return plain(self)
 
-    def _repr_html_(self) -> str:
+    def _repr_html_(self) -> str | None:
         from corr_demo.render.figure import notebook_html  # which stands above this module, and loads matplotlib
 
-        return notebook_html(self)
+        return None if self.method == "linear" else notebook_html(self)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from corr_demo.errors import choose
 
-METHOD_NAMES = {"knn": "kNN", "emd": "EMD", "chm": "CHM"}
-METHODS = tuple(METHOD_NAMES)
+METHOD_NAMES = {"knn": "kNN", "emd": "EMD", "chm": "CHM", "linear": "Linear"}
+METHODS = ("knn", "emd", "chm")  # those that explain; `linear` is the baseline that does not
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,12 @@ VIEWS = {
         View("CHM-Corr", "chm", has_boxes=True),
     )
 }
+REVIEW_VIEWS = VIEWS | {"Linear": View("Linear", "linear", has_boxes=False)}  # the control, which shows no reasons
 DEFAULT_VIEW = "EMD-Corr"
 
 
 def method_named(name: str) -> str:
-    return choose("method", name, {method: method for method in METHODS})
+    return choose("method", name, {method: method for method in METHOD_NAMES})
 
 
 def methods_named(names: str | Sequence[str]) -> list[str]:

@@ -17,6 +17,7 @@ from corr_demo.framing import Frame, Points, checked_points
 from corr_demo.gallery.rankers import Ranking, Search
 from corr_demo.gallery.store import PhotoStore
 from corr_demo.images import Photo
+from corr_demo.methods import METHOD_NAMES
 from corr_demo.recipes import Settings
 from corr_demo.rerank.cells import cells_around
 
@@ -38,6 +39,12 @@ class Batch:
     frames: list[Frame]
     features: Features
     jpegs: list[bytes]
+    partners: Tensor | None = None  # as in a `Search`
+
+    def only(self, row: int) -> "Batch":
+        one = slice(row, row + 1)
+        partners = None if self.partners is None else self.partners[one]
+        return Batch(self.frames[one], self.features.of(one), self.jpegs[one], partners)
 
     @classmethod
     def encode(cls, photos: Sequence[Photo], methods: Sequence[str], encoder: Encoder) -> "Batch":
@@ -74,16 +81,19 @@ class Question:
         recipe, frame, features = encoder.recipe, batch.frames[0], batch.features
         points = checked_points([] if focus is None else focus, frame.size)
         if not len(points):
-            return cls(Search(features, method, settings, encoder), batch.frames, features.embeddings, batch.jpegs, [])
+            search = Search(features, method, settings, encoder, partners=batch.partners)
+            return cls(search, batch.frames, features.embeddings, batch.jpegs, [])
         if not recipe.can_focus(method):
-            raise CorrDemoError(f"With the {recipe.name} recipe, kNN has no cells to focus on; use EMD or CHM")
+            name = METHOD_NAMES[method]
+            raise CorrDemoError(f"With the {recipe.name} recipe, {name} has no cells to focus on; use EMD or CHM")
 
         [jpeg] = batch.jpegs
         frame, features = encoder.turn_to(points, Photo.from_copy(jpeg, frame.size), frame, features, method)
         points = _within(frame, points)
         cells = cells_around(torch.tensor(frame.to_unit(points)), recipe.grid, recipe.span)
         distinct = cells.unique().to(encoder.device)
-        search = Search(encoder.narrow_to(distinct, features), method, settings, encoder, distinct)
+        partners = None if recipe.fitted else batch.partners  # since there a focus finds other candidates
+        search = Search(encoder.narrow_to(distinct, features), method, settings, encoder, distinct, partners)
         chosen = list(zip(points.tolist(), cells.tolist(), strict=True))
         return cls(search, [frame], features.embeddings, [jpeg], chosen)
 

@@ -47,7 +47,7 @@ class Settings:
 @dataclass(frozen=True)
 class Recipe:
     name: str
-    backbone: str  # a timm model
+    backbone: str  # a timm model, or "inaturalist"
     short_side: int | None  # pixels, before a centre crop. None frames each photo's subject, and fits the scoring
     crop: int  # the side of the backbone's input
     grid: int  # patches a side
@@ -63,8 +63,8 @@ class Recipe:
         return 2 if self.fitted else 1
 
     def can_focus(self, method: str) -> bool:
-        """The paper's kNN knows only whole photos."""
-        return self.fitted or method != "knn"
+        """The linear layer and the paper's kNN know only whole photos."""
+        return method in ("emd", "chm") or (method == "knn" and self.fitted)
 
     def fixed_frame(self, size: tuple[int, int]) -> Frame:
         """The part of a photo that the paper looks at, whatever it shows."""

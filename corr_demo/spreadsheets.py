@@ -3,9 +3,13 @@
 import csv
 import io
 import json
+import re
 from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from itertools import chain, zip_longest
+from pathlib import Path
 
-from corr_demo.errors import CorrDemoError
+from corr_demo.errors import CorrDemoError, first_line
 
 Rows = dict[int, list[str]]
 """The rows that are not empty, by their numbers in a spreadsheet."""
@@ -30,6 +34,39 @@ def readings(text: str) -> list[Rows]:
         return max(Counter(len(row) for row in rows.values() if len(row) > 1).values(), default=0)
 
     return sorted(map(split_at, ",;\t|"), key=lines_alike, reverse=True)
+
+
+def read_records(path: Path, columns: Collection[str]) -> dict[int, dict[str, str]]:
+    """By row number, the cells under the first row that heads all the `columns`, in any letter case."""
+    try:
+        candidates = readings(table_text(path.read_bytes(), path))
+    except csv.Error as error:
+        raise CorrDemoError(f"Cannot read {path} as a table: {first_line(error)}") from error
+    for rows in candidates:
+        for start, row in rows.items():
+            header = [re.sub(r"[\W_]+", "_", cell.casefold()) for cell in row]
+            if set(columns) <= set(header):
+                if twice := [name for name in columns if header.count(name) > 1]:
+                    raise CorrDemoError(f"{path} has two columns named {twice[0]}; keep one")
+                body = {number: cells for number, cells in rows.items() if number > start and cells != row}
+                if long := [number for number, cells in body.items() if any(cells[len(header) :])]:
+                    raise CorrDemoError(
+                        f"Row {long[0]} of {path} has more cells than the header; quote those with commas"
+                    )
+                return {number: dict(zip_longest(header, cells, fillvalue="")) for number, cells in body.items()}
+    raise CorrDemoError(f"{path} needs a header with the columns {', '.join(columns)}")
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    """Each row is on the disk before the next is asked for."""
+    with path.open("w", encoding="utf-8-sig", newline="", buffering=1) as file:  # Excel needs the BOM
+        csv.writer(file).writerows(map(as_text, row) for row in chain([header], rows))
+
+
+def check_replaceable(path: Path, column: str) -> None:
+    """Only a table that we wrote, known by one of its columns, is overwritten."""
+    if path.is_file() and column.encode() not in path.read_bytes()[:200]:
+        raise CorrDemoError(f"{path} exists and holds something else, perhaps labels; choose another name")
 
 
 def as_text(cell: object) -> object:

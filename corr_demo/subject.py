@@ -29,8 +29,12 @@ _SAME_SUBJECT = 0.55  # how much of a frame's width and height the focused subje
 def glance(dino: Dino, photos: Sequence[Photo]) -> tuple[list[Frame], Glance]:
     """A coarse look at each whole photo, and its subject's frame."""
     seen = dino.glance(in_parallel(_glance_pixels, photos))
-    attention = zip(seen.attention.cpu().numpy(), photos, strict=True)
-    return [_frame_subject(_unpadded(each, photo.size), photo.size) for each, photo in attention], seen
+    return subject_frames(seen, [photo.size for photo in photos]), seen
+
+
+def subject_frames(seen: Glance, sizes: Sequence[tuple[int, int]]) -> list[Frame]:
+    attention = zip(seen.attention.detach().cpu().numpy(), sizes, strict=True)
+    return [_frame_subject(_unpadded(each, size), size) for each, size in attention]
 
 
 def frame_focus(tokens: Tensor, attention: Tensor, points: Points, usual: Frame) -> Frame:
@@ -61,17 +65,17 @@ def _distances(maps: NDArray[np.float32], points: Points) -> NDArray[np.float64]
 
 
 def _glance_pixels(photo: Photo) -> Tensor:
-    columns, rows = _glance_shape(photo.size)
+    columns, rows = glance_shape(photo.size)
     return torch.from_numpy(Frame.whole(photo.size).sharp_pixels(photo, (columns * TOKEN_SIDE, rows * TOKEN_SIDE)))
 
 
 def _unpadded(values: NDArray[np.float32], size: tuple[int, int]) -> NDArray[np.float32]:
     """A glance's (T, ...) → (rows, columns, ...)."""
-    columns, rows = _glance_shape(size)
+    columns, rows = glance_shape(size)
     return values[: rows * columns].reshape(rows, columns, *values.shape[1:])
 
 
-def _glance_shape(size: tuple[int, int]) -> tuple[int, int]:
+def glance_shape(size: tuple[int, int]) -> tuple[int, int]:
     """The (columns, rows) of tokens for a photo of `size`, in about its proportions."""
     scale = max(math.sqrt(_GLANCE_TOKENS / math.prod(size)), _FEWEST_ACROSS / min(size))
     columns, rows = (min(round(length * scale), _MOST_ALONG) for length in size)

@@ -6,7 +6,7 @@ from photos import FISH
 
 from corr_demo import Explainer, build_gallery, evaluate
 from corr_demo.gallery.sources import list_photos
-from corr_demo.study.evaluation import calibration_error
+from corr_demo.study.evaluation.analyses import calibration_error
 from corr_demo.study.faithfulness import blanking_drops
 from corr_demo.study.keypoints import CUB_PARTS, AnnotatedPhoto
 from corr_demo.study.parts import same_parts

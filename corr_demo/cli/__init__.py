@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from corr_demo.cli import asking, hosting, measuring
+from corr_demo.cli import asking, experiments, hosting, measuring, teams
 from corr_demo.errors import CorrDemoError, first_line
 
 app = typer.Typer(
@@ -17,8 +17,15 @@ app = typer.Typer(
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Your own classifier": [hosting.build, hosting.audit, hosting.serve, hosting.publish],
     "Photos": [asking.explain, asking.compare],
-    "Research": [
-        measuring.evaluate,
+    "The paper's experiments": [
+        experiments.evaluate,
+        experiments.sweep,
+        experiments.patch,
+        teams.review,
+        teams.export_review,
+        teams.team,
+    ],
+    "Speed, boxes and matchers": [
         measuring.benchmark,
         measuring.faithfulness,
         measuring.two_birds,

@@ -58,7 +58,7 @@ def explain(
     _check_figure(figure, heat_map and not is_report, files)
     explainer = load(gallery)
     settings = explainer.settings.replace(**changes)
-    explainer.gallery.manifest.recipe.check(settings, len(explainer.gallery))  # once, not for each photo
+    explainer.check(settings)  # once, not for each photo
     rival = None if why_not is None else explainer.gallery.class_named(why_not)
     shows_change = points and (figure or is_report or not (as_json or out))  # JSON and CSV have no place for it
     failures = []

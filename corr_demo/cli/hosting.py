@@ -1,13 +1,12 @@
 """An owner's commands: from labelled photos to a page."""
 
 import json
-import os
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from corr_demo.cli.options import AsJson, Gallery, MatcherFile, Source
+from corr_demo.cli.options import AsJson, Auth, Gallery, MatcherFile, Source, login_from
 from corr_demo.errors import CorrDemoError
 
 
@@ -17,7 +16,9 @@ def build(
     recipe: Annotated[
         str | None, Option(help="dino-small, dino-base or paper. Default: the gallery's own, or dino-small.")
     ] = None,
-    backbone: Annotated[str | None, Option(help="A timm model, in place of the recipe's.")] = None,
+    backbone: Annotated[
+        str | None, Option(help="A timm model or the iNaturalist checkpoint, in place of the recipe's.")
+    ] = None,
     matcher: MatcherFile = None,
     k: Annotated[int | None, Option(help="Best candidates that vote.")] = None,
     compress: Annotated[
@@ -78,21 +79,13 @@ def audit(
     print(json.dumps(found.to_dict()) if as_json else summary)
 
 
-def serve(
-    gallery: Gallery = None,
-    auth: Annotated[
-        str | None, Option(metavar="USER:PASSWORD", help="Make visitors log in. Or set CORR_DEMO_AUTH.")
-    ] = None,
-) -> None:
+def serve(gallery: Gallery = None, auth: Auth = None) -> None:
     """Serve the page. GRADIO_SERVER_NAME, GRADIO_SERVER_PORT and Gradio's other variables apply."""
-    auth = os.environ.get("CORR_DEMO_AUTH") if auth is None else auth  # Typer would take an empty one for none
-    user, _, password = (auth or "").partition(":")
-    if auth is not None and not (user.strip() and password):
-        raise CorrDemoError("--auth and CORR_DEMO_AUTH take a user name and a password, as USER:PASSWORD")
+    login = login_from(auth)
 
     from corr_demo.ui.page import serve_page
 
-    serve_page(gallery, (user.strip(), password) if auth else None)
+    serve_page(gallery, login)
 
 
 def publish(

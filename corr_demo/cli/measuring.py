@@ -1,4 +1,4 @@
-"""A researcher's commands."""
+"""Commands that measure speed, boxes and matchers."""
 
 import json
 import sys
@@ -17,40 +17,9 @@ from corr_demo.cli.options import (
     PatchMethod,
     Source,
     load,
-    takes_settings,
 )
 from corr_demo.errors import choose
 from corr_demo.methods import method_named, methods_named
-
-_FIGURES = {
-    "top1_boxes_alone": "by boxes alone",
-    "ece": "calibration error",
-    "unfamiliar": "unfamiliar",
-    "same_part": "same part",
-}
-
-
-@takes_settings()
-def evaluate(
-    source: Source,
-    gallery: Gallery = None,
-    method: Methods = ALL_METHODS,
-    limit: Annotated[int | None, Option(help="Take a seeded sample of this size, spread over the classes.")] = None,
-    as_json: AsJson = False,
-    **changes: Any,
-) -> None:
-    """Measure accuracy and calibration on labelled test photos."""
-    from corr_demo.study import evaluation
-
-    explainer = load(gallery)
-    settings = explainer.settings.replace(**changes)
-    report = evaluation.evaluate(source, explainer, method=method, limit=limit, settings=settings)
-    lines = [
-        f"{name}: {row['top1']:.1f}% top-1 on {row['n']} photos"
-        + "".join(f", {words} {row[key]:.1f}%" for key, words in _FIGURES.items() if key in row)
-        for name, row in report["methods"].items()
-    ]
-    print(json.dumps(report) if as_json else "\n".join(lines))
 
 
 def benchmark(

@@ -1,5 +1,6 @@
 """Arguments and options that several commands take."""
 
+import os
 from collections.abc import Callable
 from inspect import Parameter, Signature, signature
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from corr_demo.errors import CorrDemoError
 from corr_demo.methods import METHODS
 
 if TYPE_CHECKING:
@@ -18,8 +20,10 @@ Gallery = Annotated[
     str | None, Option(envvar="CORR_DEMO_GALLERY", help="A folder or hf://owner/name@revision. Default: the starter.")
 ]
 Methods = Annotated[str, Option(help="The methods, separated by commas.")]
+Limit = Annotated[int | None, Option(help="Take a seeded sample of this size, spread over the classes.")]
 PatchMethod = Annotated[str, Option(help="emd or chm.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Auth = Annotated[str | None, Option(metavar="USER:PASSWORD", help="Make visitors log in. Or set CORR_DEMO_AUTH.")]
 Cub = Annotated[Path, Argument(help="CUB's folder.")]
 MatcherFile = Annotated[
     Path | None, Option(help="A published CHM checkpoint, or a file from train-matcher. Default: bundled.")
@@ -55,6 +59,14 @@ def takes_settings(*names: str) -> Callable[[Callable[..., None]], Callable[...,
         return command
 
     return decorate
+
+
+def login_from(auth: str | None) -> tuple[str, str] | None:
+    auth = os.environ.get("CORR_DEMO_AUTH") if auth is None else auth  # Typer would take an empty one for none
+    user, _, password = (auth or "").partition(":")
+    if auth is not None and not (user.strip() and password):
+        raise CorrDemoError("--auth and CORR_DEMO_AUTH take a user name and a password, as USER:PASSWORD")
+    return (user.strip(), password) if auth else None
 
 
 def load(gallery: str | None) -> "Explainer":

@@ -3,10 +3,12 @@
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from safetensors.torch import save
 
+from corr_demo import inaturalist
 from corr_demo.bundled import MATCHER_WEIGHTS
 from corr_demo.digests import digest
 from corr_demo.encoder import make_encoder
@@ -16,6 +18,7 @@ from corr_demo.gallery.fitting.fit import fit
 from corr_demo.gallery.fitting.folds import Kinship
 from corr_demo.gallery.format import Index, Manifest, load_shard, to_json
 from corr_demo.gallery.growth import update_shards
+from corr_demo.gallery.linear import Linear, fit_linear
 from corr_demo.gallery.sources import Source
 from corr_demo.gallery.sources.photos import LabelledPhoto
 from corr_demo.gallery.store import PhotoStore
@@ -58,7 +61,7 @@ def build_gallery(
     out: str | os.PathLike[str],
     *,
     recipe: str | None = None,
-    backbone: str | None = None,
+    backbone: str | os.PathLike[str] | None = None,
     matcher: str | os.PathLike[str] | None = None,
     k: int | None = None,
     compress: bool | None = None,
@@ -77,7 +80,8 @@ def build_gallery(
     try:
         previous = check_destination(out)
         chosen = choose("recipe", recipe or (previous.recipe if previous else DINO_SMALL).name, RECIPES)
-        chosen = replace(chosen, backbone=backbone or chosen.backbone)
+        name, weights = _backbone(os.fspath(backbone or chosen.backbone))
+        chosen = replace(chosen, backbone=name)
         if previous:
             compress = previous.compress if compress is None else compress
             patches = previous.patches if patches is None else patches
@@ -87,7 +91,7 @@ def build_gallery(
 
         where = pick_device(device)
         loaded = load_matcher(Path(matcher or MATCHER_WEIGHTS).expanduser(), where)
-        encoder = make_encoder(chosen, lambda: loaded, where)
+        encoder = make_encoder(chosen, lambda: loaded, where, weights)
         matcher_file = serialise_matcher(loaded)
         networks = [encoder.backbone_sha256, digest(matcher_file), loaded.backbone_sha256]
         fingerprint = digest(to_json([*networks, chosen.short_side, chosen.crop, chosen.grid]))
@@ -103,6 +107,9 @@ def build_gallery(
             metric = None
             if isinstance(ranker, FittedRanker):
                 metric, searched["metric"] = writer.add("metric", save(ranker.tensors)), ranker.vectors
+            linear = Linear.for_classes(
+                dict.fromkeys(index.labels), encoder, partial(fit_linear, searched["embeddings"], kinship.classes)
+            )
             compressed = len(store) > SMALL_GALLERY if compress is None else compress
             writer.commit(
                 Manifest(
@@ -120,6 +127,8 @@ def build_gallery(
                     searches=add_searches(searched, writer) if compressed else {},
                     compress=compress,
                     patches=writer.patches,
+                    linear=None if linear.is_networks_own else writer.add("linear", save({"matrix": linear.matrix})),
+                    backbone=writer.add("backbone", weights) if weights else None,
                 )
             )
     except OSError as error:
@@ -143,6 +152,16 @@ def build_gallery(
         compressed=compressed,
         patches=writer.patches,
     )
+
+
+def _backbone(name_or_file: str) -> tuple[str, bytes | None]:
+    """Its name in a recipe, and its weights unless timm has them."""
+    path = Path(name_or_file).expanduser()
+    if path.is_file():
+        return inaturalist.NAME, inaturalist.converted(path)
+    if path.suffix.lower() in (".pth", ".pt") or name_or_file == inaturalist.NAME:
+        raise CorrDemoError(f"No iNaturalist checkpoint at {path}; name the file that you downloaded")
+    return name_or_file, None
 
 
 def add_searches(searched: dict[str, Vectors], writer: GalleryWriter) -> dict[str, str]:

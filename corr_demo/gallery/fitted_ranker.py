@@ -10,7 +10,7 @@ from corr_demo.gallery.rankers import Ranker, Search
 from corr_demo.gallery.store import PhotoStore
 from corr_demo.gallery.vectors import Shortlister, Vectors
 from corr_demo.metric import Metric
-from corr_demo.rerank.cells import boxes_first, cell_mask, cells_around, centres_of, means_at
+from corr_demo.rerank.cells import boxes_first, cell_mask, centres_of, means_at
 from corr_demo.rerank.chm import rescale
 from corr_demo.rerank.emd import REGULARISATION, sinkhorn
 from corr_demo.rerank.patches import Correspondences
@@ -88,14 +88,11 @@ class FittedRanker(Ranker):
         return _Choice(importance, cells, torch.ones_like(apart))
 
     def _by_chm(self, search: Search, ours: _Choice, candidates: Tensor, theirs: Tensor) -> Correspondences:
-        """A box's partner is the cell around the point where its centre lands."""
-        grid = self.store.recipe.grid
         query_map = rescale(ours.importance) if search.focus is None else cell_mask(search.focus, ours.importance)
         ours = ours._replace(drawn=ours.drawn & (query_map.gather(1, ours.boxes) >= search.settings.threshold))
-        points = _for_each(candidates, centres_of(ours.boxes, grid))
-        landed = search.encoder.matcher.locate(search.descriptions, self.store.descriptions(candidates), points)
+        partners = self._partners_of(search, candidates)(_for_each(candidates, ours.boxes))
         maps = _for_each(candidates, query_map), rescale(theirs)
-        return self._score(search, ours, candidates, cells_around(landed, grid), maps)
+        return self._score(search, ours, candidates, partners, maps)
 
     def _by_emd(self, search: Search, ours: _Choice, candidates: Tensor, theirs: Tensor) -> Correspondences:
         """A box's partner is the cell that most of its importance flows to."""

@@ -20,7 +20,7 @@ VERSION = 4
 MANIFEST = "manifest.json"
 SHARD_PARTS = ("patches", "descriptions", "photos")
 # Every other file lies in its kind's folder, named by a hash, so a new build never rewrites what a manifest lists.
-SUFFIXES = dict.fromkeys((*SHARD_PARTS, "matcher", "metric"), ".safetensors") | {
+SUFFIXES = dict.fromkeys((*SHARD_PARTS, "matcher", "metric", "linear", "backbone"), ".safetensors") | {
     "index": ".json",
     "fitted": ".json",
     "credits": ".csv",
@@ -124,6 +124,8 @@ class Manifest:
     searches: dict[str, str] = field(default_factory=dict)  # compressed indexes, of "embeddings" and the "metric"'s
     compress: bool | None = None  # what the owner asked for; None leaves it to the gallery's size
     patches: bool = True  # whether the shards have patch features
+    linear: str | None = None  # the baseline's layer, unless the network's own serves
+    backbone: str | None = None  # weights that the owner supplied
     version: int = VERSION
 
     def files(self, folder: Path) -> set[Path]:
@@ -139,7 +141,7 @@ class Manifest:
                 raise ValueError(f"{file_path(Path(), kind, name)} has been changed")
 
     def _hashed_files(self) -> list[tuple[str, str]]:
-        singles = [(kind, getattr(self, kind)) for kind in ("matcher", "metric", "index", "fitted", "credits")]
+        singles = [(kind, getattr(self, kind)) for kind in SUFFIXES if kind not in (*SHARD_PARTS, "search")]
         return [each for each in singles if each[1] is not None] + [("search", name) for name in self.searches.values()]
 
     def serialise(self) -> bytes:

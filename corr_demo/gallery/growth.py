@@ -1,15 +1,13 @@
 """Bringing a gallery's shards in line with its source, embedding only what none of them holds."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
-
-from tqdm import tqdm
 
 from corr_demo.batching import batched
 from corr_demo.encoder import Encoder
 from corr_demo.gallery import shards as shard_making
 from corr_demo.gallery.shards import Place, encode_shard, hashes_in, repack
-from corr_demo.gallery.sources.photos import LabelledPhoto, readable_photos
+from corr_demo.gallery.sources.photos import LabelledPhoto, content_hashes, readable_photos
 from corr_demo.gallery.writer import Finished, GalleryWriter
 from corr_demo.hardware import photos_at_once
 
@@ -24,7 +22,7 @@ class Growth(NamedTuple):
 
 
 def update_shards(photos: Sequence[LabelledPhoto], encoder: Encoder, writer: GalleryWriter) -> Growth:
-    hashes = dict(_content_hashes(photos))
+    hashes = dict(content_hashes(photos))
     wanted = {content: photo for photo, content in hashes.items()}
     finished = list(writer.finished_shards())
     before = {content for _, held, _ in finished for content in held}
@@ -61,11 +59,3 @@ def _reuse(wanted: Collection[str], finished: list[Finished], writer: GalleryWri
     for some in batched(places, full):
         whole[writer.add_shard(repack([places[content] for content in some], patches=writer.patches))] = some
     return whole
-
-
-def _content_hashes(photos: Sequence[LabelledPhoto]) -> Iterator[tuple[LabelledPhoto, str]]:
-    for photo in tqdm(photos, "Scanning", unit="photo", delay=1):
-        try:
-            yield photo, photo.sha256()
-        except OSError:
-            yield photo, photo.source  # no hash; reading it as a photo will say why

@@ -1,6 +1,7 @@
 """From a query's features to scored candidates, and the paper's way of scoring them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,7 +11,9 @@ from corr_demo.encoder import Encoder, Features
 from corr_demo.errors import CorrDemoError
 from corr_demo.gallery.store import PhotoStore
 from corr_demo.gallery.vectors import Vectors
-from corr_demo.recipes import Settings
+from corr_demo.matching.matchers import Matcher
+from corr_demo.recipes import Recipe, Settings
+from corr_demo.rerank.cells import cells_around, centres_of
 from corr_demo.rerank.chm import chm_correspondences
 from corr_demo.rerank.emd import emd_correspondences
 from corr_demo.rerank.patches import Correspondences, compare
@@ -27,6 +30,11 @@ class Search:
     settings: Settings
     encoder: Encoder
     focus: Tensor | None = None  # the only cells of the query that count, each once
+    partners: Tensor | None = None  # (Q, N, cells): the cell where CHM moves each, where that is known already
+
+    def of(self, queries: slice) -> "Search":
+        partners = None if self.partners is None else self.partners[queries]
+        return replace(self, query=self.query.of(queries), partners=partners)
 
     @property
     def descriptions(self) -> Tensor:
@@ -66,16 +74,23 @@ class Ranker(ABC):
         count = search.settings.n
         cosines, nearest = self.vectors.nearest(self._embed(search.query.embeddings), count, among)
         matches: list[Correspondences | None] = [None] * len(nearest)
-        if search.method != "knn":
+        if search.method in ("emd", "chm"):
             step = _CPU_QUERIES_AT_ONCE if search.query.embeddings.is_cpu else _GPU_QUERIES_AT_ONCE
             runs = [slice(start, start + step) for start in range(0, len(nearest), step)]
             # A device is given all of its work before any result is waited for.
-            found = [self.match(replace(search, query=search.query.of(run)), nearest[run].flatten()) for run in runs]
+            found = [self.match(search.of(run), nearest[run].flatten()) for run in runs]
             matches = [each for some in found for each in some.split(count)]
         return list(map(Ranking, nearest.tolist(), cosines, matches))
 
     def _embed(self, embeddings: Tensor) -> Tensor:
         return embeddings
+
+    def _partners_of(self, search: Search, candidates: Tensor) -> Callable[[Tensor], Tensor]:
+        """Query cells, (P,) or (N, P) → the cells of the candidates where CHM moves them, (N, P)."""
+        if (known := search.partners) is not None:
+            return lambda cells: known.flatten(0, 1).gather(1, cells.expand(len(candidates), -1))
+        targets = self.store.descriptions(candidates)
+        return partial(partner_cells, search.encoder.matcher, self.store.recipe, search.descriptions, targets)
 
     @abstractmethod
     def over(self, store: PhotoStore) -> "Ranker":
@@ -92,9 +107,14 @@ class PaperRanker(Ranker):
 
     def match(self, search: Search, candidates: Tensor) -> Correspondences:
         # These first: a store that has to compute them gets the patches as well.
-        targets = self.store.descriptions(candidates) if search.method == "chm" else None
+        partners_of = self._partners_of(search, candidates) if search.method == "chm" else None
         comparison = compare(search.query.patches, self.store.patches(candidates))
-        if targets is None:
+        if partners_of is None:
             return emd_correspondences(comparison, search.settings, search.focus)
-        transfer = partial(search.encoder.matcher.locate, search.descriptions, targets)
-        return chm_correspondences(comparison, transfer, search.settings, search.focus)
+        return chm_correspondences(comparison, partners_of, search.settings, search.focus)
+
+
+def partner_cells(matcher: Matcher, recipe: Recipe, queries: Tensor, targets: Tensor, cells: Tensor) -> Tensor:
+    """The cell around the point where each cell's centre lands, from the photos' descriptions."""
+    landed = matcher.locate(queries, targets, centres_of(cells, recipe.grid, recipe.span))
+    return cells_around(landed, recipe.grid, recipe.span)

@@ -18,6 +18,7 @@ from corr_demo.gallery.fitted_ranker import FittedRanker
 from corr_demo.gallery.fitting.familiarity import least_familiar_cosine
 from corr_demo.gallery.fitting.folds import Kinship
 from corr_demo.gallery.format import MANIFEST, Fitted, Index, Manifest, file_path, load_shard
+from corr_demo.gallery.linear import Linear, fit_linear
 from corr_demo.gallery.rankers import PaperRanker, Ranker
 from corr_demo.gallery.sources.names import label_spelling
 from corr_demo.gallery.store import PhotoStore
@@ -112,9 +113,19 @@ class Gallery:
 
     @cached_property
     def encoder(self) -> Encoder:
-        encoder = make_encoder(self.manifest.recipe, self._load_matcher, self.device)
+        weights = self._path("backbone", self.manifest.backbone).read_bytes() if self.manifest.backbone else None
+        encoder = make_encoder(self.manifest.recipe, self._load_matcher, self.device, weights)
         self._check_weights(encoder.backbone_sha256, self.manifest.backbone_sha256)
         return encoder
+
+    @cached_property
+    def linear(self) -> Linear:
+        return Linear.for_classes(self.classes, self.encoder, self._fitted_layer)
+
+    def _fitted_layer(self) -> Tensor:
+        if self.manifest.linear is None:  # formats 1 to 3 hold none, and it follows from the shards
+            return fit_linear(self.embeddings, self.ballot.classes)
+        return load_file(self._path("linear", self.manifest.linear))["matrix"]
 
     def _load_matcher(self) -> Matcher:
         matcher = load_matcher(self._path("matcher", self.manifest.matcher), self.device)

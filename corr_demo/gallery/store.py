@@ -155,6 +155,10 @@ class PhotoStore:
     def jpeg(self, photo: int) -> bytes:
         return jpeg_at(self._place(photo))
 
+    def photo(self, photo: int) -> Photo:
+        """Its display copy."""
+        return Photo.from_copy(self.jpeg(photo), self.frame(photo).size)
+
     def sha256(self, photo: int) -> str:
         return sha256_at(self._place(photo))
 

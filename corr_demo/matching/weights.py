@@ -5,11 +5,12 @@ from dataclasses import asdict
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from corr_demo.errors import CorrDemoError, first_line
+from corr_demo.checkpoints import read_checkpoint, reading
+from corr_demo.errors import CorrDemoError
 from corr_demo.matching.head import HeadConfig
 from corr_demo.matching.matchers import DinoMatcher, Matcher, PublishedMatcher
 from corr_demo.matching.sharing import Sharing
@@ -30,13 +31,10 @@ def load_matcher(path: Path, device: torch.device) -> Matcher:
     if not path.is_file():
         raise CorrDemoError(f"No matcher file at {path}")
     read = _read_safetensors if path.suffix == ".safetensors" else _read_published
-    try:
+    with reading(path, "a CHM matcher"):
         kind, config, state = read(path)
         matcher = _KINDS[kind](config, device)
         matcher.load_state_dict(state)
-    except (OSError, SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
-        raise CorrDemoError(f"{path} is not a CHM matcher: {cause}") from error
     return matcher.eval().requires_grad_(False)
 
 
@@ -47,10 +45,7 @@ def _read_safetensors(path: Path) -> tuple[str, HeadConfig, dict[str, Tensor]]:
 
 
 def _read_published(path: Path) -> tuple[str, HeadConfig, dict[str, Tensor]]:
-    try:
-        checkpoint = dict(torch.load(path, map_location="cpu", weights_only=True))
-    except Exception as error:  # unpickling a stray file can fail in any way
-        raise ValueError("it is not a checkpoint of plain tensors") from error
+    checkpoint = read_checkpoint(path)
     vote4d = checkpoint["learner.chm4d.weight"].reshape(1, -1)
     vote6d = [checkpoint[key].flatten() for key in sorted(checkpoint) if key.startswith("learner.chm6d.param")]
     state = {

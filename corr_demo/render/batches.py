@@ -1,18 +1,15 @@
 """The answers for many photos in one file: JSON Lines, CSV or an HTML report."""
 
-import csv
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from corr_demo.errors import CorrDemoError
-from corr_demo.images import Photo
 from corr_demo.render import html
 from corr_demo.render.layout import Layout
-from corr_demo.spreadsheets import as_text
+from corr_demo.spreadsheets import check_replaceable, write_csv
 
 Answers = Iterable[tuple[str, Layout | str]]
 """Each photo's name, with its answer or with what went wrong."""
@@ -35,8 +32,8 @@ def writer_for(path: Path) -> Callable[[Answers, Path], None]:
     writers = {".jsonl": _write_json_lines, ".csv": _write_csv, ".html": _write_report}
     if path.suffix.lower() not in writers:
         raise CorrDemoError(f"Cannot tell what to write in {path}: end its name in {' or '.join(writers)}")
-    if path.suffix.lower() == ".csv" and path.is_file() and b"runner_up_confidence" not in path.read_bytes()[:200]:
-        raise CorrDemoError(f"{path} exists and holds something else, perhaps labels; choose another name")
+    if path.suffix.lower() == ".csv":
+        check_replaceable(path, "runner_up_confidence")
     return writers[path.suffix.lower()]
 
 
@@ -51,12 +48,7 @@ def _write_json_lines(answers: Answers, path: Path) -> None:
 
 
 def _write_csv(answers: Answers, path: Path) -> None:
-    with path.open("w", encoding="utf-8-sig", newline="") as file:  # Excel needs the BOM
-        table = csv.DictWriter(file, _COLUMNS)
-        table.writeheader()
-        for photo, answer in answers:
-            table.writerow({name: as_text(cell) for name, cell in ({"photo": photo} | _cells(answer)).items()})
-            file.flush()
+    write_csv(path, _COLUMNS, (map(({"photo": photo} | _cells(answer)).get, _COLUMNS) for photo, answer in answers))
 
 
 def _cells(answer: Layout | str) -> dict[str, Any]:
@@ -77,9 +69,7 @@ def _write_report(answers: Answers, path: Path) -> None:
         for photo, answer in answers:
             evidence = ""
             if isinstance(answer, Layout):
-                small = Photo.from_copy(answer.query.jpeg, answer.query.size).display_jpeg()
-                layout = replace(answer, query=replace(answer.query, jpeg=small))
-                evidence = html.render("answer", layout=layout, album=album)
+                evidence = html.render("answer", layout=answer, album=album)
             entries.append({"photo": photo, "evidence": evidence} | _cells(answer))
         counts = Counter(entry["label"] for entry in entries if "label" in entry and not entry["unfamiliar"])
         file.write(html.render("answers", entries=entries, counts=counts, album=album))

@@ -28,6 +28,10 @@ class Album:
     def id_of(self, jpeg: bytes, size: tuple[int, int]) -> str:
         return self.ids.setdefault((jpeg, size), f"photo-{len(self.ids)}")
 
+    def reduced(self, jpeg: bytes, size: tuple[int, int]) -> str:
+        """The id of a query's display copy."""
+        return self.id_of(Photo.from_copy(jpeg, size).display_jpeg(), size)
+
     def thumbnail(self, jpeg: bytes) -> tuple[str, tuple[int, int]]:
         """An id and a size."""
         photo = Photo.from_copy(jpeg, (1, 1))

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from corr_demo.hardware import worth_computing
 from corr_demo.recipes import Settings
-from corr_demo.rerank.cells import cell_mask, cells_around, centres_of
+from corr_demo.rerank.cells import cell_mask
 from corr_demo.rerank.patches import Comparison, Correspondences
 
 
@@ -19,15 +19,14 @@ def rescale(importance: Tensor) -> Tensor:
 
 
 def chm_correspondences(
-    comparison: Comparison, transfer: Callable[[Tensor], Tensor], settings: Settings, focus: Tensor | None = None
+    comparison: Comparison, partners_of: Callable[[Tensor], Tensor], settings: Settings, focus: Tensor | None = None
 ) -> Correspondences:
     """The score is the mean of the best cosines, where a cell under the threshold counts as 0.
 
-    `transfer` moves (P, 2) query points, in unit coordinates, into every candidate: (N, P, 2). The cells of a `focus`
-    take the place of those over the threshold (CHM-Corr+).
+    `partners_of` gives the cells of every candidate, (N, P), that P query cells move to. The cells of a `focus` take
+    the place of those over the threshold (CHM-Corr+).
     """
     cosines, query_cc, candidate_cc = comparison
-    grid = math.isqrt(cosines.shape[-1])
     if focus is None:
         importance = rescale(query_cc)
         important, count, masked = importance >= settings.threshold, settings.boxes, 0.0
@@ -36,7 +35,7 @@ def chm_correspondences(
         important, count, masked = importance > 0, min(settings.boxes, len(focus)), -math.inf
     needed = worth_computing(important.any(0))
     partners = torch.zeros_like(important, dtype=torch.long)
-    partners[:, needed] = cells_around(transfer(centres_of(needed, grid, span=1)), grid, span=1)
+    partners[:, needed] = partners_of(needed)
     matched = cosines.gather(2, partners[..., None]).squeeze(2)
     best, cells = matched.where(important, masked).topk(count)
     drawn = important.gather(1, cells)

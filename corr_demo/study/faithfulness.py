@@ -14,6 +14,7 @@ from corr_demo.framing import Box, Frame
 from corr_demo.gallery.sources import list_photos
 from corr_demo.gallery.sources.photos import readable_photos, spread_sample
 from corr_demo.images import Photo
+from corr_demo.methods import METHOD_NAMES
 from corr_demo.recipes import Recipe
 from corr_demo.study.keypoints import cub_birds
 
@@ -22,8 +23,8 @@ _BLANK = (124, 116, 104)  # ImageNet's mean colour
 
 def blanking_drops(cub: Path, explainer: Explainer, method: str, limit: int) -> dict[str, float]:
     """Mean confidence in the first answer, in percent: as it is, without the boxes, and without random cells."""
-    if method == "knn":
-        raise CorrDemoError("kNN draws no boxes to blank; use emd or chm")
+    if method not in ("emd", "chm"):
+        raise CorrDemoError(f"{METHOD_NAMES[method]} draws no boxes to blank; use emd or chm")
     birds, generator = cub_birds(cub), random.Random(0)
     rows = []
     for labelled, photo in readable_photos(spread_sample(list_photos(cub, "test"), limit), "Blanking"):

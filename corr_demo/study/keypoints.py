@@ -17,6 +17,7 @@ from corr_demo.gallery.sources.photos import Split
 
 _CUB_POINTS = "parts/part_locs.txt"
 CUB_PARTS = 15
+PAPERS_PARTS = [1, 2, 11, 12, 13]  # beak, belly, right leg, right wing and tail
 CUB_OTHER_SIDE = [0, 1, 2, 3, 4, 5, 10, 11, 12, 9, 6, 7, 8, 13, 14]  # left and right eye, leg and wing swapped
 
 
@@ -50,6 +51,10 @@ def pascal_pairs(folder: Path, split: str) -> list[tuple[AnnotatedPhoto, Annotat
 @dataclass(frozen=True, eq=False)
 class Bird(AnnotatedPhoto):
     box: Box
+
+
+def visible(parts: NDArray[np.float64]) -> NDArray[np.float64]:
+    return parts[~np.isnan(parts).any(1)]
 
 
 def has_parts(folder: Path) -> bool:

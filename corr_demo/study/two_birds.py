@@ -17,10 +17,9 @@ from corr_demo.framing import Points
 from corr_demo.gallery.sources import list_photos
 from corr_demo.gallery.sources.photos import spread_sample
 from corr_demo.images import open_photo
-from corr_demo.study.keypoints import Bird, cub_birds
+from corr_demo.study.keypoints import PAPERS_PARTS, Bird, cub_birds, visible
 
 _HEIGHT = 256
-_PAPERS_PARTS = [1, 2, 11, 12, 13]  # beak, belly, right leg, right wing and tail
 
 
 class Steering(NamedTuple):
@@ -43,8 +42,8 @@ def focus_accuracy(cub: Path, explainer: Explainer, method: str, pastings: int) 
             ways = {
                 "no focus": None,
                 "the middle of its box": centre,
-                "one part at random": [generator.choice(_visible(parts).tolist())],
-                "the paper's five parts": _visible(parts[_PAPERS_PARTS]),
+                "one part at random": [generator.choice(visible(parts).tolist())],
+                "the paper's five parts": visible(parts[PAPERS_PARTS]),
             }
             for way, focus in ways.items():
                 start = time.perf_counter()
@@ -69,7 +68,3 @@ def _side_by_side(birds: Sequence[Bird]) -> tuple[Image.Image, list[tuple[Points
         placed.append((moved[:-1], moved[-1:]))
         left += shape[0]
     return Image.fromarray(np.hstack([np.asarray(piece) for piece in pieces])), placed
-
-
-def _visible(parts: Points) -> Points:
-    return parts[~np.isnan(parts).any(1)]

@@ -8,7 +8,7 @@ import gradio as gr
 from corr_demo.errors import CorrDemoError
 from corr_demo.explainer import Explainer
 from corr_demo.framing import Point
-from corr_demo.methods import DEFAULT_VIEW, METHODS, VIEWS, view_named
+from corr_demo.methods import DEFAULT_VIEW, METHOD_NAMES, VIEWS, view_named
 from corr_demo.recipes import Settings
 from corr_demo.render import html
 from corr_demo.render.layout import Layout
@@ -79,7 +79,7 @@ def build_tab(explainer: Explainer, examples: list[Path]) -> None:
         """Only while its panel is open, since CHM takes a while."""
         if not is_open or not isinstance(visit, Visit):
             return ""
-        results = or_problem(lambda: [visit.result(method, *asked(points, values)) for method in METHODS])
+        results = or_problem(lambda: [visit.result(method, *asked(points, values)) for method in METHOD_NAMES])
         return (
             html.message(results, is_error=True)
             if isinstance(results, str)

@@ -32,19 +32,7 @@ def serve_page(gallery: str | None, login: tuple[str, str] | None) -> None:
     else:
         explainer = Explainer.load(gallery)
         explainer.embed(Image.new("RGB", (1, 1)))  # so that the first visitor waits for no download
-    os.environ.setdefault("GRADIO_ANALYTICS_ENABLED", "False")
-    os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", "1000")  # or pandas sums up all events after each one
-    build_page(explainer).launch(
-        theme=gr.themes.Default(primary_hue="blue", font=["system-ui", "sans-serif"], font_mono=["monospace"]),
-        # Gradio's own `css` rewrites selectors, and cannot read nested ones.
-        head=html.inlined("style", "styles/*.css") + html.inlined("script", "scripts/*.js"),
-        footer_links=["api"],
-        run_history=False,
-        auth=login,
-        ssr_mode=False,  # a Space would turn it on, and the scripts expect to meet a page that the browser drew
-        max_file_size="100mb",
-        state_session_capacity=_VISITS_KEPT,
-    )
+    parts.launch(build_page(explainer), login, footer_links=["api"], state_session_capacity=_VISITS_KEPT)
 
 
 def build_page(explainer: Explainer) -> gr.Blocks:
@@ -60,7 +48,7 @@ def build_page(explainer: Explainer) -> gr.Blocks:
         except CorrDemoError as error:
             raise gr.Error(str(error), print_exception=False) from error
 
-    with gr.Blocks(title="corr-demo", delete_cache=(_UPLOAD_SECONDS, _UPLOAD_SECONDS)) as page:
+    with parts.blocks(title="corr-demo", delete_cache=(_UPLOAD_SECONDS, _UPLOAD_SECONDS)) as page:
         parts.panel("introduction", html.render("introduction", classes=gallery.classes))
         with gr.Tab("Classify"):
             classify.build_tab(explainer, sorted(EXAMPLES.glob("*/*.jpg")) if is_starter else [])

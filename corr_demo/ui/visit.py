@@ -16,7 +16,7 @@ from corr_demo.render.layout import Landing, Layout, PairLayout, lay_out, lay_ou
 STRONGEST = -1
 """In place of a rival's label."""
 _MOST_LANDINGS = 26  # one for each letter
-_ANSWERS_KEPT = 6  # each method, with and without a focus
+_ANSWERS_KEPT = 7  # each method, with and without a focus
 
 
 class Visit:

@@ -8,7 +8,7 @@ from corr_demo.errors import CorrDemoError
 from corr_demo.gallery.format import is_built
 from corr_demo.gallery.sources.archives import open_archive
 from corr_demo.gallery.sources.cub import download_cub
-from corr_demo.gallery.sources.folders import list_folder, unwrapped
+from corr_demo.gallery.sources.folders import has_classes, list_folder, loose_photos, unwrapped
 from corr_demo.gallery.sources.names import class_names
 from corr_demo.gallery.sources.parquet import list_hub_data_set
 from corr_demo.gallery.sources.photos import Folder, LabelledPhoto, Split
@@ -56,3 +56,10 @@ def _list(source: str, split: Split) -> tuple[list[LabelledPhoto], list[Folder]]
 
 def list_photos(source: str | os.PathLike[str], split: Split) -> list[LabelledPhoto]:
     return Source(source, split).photos
+
+
+def list_any_photos(source: str | os.PathLike[str]) -> list[LabelledPhoto]:
+    """A source's test photos, and without labels those that lie in a folder itself."""
+    folder = Path(source).expanduser()
+    loose = loose_photos(folder) if folder.is_dir() else []
+    return loose + (list_photos(source, "test") if not loose or has_classes(folder) else [])

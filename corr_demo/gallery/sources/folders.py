@@ -29,6 +29,15 @@ def list_folder(folder: Folder, split: Split) -> list[LabelledPhoto]:
     return [LabelledPhoto(files[name], as_shown(name), as_shown(name).split("/")[0]) for name in sorted(files)]
 
 
+def has_classes(folder: Path) -> bool:
+    return bool(_subfolders(folder))
+
+
+def loose_photos(folder: Path) -> list[LabelledPhoto]:
+    files = sorted(folder / child.name for child in _wanted(folder) if child.is_file())
+    return [LabelledPhoto(file, as_shown(file.name), "") for file in files if _could_be_a_photo(file)]
+
+
 def photo_files(paths: Sequence[Path]) -> list[Path]:
     """The paths, with each folder's files in its place, but for those named as text, sound, film or documents."""
     files = []

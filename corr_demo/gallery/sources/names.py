@@ -23,6 +23,13 @@ def class_names(labels: Collection[str]) -> dict[str, str]:
     return names if len(set(names.values())) == len(names) else {label: label for label in labels}
 
 
+@cache
+def imagenet_names() -> list[str]:
+    """In the order of a network's outputs."""
+    names = _wordnet_names(set(_lemmas("imagenet-1k")))
+    return [names[each] for each in _lemmas("imagenet-1k")]
+
+
 def _wordnet_names(ids: set[str]) -> dict[str, str]:
     """Namesakes, such as ImageNet's two cranes, keep their ids, even in a test set that has only one of them."""
     usual, lemmas = _lemmas("imagenet-1k"), _lemmas("imagenet-22k") | _lemmas("imagenet-1k")

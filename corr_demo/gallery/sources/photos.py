@@ -30,7 +30,7 @@ ALL_SPLIT_NAMES = {name for names in SPLIT_NAMES.values() for name in names}
 class LabelledPhoto:
     path: Path | PackedFile
     source: str  # its path under the folder of classes
-    label: str
+    label: str  # empty where `list_any_photos` found none
     group: str = ""  # photos that share one are held out together
 
     def sha256(self) -> str:
@@ -54,6 +54,14 @@ def spread_sample(photos: Sequence[LabelledPhoto], limit: int | None) -> list[La
     for photo in random.Random(0).sample(photos, len(photos)):
         by_class[photo.label].append(photo)
     return [photo for turn in zip_longest(*by_class.values()) for photo in turn if photo][:limit]
+
+
+def content_hashes(photos: Sequence[LabelledPhoto]) -> Iterator[tuple[LabelledPhoto, str]]:
+    for photo in tqdm(photos, "Scanning", unit="photo", delay=1):
+        try:
+            yield photo, photo.sha256()
+        except OSError:
+            yield photo, photo.source  # no hash; reading it as a photo will say why
 
 
 def readable_photos(

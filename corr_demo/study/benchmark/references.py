@@ -30,7 +30,7 @@ def references(bench: Bench) -> Measurements:
     problems = (1 - cosines, *map(marginals, maps))
     for name, solve in _solvers(*problems).items():
         yield f"Sinkhorn on {len(copies)} pairs, {name}", bench.time(lambda call: call(), [solve] * len(bench.photos))
-    for method in (each for each in bench.methods if each != "knn"):
+    for method in (each for each in bench.methods if each in ("emd", "chm")):
         yield f"plain {method}", bench.time(score, [method], warm_up=0)
 
 

@@ -1,0 +1,24 @@
+"""What the analyses of methods and of people have in common."""
+
+from collections.abc import Iterable
+from statistics import fmean
+from typing import Any
+
+Figures = dict[str, Any]
+"""Ready for JSON. Shares are in percent."""
+
+LEVELS = ("easy", "medium", "hard")
+THRESHOLDS = [step / 20 for step in range(21)]  # of confidence, for a team
+_UNSURE, _SURE = 0.35, 0.75
+
+
+def percent(flags: Iterable[float]) -> float | None:
+    values = list(flags)
+    return round(100 * fmean(values), 2) if values else None
+
+
+def difficulty(confidence: float, correct: bool) -> str:
+    """Table A5: a photo is easy to judge where the confidence points the right way."""
+    if _UNSURE <= confidence < _SURE:
+        return "medium"
+    return "easy" if (confidence >= _SURE) == correct else "hard"

@@ -1,0 +1,92 @@
+"""A test set with an adversarial patch on every photo."""
+
+import os
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+
+from torch import Tensor
+from torchvision.transforms.functional import to_pil_image, to_tensor
+
+from corr_demo.errors import CorrDemoError
+from corr_demo.explainer import Explainer
+from corr_demo.gallery.linear import TOASTER
+from corr_demo.gallery.sources.photos import LabelledPhoto, readable_batches
+from corr_demo.images import open_photo
+from corr_demo.render.text import some_of
+from corr_demo.study.evaluation.test_set import TestSet
+from corr_demo.study.robustness.patch import paste, train_patch
+
+PATCH_FILE = "patch.png"
+
+
+@dataclass(frozen=True)
+class Attack:
+    """Counts of photos, by what the linear layer said."""
+
+    target: str | None  # None for a given patch
+    photos: int
+    right: int  # without the patch
+    fooled: int  # of those
+    called_target: int  # of all
+
+
+def write_patched_set(
+    source: str | os.PathLike[str],
+    explainer: Explainer,
+    out: Path,
+    *,
+    target: str | None,
+    steps: int,
+    limit: int | None,
+    given: Path | None,
+) -> Attack:
+    """Class folders of PNG files in `out`, beside the patch. The folder appears only once it is whole."""
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise CorrDemoError(f"{out} exists and is not empty; choose another place for the patched photos")
+    tests = TestSet.of(source, explainer.gallery, limit=limit)
+    if odd := [each.label for each in tests.photos if each.label.startswith(".") or set(each.label) & set("/\\")]:
+        raise CorrDemoError(f"The class {odd[0]!r} cannot be a folder's name; rename it in {source}")
+    aim = _target(explainer, target) if target or not given else None
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".patching-", dir=out.parent) as scratch:
+        (folder := Path(scratch) / "photos").mkdir()
+        patch = to_tensor(open_photo(given).image) if given else train_patch(explainer.gallery, str(aim), steps)
+        to_pil_image(patch).save(folder / PATCH_FILE)
+        answers = list(_patch_each(tests.photos, to_tensor(open_photo(folder / PATCH_FILE).image), explainer, folder))
+        if not answers:
+            raise CorrDemoError(f"No readable photos in {source}")
+        folder.replace(out)
+    right = [after in tests.truths[photo] for photo, before, after in answers if before in tests.truths[photo]]
+    return Attack(aim, len(answers), len(right), right.count(False), sum(after == aim for *_, after in answers))
+
+
+def _target(explainer: Explainer, name: str | None) -> str:
+    known = explainer.gallery.linear.labels
+    if name is None and TOASTER not in known:
+        raise CorrDemoError(f"This gallery has no toaster, so choose the patch's class with --target: {some_of(known)}")
+    return name or TOASTER if (name or TOASTER) in known else explainer.gallery.class_named(str(name))
+
+
+def _patch_each(
+    photos: Sequence[LabelledPhoto], patch: Tensor, explainer: Explainer, folder: Path
+) -> Iterator[tuple[LabelledPhoto, str, str]]:
+    """With the linear layer's answer before and after."""
+    for batch in readable_batches(photos, "Patching", explainer.gallery.device):
+        labelled, clean = zip(*batch, strict=True)
+        patched = [
+            to_pil_image(paste(patch, photo, random.Random(each.source))[:3] + 0.5 / 255) for each, photo in batch
+        ]
+        for each, image in zip(labelled, patched, strict=True):
+            image.save(_free_path(folder / each.label, PurePosixPath(each.source).stem), compress_level=1)
+        before, after = ([each.label for each in explainer.explain_many(some, "linear")] for some in (clean, patched))
+        yield from zip(labelled, before, after, strict=True)
+
+
+def _free_path(folder: Path, stem: str) -> Path:
+    folder.mkdir(exist_ok=True)
+    paths = (folder / f"{stem}{f'-{number}' * (number > 1)}.png" for number in count(1))
+    return next(path for path in paths if not path.exists())

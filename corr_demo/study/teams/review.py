@@ -1,0 +1,129 @@
+"""A review: which photos go to a person, what they are shown, and what they said."""
+
+import random
+import sys
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from corr_demo.digests import digest
+from corr_demo.errors import CorrDemoError
+from corr_demo.explainer import Explainer
+from corr_demo.explanation import Explanation
+from corr_demo.gallery.sources import list_any_photos
+from corr_demo.gallery.sources.names import label_spelling, labels_among
+from corr_demo.gallery.sources.photos import LabelledPhoto, content_hashes, spread_sample
+from corr_demo.methods import View
+from corr_demo.render.text import some_of
+from corr_demo.study.evaluation.results import write_results
+from corr_demo.study.evaluation.runs import Run, claim_folder
+from corr_demo.study.evaluation.test_set import TestSet
+from corr_demo.study.evaluation.variants import Variant
+from corr_demo.study.teams.answers import FILE, Answers
+from corr_demo.study.teams.judgements import Judgement
+from corr_demo.study.teams.threshold import Guess, cross_validated_guesses, tuned_threshold
+
+_EXAMPLES = 6
+_QUESTIONS_KEPT = 32
+_LONGEST_NAME = 80
+
+
+@dataclass(frozen=True)
+class Question:
+    key: str  # says nothing of the photo's name, which may give its class away
+    result: Explanation
+    examples: list[bytes]  # of the predicted class
+
+
+class Review:
+    """Everyone is asked about every photo under the threshold, in an order of their own."""
+
+    def __init__(
+        self,
+        source: str,
+        explainer: Explainer,
+        view: View,
+        out: Path,
+        *,
+        threshold: float | None = None,
+        held_out: str | None = None,
+        limit: int | None = None,
+    ) -> None:
+        if threshold is not None and held_out:
+            raise CorrDemoError("--threshold sets the threshold and --held-out tunes it; choose one")
+        self.view, self._explainer = view, explainer
+        self._truths = _with_truths(spread_sample(list_any_photos(source), limit), explainer)
+        self._answers = Answers(out if (out / FILE).is_file() else claim_folder(out))
+        self._answers.participants()  # so that a file that cannot be used is found before anyone answers
+        run, variant = Run(explainer, out), Variant(view.method, view.method, explainer.settings)
+        results = run.results(self._truths, [variant])
+        if not (rows := results[view.method]):
+            raise CorrDemoError(f"No readable photos in {source}")
+        write_results(results, out / f"results-{view.method}.csv")
+        guesses = [] if threshold is not None else _held_out_guesses(run, variant, held_out)
+        self.threshold, self.tuned_on = tuned_threshold(guesses) if threshold is None else threshold, len(guesses)
+        unsure = {row.image for row in rows if row.confidence < self.threshold}
+        self._hashes = dict(content_hashes([photo for photo in self._truths if photo.source in unsure]))
+        self._photos = {
+            digest(repr([photo.source, content]).encode()): photo for photo, content in self._hashes.items()
+        }
+        self.photos, self.deferred = len(rows), len(self._photos)
+        self.question = lru_cache(_QUESTIONS_KEPT)(self._question)
+
+    def participant_named(self, name: str) -> str:
+        """As it was first typed."""
+        if not 0 < len(name := " ".join(name.split())) <= _LONGEST_NAME:
+            raise CorrDemoError(
+                f"Type a name or a code of up to {_LONGEST_NAME} characters, to keep your answers under."
+            )
+        return next(
+            (each for each in self._answers.participants() if label_spelling(each) == label_spelling(name)), name
+        )
+
+    def left_for(self, participant: str) -> list[str]:
+        """The keys of the photos that they have yet to judge."""
+        answered = self._answers.answered(participant, self.view.name)
+        keys = random.Random(participant).sample(list(self._photos), self.deferred)
+        return [key for key in keys if (self._photos[key].source, self._hashes[self._photos[key]]) not in answered]
+
+    def record(self, participant: str, key: str, accepted: bool, seconds: float) -> None:
+        if key not in self._photos:
+            raise CorrDemoError("The review has changed since that photo was shown, so that answer was not kept.")
+        photo, result = self._photos[key], self.question(key).result
+        correct = result.label in self._truths[photo] if self._truths[photo] else None
+        judgement = Judgement(participant, self.view.name, photo.source, result.confidence, correct, accepted, seconds)
+        self._answers.add(judgement, self._hashes[photo], result.label)
+
+    def _question(self, key: str) -> Question:
+        result, gallery = self._explainer.explain(self._photos[key].path, self.view.method), self._explainer.gallery
+        members = [photo for photo, label in enumerate(gallery.index.labels) if label == result.label]
+        random.Random(result.label).shuffle(members)
+        shown = {neighbor.source for neighbor in result.neighbors}
+        members.sort(key=lambda photo: gallery.index.sources[photo] in shown)
+        return Question(key, result, list(map(gallery.photos.jpeg, members[:_EXAMPLES])))
+
+
+def _with_truths(photos: list[LabelledPhoto], explainer: Explainer) -> dict[LabelledPhoto, tuple[str, ...]]:
+    """A folder that is no class of the gallery's may be a day or a camera."""
+    known = labels_among(labels := {photo.label for photo in photos}, explainer.gallery.classes)
+    if unknown := sorted(labels - known.keys() - {""}):
+        print(f"The gallery has no class {some_of(unknown)}, so those photos count as unlabelled", file=sys.stderr)
+    return {photo: (known[photo.label],) if photo.label in known else () for photo in photos}
+
+
+def _held_out_guesses(run: Run, variant: Variant, source: str | None) -> list[Guess]:
+    gallery = run.explainer.gallery
+    if source:
+        rows = run.results(TestSet.of(source, gallery).truths, [variant])[variant.name]
+        guesses = [(row.confidence, row.correct) for row in rows if not row.duplicate_of]
+    elif not (guesses := run.journal.read(question := ["cross-validation", variant]).get("gallery", [])):
+        guesses = cross_validated_guesses(gallery, variant.method)
+        run.journal.write([(question, {"gallery": guesses})])
+    if not guesses:
+        where = (
+            f"{source} has no readable photo that is not in the gallery"
+            if source
+            else "No gallery photo can be held out"
+        )
+        raise CorrDemoError(f"{where}, so no threshold can be tuned; pass --threshold, or other photos as --held-out")
+    return guesses

@@ -1,0 +1,75 @@
+"""The review page, which is served apart from the public one."""
+
+from typing import Any
+
+import gradio as gr
+
+from corr_demo.render import html
+from corr_demo.render.layout import lay_out
+from corr_demo.study.teams.review import Review
+from corr_demo.ui import parts
+from corr_demo.ui.parts import PRIVATE, or_problem
+
+# The browser says who answers about which photo, so an open page outlives a restart of the server.
+_ANSWER = """
+let shownAt = performance.now();
+const LOOK = 300; // ms. A sooner answer is the tail of a double click, meant for the photo before
+function answer(button) {
+  const waited = performance.now() - shownAt;
+  if (button && waited > LOOK) trigger("submit", { ...JSON.parse(button.dataset.answer), seconds: waited / 1000 });
+}
+element.addEventListener("click", ({ target }) => answer(target.closest("[data-answer]")));
+document.addEventListener("keydown", ({ key, repeat, target, ctrlKey, metaKey, altKey }) => {
+  if (!(repeat || ctrlKey || metaKey || altKey || target.matches("input, textarea")))
+    answer([...element.querySelectorAll("[data-answer]")].find((each) => each.ariaKeyShortcuts === key.toUpperCase()));
+});
+watch("value", () => {
+  shownAt = performance.now();
+  element.querySelector(".asking")?.focus();
+  document.dispatchEvent(new Event("redrawn"));
+});
+"""
+
+
+def serve_review(review: Review, login: tuple[str, str] | None) -> None:
+    parts.launch(build_page(review), login, footer_links=[])
+
+
+def build_page(review: Review) -> gr.Blocks:
+    def next_question(participant: str) -> str:
+        left = review.left_for(participant)
+        question = review.question(left[0]) if left else None
+        layout = lay_out(question.result, review.view) if question else None
+        progress = {"participant": participant, "done": review.deferred - len(left), "total": review.deferred}
+        return html.render("review", question=question, layout=layout, album=html.Album(), **progress)
+
+    def shown(work: Any) -> str:
+        page = or_problem(lambda: [work()])
+        return html.message(page, is_error=True) if isinstance(page, str) else page[0]
+
+    def start(name: str | None) -> str:
+        return shown(lambda: next_question(review.participant_named(name or "")))
+
+    def answer(event: gr.EventData) -> str:
+        def keep() -> str:
+            participant = review.participant_named(event.participant)
+            review.record(participant, event.key, bool(event.accepted), round(float(event.seconds), 2))
+            return next_question(participant)
+
+        return shown(keep)
+
+    def think_ahead(name: str | None) -> None:
+        or_problem(lambda: list(map(review.question, review.left_for(review.participant_named(name or ""))[1:2])))
+
+    with parts.blocks(title="corr-demo review") as page:
+        gr.HTML(html.render("review_introduction", review=review), js_on_load=None, apply_default_css=False)
+        with gr.Row(elem_classes="toolbar", elem_id="sign-in"):
+            parts.caption("Your name or code")
+            name = gr.Textbox(label="Your name or code", container=False, max_lines=1, autofocus=True)
+            begin = gr.Button("Start", variant="primary")
+        trial = gr.HTML(elem_id="trial", js_on_load=_ANSWER, apply_default_css=False)
+        started = gr.on([name.submit, begin.click], start, name, trial, show_progress="minimal", **PRIVATE)
+        answered = trial.submit(answer, None, trial, show_progress="minimal", **PRIVATE)
+        for event in (started, answered):
+            event.then(think_ahead, name, show_progress="hidden", **PRIVATE)
+    return page
