@@ -145,6 +145,24 @@ def browser():
 
 
 @pytest.fixture
+def open_report(browser):
+    """The test fails if a report loads anything, runs a script, or draws a photo that it lacks."""
+    page, requests = browser.new_page(viewport={"width": 390, "height": 800}), []
+    page.on("request", lambda request: requests.append(request.url))
+
+    def open_report(path):
+        page.goto(path.as_uri())
+        assert requests == [path.as_uri()]
+        assert page.locator("img:not([src^='data:image/png']), script").count() == 0
+        assert page.evaluate("[...document.querySelectorAll('use')].every((use) => use.getBBox().width > 0)")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        return page
+
+    yield open_report
+    page.close()
+
+
+@pytest.fixture
 def open_page(browser, address):
     """Opens the page as a new visitor. The test fails on a console error, a dialog or a request to another site."""
     problems, contexts = [], []

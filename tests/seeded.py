@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import torchvision
 
 DATA = Path(__file__).parent / "data"
 GOLDEN = json.loads((DATA / "chm-golden.json").read_text())
@@ -32,6 +33,17 @@ def seeded_tensor(key, shape, sharing):
     if key.endswith("running_var"):
         return 1 + 0.1 * n.abs()
     return 1 + 0.1 * n if key.endswith("weight") else 0.1 * n
+
+
+def write_inaturalist_checkpoint(path):
+    """With the keys of BBN's file: torchvision's ResNet-50, whose last block is there twice, as two branches."""
+    state = {"module.classifier.weight": torch.zeros(8142, 4096), "module.classifier.bias": torch.zeros(8142)}
+    for key, value in torchvision.models.resnet50().state_dict().items():
+        branches = [key.replace("layer4.2", branch) for branch in ("cb_block", "rb_block")]
+        for name in (f"module.backbone.{each}" for each in set(branches) if not key.startswith("fc.")):
+            state[name] = seeded_tensor(name, value.shape, None)
+    torch.save(state, path)
+    return path
 
 
 def write_checkpoint(path, sharing):

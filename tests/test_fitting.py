@@ -14,7 +14,7 @@ from corr_demo.gallery.fitting.calibration import Trials, fit_vote
 from corr_demo.gallery.fitting.discriminant import discriminant
 from corr_demo.gallery.fitting.folds import Kinship, folds
 from corr_demo.metric import affine
-from corr_demo.study.evaluation import calibration_error
+from corr_demo.study.evaluation.analyses import calibration_error
 from corr_demo.vote import class_numbers, weighted_vote
 
 

@@ -151,9 +151,11 @@ def test_ranks_and_every_methods_votes_are_shown(fish_page, explainer):
     ranks = [f"rank {each.rank_before} → {each.rank_after}" for each in explainer.explain(FISH).neighbors]
     expect(fish_page.locator(".rank")).to_have_text(ranks)
     fish_page.get_by_text("What re-ranking did").click()
-    expect(fish_page.locator(".agreement")).to_have_text("The methods agree: kNN, EMD and CHM say fish.")
+    expect(fish_page.locator(".agreement")).to_have_text("The methods agree: kNN, EMD, CHM and Linear say fish.")
     votes = [f"{text.percent(explainer.explain(FISH, method).confidence)} 5 votes" for method in METHODS]
-    expect(fish_page.locator(".methods .won")).to_have_text(votes)
+    expect(fish_page.locator(".methods .won")).to_have_text(
+        [*votes, text.percent(explainer.explain(FISH, "linear").confidence)]
+    )
     expect(fish_page.locator(".moves path")).to_have_count(2 * explainer.settings.n)
     upload(fish_page, WINDMILL)
     expect(fish_page.locator(".agreement")).to_contain_text("say windmill")

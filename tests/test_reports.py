@@ -15,24 +15,6 @@ from corr_demo.bundled import STARTER_GALLERY
 ODD = "=1+1 <img src=x onerror=alert(1)>"
 
 
-@pytest.fixture
-def open_report(browser):
-    """The test fails if a report loads anything, runs a script, or draws a photo that it lacks."""
-    page, requests = browser.new_page(viewport={"width": 390, "height": 800}), []
-    page.on("request", lambda request: requests.append(request.url))
-
-    def open_report(path):
-        page.goto(path.as_uri())
-        assert requests == [path.as_uri()]
-        assert page.locator("img, script").count() == 0
-        assert page.evaluate("[...document.querySelectorAll('use')].every((use) => use.getBBox().width > 0)")
-        assert page.evaluate("document.documentElement.scrollWidth") <= 390
-        return page
-
-    yield open_report
-    page.close()
-
-
 @pytest.fixture(scope="module")
 def flawed(tmp_path_factory):
     """The starter, with a misfiled fish, two kinds of copy, and a class of one photo."""

@@ -1,9 +1,14 @@
+from functools import partial
+from types import SimpleNamespace
+
 import ot
 import pytest
 import torch
 
 from corr_demo import Settings
 from corr_demo.framing import Frame
+from corr_demo.gallery.rankers import partner_cells
+from corr_demo.recipes import PAPER
 from corr_demo.rerank.cells import cell_means, cells_around, centres_of, patches_of
 from corr_demo.rerank.chm import chm_correspondences
 from corr_demo.rerank.emd import emd_correspondences
@@ -18,8 +23,8 @@ def patches(paper):
     return gallery[:1], gallery[1:]
 
 
-def stay_put(points):
-    return points[None]
+def stay_put(cells):
+    return cells[None]
 
 
 @pytest.mark.parametrize("weights", ["cc", "uniform"])
@@ -50,9 +55,11 @@ def test_chm_looks_up_x_then_y_and_masks_unimportant_cells():
     cosines = torch.rand(1, 49, 49, generator=torch.Generator().manual_seed(0))
     importance = torch.zeros(1, 49)
     importance[0, [8, 9, 10]] = torch.tensor([1.0, 0.6, 0.5])
-    two_cells_right = torch.tensor([4 / 7, 0])
+    two_cells_right = SimpleNamespace(locate=lambda _, __, points: (points + torch.tensor([4 / 7, 0]))[None])
     found = chm_correspondences(
-        Comparison(cosines, importance, importance), lambda points: (points + two_cells_right)[None], Settings()
+        Comparison(cosines, importance, importance),
+        partial(partner_cells, two_cells_right, PAPER, None, None),
+        Settings(),
     )
     drawn = zip(found.query_cells[found.drawn].tolist(), found.candidate_cells[found.drawn].tolist(), strict=True)
     assert sorted(drawn) == [(8, 10), (9, 11)]

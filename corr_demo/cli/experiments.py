@@ -119,7 +119,7 @@ def patch(
     out: Annotated[Path, Option(metavar="DIR", help="A new folder for the patched photos and patch.png.")],
     gallery: Gallery = None,
     target: Annotated[str | None, Option(metavar="CLASS", help="What it should pass for. Default: toaster.")] = None,
-    steps: Annotated[int, Option(min=0, help="Batches of 4 gallery photos. 0 leaves the patch as noise.")] = 400,
+    steps: Annotated[int, Option(min=0, help="Batches of 4 gallery photos. 0 leaves the patch as noise.")] = 200,
     reuse: Annotated[Path | None, Option(metavar="PNG", help="Paste this patch, and train none.")] = None,
     limit: Limit = None,
     as_json: AsJson = False,

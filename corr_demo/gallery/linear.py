@@ -17,7 +17,7 @@ from corr_demo.vote import Vote
 TOASTER = "toaster"
 _CLASSES_LISTED = 5
 _MOST_PHOTOS = 20_000
-_PRIOR_VARIANCE = 100.0  # of a weight, for embeddings whose mean square distance from their centre is 1
+_PRIOR_VARIANCE = 200.0  # of a weight, for embeddings whose mean square distance from their centre is 1
 _ITERATIONS = 60
 
 

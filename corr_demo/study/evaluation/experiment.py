@@ -10,7 +10,7 @@ from corr_demo.explainer import Explainer
 from corr_demo.recipes import Settings
 from corr_demo.study.evaluation.results import Results, write_results
 from corr_demo.study.evaluation.runs import Run, claim_folder
-from corr_demo.study.evaluation.test_set import TestSet
+from corr_demo.study.evaluation.truth import GroundTruth
 from corr_demo.study.evaluation.variants import Variant
 from corr_demo.study.figures import Figures
 from corr_demo.study.keypoints import cub_birds, has_parts
@@ -36,7 +36,7 @@ class Experiment:
     ) -> None:
         corruption, folder = Corruption(noise, blur), Path(source).expanduser()
         explainer = gallery if isinstance(gallery, Explainer) else Explainer.load(gallery)
-        self.tests = TestSet.of(source, explainer.gallery, limit=limit, labels=labels)
+        self.tests = GroundTruth.of(source, explainer.gallery, limit=limit, labels=labels)
         self.explainer = explainer.only(self.tests.classes) if tested_classes else explainer
         self.settings = settings or explainer.settings
         if tested_classes and self.settings.n > (photos := self.explainer.photos):

@@ -51,8 +51,8 @@ def paste(patch: Tensor, photo: Photo, chance: random.Random) -> Tensor:
 def train_patch(gallery: Gallery, target: str, steps: int) -> Tensor:
     """On the gallery's own photos, so that every test photo is unseen."""
     with unpacked():
-        encoder = Gallery(gallery.folder, gallery.device).encoder
-    linear, chance = gallery.linear, random.Random(0)
+        gallery = Gallery(gallery.folder, gallery.device)
+        encoder, linear, chance = gallery.encoder, gallery.linear, random.Random(0)
     aim = torch.full((_PHOTOS_A_STEP,), linear.labels.index(target), device=gallery.device)
     patch = torch.rand(3, _SIDE, _SIDE, generator=torch.Generator().manual_seed(0)).to(gallery.device).requires_grad_()
     optimiser = torch.optim.Adam([patch])

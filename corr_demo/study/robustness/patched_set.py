@@ -17,7 +17,7 @@ from corr_demo.gallery.linear import TOASTER
 from corr_demo.gallery.sources.photos import LabelledPhoto, readable_batches
 from corr_demo.images import open_photo
 from corr_demo.render.text import some_of
-from corr_demo.study.evaluation.test_set import TestSet
+from corr_demo.study.evaluation.truth import GroundTruth
 from corr_demo.study.robustness.patch import paste, train_patch
 
 PATCH_FILE = "patch.png"
@@ -47,7 +47,7 @@ def write_patched_set(
     """Class folders of PNG files in `out`, beside the patch. The folder appears only once it is whole."""
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise CorrDemoError(f"{out} exists and is not empty; choose another place for the patched photos")
-    tests = TestSet.of(source, explainer.gallery, limit=limit)
+    tests = GroundTruth.of(source, explainer.gallery, limit=limit)
     if odd := [each.label for each in tests.photos if each.label.startswith(".") or set(each.label) & set("/\\")]:
         raise CorrDemoError(f"The class {odd[0]!r} cannot be a folder's name; rename it in {source}")
     aim = _target(explainer, target) if target or not given else None

@@ -17,7 +17,7 @@ from corr_demo.methods import View
 from corr_demo.render.text import some_of
 from corr_demo.study.evaluation.results import write_results
 from corr_demo.study.evaluation.runs import Run, claim_folder
-from corr_demo.study.evaluation.test_set import TestSet
+from corr_demo.study.evaluation.truth import GroundTruth
 from corr_demo.study.evaluation.variants import Variant
 from corr_demo.study.teams.answers import FILE, Answers
 from corr_demo.study.teams.judgements import Judgement
@@ -114,7 +114,7 @@ def _with_truths(photos: list[LabelledPhoto], explainer: Explainer) -> dict[Labe
 def _held_out_guesses(run: Run, variant: Variant, source: str | None) -> list[Guess]:
     gallery = run.explainer.gallery
     if source:
-        rows = run.results(TestSet.of(source, gallery).truths, [variant])[variant.name]
+        rows = run.results(GroundTruth.of(source, gallery).truths, [variant])[variant.name]
         guesses = [(row.confidence, row.correct) for row in rows if not row.duplicate_of]
     elif not (guesses := run.journal.read(question := ["cross-validation", variant]).get("gallery", [])):
         guesses = cross_validated_guesses(gallery, variant.method)

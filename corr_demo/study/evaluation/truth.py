@@ -17,7 +17,7 @@ _VALIDATION_PHOTO = re.compile(r"ILSVRC2012_val_(\d{8})", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class TestSet:
+class GroundTruth:
     truths: dict[LabelledPhoto, tuple[str, ...]]  # as the gallery spells them
     classes: set[str]  # of the whole source, whatever the limit
     unlabelled: int = 0  # photos that were left out for having no right label in the gallery
@@ -34,7 +34,7 @@ class TestSet:
         *,
         limit: int | None = None,
         labels: str | os.PathLike[str] | None = None,
-    ) -> "TestSet":
+    ) -> "GroundTruth":
         """A file of `labels` replaces those of the photos that it names."""
         photos = list_any_photos(source) if labels else list_photos(source, "test")
         given = _read_labels(Path(labels).expanduser(), photos, gallery.classes) if labels else {}
