@@ -93,9 +93,11 @@ def test_it_resumes_and_reuses_nothing_that_changed(explainer, embedded, monkeyp
 def test_the_report_explains_disagreements_and_names_stay_text(run, open_report, tmp_path):
     name = "=1+1 <img src=x onerror=alert(1)>.png"
     source = source_of(tmp_path / "tests", fish=[FISH], windmill=[])
-    for seed in range(6):  # noise, on which the methods have nothing to agree about
-        noise = torch.randint(256, (6 + seed, 6 + seed, 3), generator=torch.Generator().manual_seed(seed))
-        Image.fromarray(noise.byte().numpy()).save(source / "windmill" / f"{seed}{name}")
+    for share in (0.4, 0.5, 0.6):  # blends and plain colours, about which methods differ
+        first, second = (Image.open(each).resize((256, 256)) for each in (WINDMILL, EXAMPLES / "bird" / "bird_01.jpg"))
+        Image.blend(first, second, share).save(source / "windmill" / f"{share}{name}")
+    for colour in ("red", "white", "navy"):
+        Image.new("RGB", (50, 50), colour).save(source / "windmill" / f"{colour}{name}")
     (source / "labels.csv").write_text(
         "\n".join(["path,label", *(f"{each},{each.parent.name}" for each in source.glob("*/*"))])
     )

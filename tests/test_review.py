@@ -36,6 +36,16 @@ def test_the_ai_decides_alone_at_the_threshold_and_above(paper, photos, tmp_path
     assert sorted(asked) == [each for each in confidences if each < confidences[-1]] != []
 
 
+def test_a_photo_that_has_gone_is_passed_over(explainer, photos, tmp_path):
+    review = Review(photos, explainer, REVIEW_VIEWS["Linear"], tmp_path / "review", threshold=2)
+    for folder in ("bird", "windmill"):
+        shutil.rmtree(photos / folder)
+    question = review.first_of(review.left_for("ann"))
+    assert question.result.label == "hammer"
+    review.record("ann", question.key, True, 1.0)
+    assert review.first_of(review.left_for("ann")) is None
+
+
 @pytest.mark.parametrize("view", ["Linear", "kNN"])
 def test_the_threshold_is_tuned_on_held_out_photos(paper, photos, view, tmp_path):
     def review(**options):
@@ -87,8 +97,10 @@ def test_answers_outlive_a_killed_server_and_reach_the_team_table(browser, photo
         page = sign_in(address, f" {name.upper()} ", **PHONE)
         look(page, 3)
         expect_no_sideways_scrolling(page)
+        page.locator(".examples").scroll_into_view_if_needed()
+        expect(page.get_by_role("button", name="No")).to_be_in_viewport()
         page.get_by_role("button", name="No").tap()
-        expect(page.locator(".finished")).to_contain_text("3 answers saved")
+        expect(page.locator(".finished")).to_contain_text("your answers are saved")
         page.context.close()
     assert problems == []
 

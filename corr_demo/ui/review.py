@@ -1,6 +1,6 @@
 """The review page, which is served apart from the public one."""
 
-from typing import Any
+from collections.abc import Callable
 
 import gradio as gr
 
@@ -38,12 +38,12 @@ def serve_review(review: Review, login: tuple[str, str] | None) -> None:
 def build_page(review: Review) -> gr.Blocks:
     def next_question(participant: str) -> str:
         left = review.left_for(participant)
-        question = review.question(left[0]) if left else None
+        question = review.first_of(left)
         layout = lay_out(question.result, review.view) if question else None
         progress = {"participant": participant, "done": review.deferred - len(left), "total": review.deferred}
         return html.render("review", question=question, layout=layout, album=html.Album(), **progress)
 
-    def shown(work: Any) -> str:
+    def shown(work: Callable[[], str]) -> str:
         page = or_problem(lambda: [work()])
         return html.message(page, is_error=True) if isinstance(page, str) else page[0]
 
@@ -59,7 +59,7 @@ def build_page(review: Review) -> gr.Blocks:
         return shown(keep)
 
     def think_ahead(name: str | None) -> None:
-        or_problem(lambda: list(map(review.question, review.left_for(review.participant_named(name or ""))[1:2])))
+        or_problem(lambda: review.first_of(review.left_for(review.participant_named(name or ""))[1:]))
 
     with parts.blocks(title="corr-demo review") as page:
         gr.HTML(html.render("review_introduction", review=review), js_on_load=None, apply_default_css=False)

@@ -86,6 +86,15 @@ class Review:
         keys = random.Random(participant).sample(list(self._photos), self.deferred)
         return [key for key in keys if (self._photos[key].source, self._hashes[self._photos[key]]) not in answered]
 
+    def first_of(self, keys: list[str]) -> Question | None:
+        """A photo that has gone since the start holds nobody up."""
+        for key in keys:
+            try:
+                return self.question(key)
+            except CorrDemoError as error:
+                print(f"Skipped. {error}", file=sys.stderr)
+        return None
+
     def record(self, participant: str, key: str, accepted: bool, seconds: float) -> None:
         if key not in self._photos:
             raise CorrDemoError("The review has changed since that photo was shown, so that answer was not kept.")
