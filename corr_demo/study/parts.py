@@ -14,20 +14,16 @@ _SIDE = 1 / 8  # of the photo's short side, whatever the box's own size, so that
 
 def same_parts(result: Explanation, source: str, birds: Mapping[str, AnnotatedPhoto]) -> list[bool]:
     """For each drawn pair whose photos are annotated, whether one part lies in both boxes."""
-    return [
-        bool(
-            np.any(
-                _parts_in(pair.query_box, result.size, birds[source])
-                & _parts_in(pair.neighbor_box, neighbor.size, birds[neighbor.source])
-            )
-        )
-        for neighbor in result.neighbors
-        if source in birds and neighbor.source in birds
-        for pair in neighbor.pairs
-    ]
+    same: list[bool] = []
+    for neighbor in result.neighbors:
+        if neighbor.pairs and source in birds and neighbor.source in birds:
+            ours = _parts_in([pair.query_box for pair in neighbor.pairs], result.size, birds[source])
+            theirs = _parts_in([pair.neighbor_box for pair in neighbor.pairs], neighbor.size, birds[neighbor.source])
+            same += (ours & theirs).any(1).tolist()
+    return same
 
 
-def _parts_in(box: Box, size: tuple[int, int], bird: AnnotatedPhoto) -> NDArray[np.bool_]:
-    """Left and right count as one part."""
-    inside = np.abs(bird.points - np.reshape(box, (2, 2)).mean(0)).max(1) <= _SIDE * min(size) / 2
-    return inside | inside[CUB_OTHER_SIDE]
+def _parts_in(boxes: list[Box], size: tuple[int, int], bird: AnnotatedPhoto) -> NDArray[np.bool_]:
+    """(boxes, parts). Left and right count as one part."""
+    inside = np.abs(bird.points - np.reshape(boxes, (-1, 2, 1, 2)).mean(1)).max(2) <= _SIDE * min(size) / 2
+    return inside | inside[:, CUB_OTHER_SIDE]

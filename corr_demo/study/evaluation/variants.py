@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from time import perf_counter
 
@@ -89,13 +90,14 @@ def rule_on(
     for group, members in groups.items():
         known = partners.get(group.matcher) if group.method == "chm" else None
         asked = replace(batch, partners=None if known is None else known[:, : most[group]])
-        first = members[0].settings.replace(n=most[group])
-        others = [each.settings.replace(whole_photo=share) for each in members for share in (None, 0)]
+        unboxed = 0 if group.method in ("emd", "chm") else None
+        wanted = {each: (each.settings, each.settings.replace(whole_photo=unboxed)) for each in members}
+        first, *others = dict.fromkeys(sorted(chain(*wanted.values()), key=lambda settings: -settings.n))
         start = perf_counter()
-        _, *results = _explain(explainer, asked, group, first, others, points)
+        results = dict(zip([first, *others], _explain(explainer, asked, group, first, others, points), strict=True))
         seconds = (perf_counter() - start) / len(photos)
-        for variant, own, by_boxes in zip(members, results[::2], results[1::2], strict=True):
-            rulings[variant] = [Ruling(*pair, seconds) for pair in zip(own, by_boxes, strict=True)]
+        for variant, (own, by_boxes) in wanted.items():
+            rulings[variant] = [Ruling(*pair, seconds) for pair in zip(results[own], results[by_boxes], strict=True)]
     return rulings
 
 
