@@ -63,7 +63,7 @@ def gallery_copy(small_gallery, tmp_path):
 @pytest.fixture(scope="session")
 def data():
     if "CORR_DEMO_DATA" not in os.environ:
-        pytest.skip("set CORR_DEMO_DATA to a folder that holds CUB_200_2011, PF-PASCAL and imagewoof")
+        pytest.skip("set CORR_DEMO_DATA to a folder that holds CUB_200_2011, PF-PASCAL, imagewoof and human-study")
     return Path(os.environ["CORR_DEMO_DATA"])
 
 

@@ -24,6 +24,7 @@ def commands(bench: Bench) -> Measurements:
         f"explain, folder of {count}": ("explain", scratch / "test", *gallery, "--out", scratch / "answers.csv"),
         "compare": ("compare", *bench.photos[:2], *gallery),
         f"evaluate {count} by emd": ("evaluate", bench.source, *gallery, "--method", "emd", "--limit", count),
+        f"sweep {count} over emd and n-k": ("sweep", bench.source, *gallery, "--over", "emd,n-k", "--limit", count),
         "audit": ("audit", *gallery, "--out", scratch / "audit.html"),
         "publish --dry-run": ("publish", gallery[1], "owner/name", "--space", "--dry-run", scratch / "upload"),
     }
