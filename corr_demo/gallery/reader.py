@@ -20,11 +20,11 @@ from corr_demo.gallery.fitting.folds import Kinship
 from corr_demo.gallery.format import MANIFEST, Fitted, Index, Manifest, file_path, load_shard
 from corr_demo.gallery.linear import Linear, fit_linear
 from corr_demo.gallery.rankers import PaperRanker, Ranker
-from corr_demo.gallery.sources.names import label_spelling
 from corr_demo.gallery.store import PhotoStore
 from corr_demo.gallery.vectors import Vectors
 from corr_demo.matching.matchers import Matcher
 from corr_demo.matching.weights import load_matcher
+from corr_demo.spelling import label_spelling
 from corr_demo.vote import Ballot, class_numbers
 
 

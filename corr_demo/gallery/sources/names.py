@@ -10,6 +10,8 @@ from unicodedata import normalize
 
 from timm.data import ImageNetInfo
 
+from corr_demo.spelling import label_spelling
+
 
 def class_names(labels: Collection[str]) -> dict[str, str]:
     """CUB's `016.Painted_Bunting` reads as "Painted Bunting", and WordNet's `n02115641` as "dingo"."""
@@ -54,11 +56,6 @@ def labels_among(labels: Iterable[str], classes: Collection[str]) -> dict[str, s
 def as_shown(name: str) -> str:
     """A file's name may not be UTF-8, and has to be shown all the same."""
     return os.fsencode(name).decode(errors="backslashreplace")
-
-
-def label_spelling(label: str) -> tuple[str, ...]:
-    """What stays the same however a label is typed."""
-    return tuple(normalize("NFKC", str(label)).casefold().replace("_", " ").split())
 
 
 def group_named(cell: object) -> str:

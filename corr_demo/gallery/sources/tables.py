@@ -12,9 +12,10 @@ from PIL import Image
 
 from corr_demo.errors import CorrDemoError, first_line
 from corr_demo.gallery.sources.columns import heading_for, headings_for
-from corr_demo.gallery.sources.names import as_shown, group_named, label_spelling
+from corr_demo.gallery.sources.names import as_shown, group_named
 from corr_demo.gallery.sources.paths import locate_files
 from corr_demo.gallery.sources.photos import ALL_SPLIT_NAMES, LabelledPhoto, Split, split_among
+from corr_demo.spelling import label_spelling
 from corr_demo.spreadsheets import Rows, readings, table_text
 
 _TOP_ROWS = 50  # a title is never longer

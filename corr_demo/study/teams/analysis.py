@@ -10,6 +10,7 @@ from zlib import crc32
 
 from corr_demo.errors import CorrDemoError
 from corr_demo.methods import REVIEW_VIEWS
+from corr_demo.spelling import label_spelling
 from corr_demo.study.figures import LEVELS, THRESHOLDS, Figures, difficulty, percent
 from corr_demo.study.teams.judgements import Judgement, Prediction
 
@@ -38,7 +39,7 @@ def team_figures(judgements: Sequence[Judgement], predictions: Sequence[Predicti
 def _by_method(rows: Iterable[T]) -> dict[str, list[T]]:
     groups = defaultdict(list)
     for row in rows:
-        groups[row.method.casefold()].append(row)
+        groups[label_spelling(row.method)].append(row)
     return {some[0].method: some for some in groups.values()}
 
 
@@ -62,7 +63,7 @@ def _summary(judgements: Sequence[Judgement]) -> Figures:
         None if each.ai_correct is None else difficulty(each.ai_confidence, each.ai_correct) for each in judgements
     ]
     return _rates(judgements) | {
-        "participants": len({each.participant for each in judgements}),
+        "participants": len({label_spelling(each.participant) for each in judgements}),
         "median_seconds": round(median(seconds), 2) if seconds else None,
         "difficulty": {
             level: _rates([each for each, its in zip(judgements, levels, strict=True) if its == level])

@@ -11,10 +11,11 @@ from corr_demo.errors import CorrDemoError
 from corr_demo.explainer import Explainer
 from corr_demo.explanation import Explanation
 from corr_demo.gallery.sources import list_any_photos
-from corr_demo.gallery.sources.names import label_spelling, labels_among
+from corr_demo.gallery.sources.names import labels_among
 from corr_demo.gallery.sources.photos import LabelledPhoto, content_hashes, spread_sample
 from corr_demo.methods import View
 from corr_demo.render.text import some_of
+from corr_demo.spelling import label_spelling
 from corr_demo.study.evaluation.results import write_results
 from corr_demo.study.evaluation.runs import Run, claim_folder
 from corr_demo.study.evaluation.truth import GroundTruth
