@@ -4,21 +4,19 @@ import io
 import math
 import os
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 from threading import Lock
 
-import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
-from pillow_heif import register_heif_opener
+from PIL import ExifTags, Image
 
+from corr_demo.colours import to_srgb
 from corr_demo.errors import CorrDemoError, first_line
+from corr_demo.photo_files import opened
 
-register_heif_opener()
-Image.preinit()  # so that the common formats are tried first
-Image.init()
-
-_UNSAFE_FORMATS = {"EPS", "IPTC", "WMF"}  # programs for Ghostscript or Windows to run, or a wrapper for any format
 _UNPACKING = Lock()  # the files of an archive share one stream
+_DECODING_HUGE, _HUGE_PIXELS = Lock(), 50_000_000  # one at a time, however many cores a build has
 DISPLAY_SIDE = 512
 _SHARP_PIXELS, _SHARP_SIDE = 1 << 20, 4096
 # By EXIF orientation. ImageOps.exif_transpose would also rewrite the other tags, and fails on a malformed one.
@@ -95,14 +93,16 @@ def open_photo(photo: PhotoLike, name: str | None = None) -> Photo:
     try:
         if isinstance(photo, Image.Image):
             return _decode(photo, photo.size)
-        file = photo.unpacked() if isinstance(photo, PackedFile) else photo
-        with Image.open(file, formats=[each for each in Image.ID if each not in _UNSAFE_FORMATS]) as image:
+        with (
+            photo.unpacked() if isinstance(photo, PackedFile) else Path(photo).open("rb") as file,
+            opened(file) as image,
+        ):
             stored_size = image.size
             image.draft(None, (DISPLAY_SIDE, DISPLAY_SIDE))  # a large JPEG decodes at 1/2, 1/4 or 1/8 scale
-            return _decode(image, stored_size)
-    # Pillow's plug-ins report damaged files through all of these.
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, Image.DecompressionBombError) as error:
-        cause = "not a photo in a known format" if isinstance(error, UnidentifiedImageError) else first_line(error)
+            with _DECODING_HUGE if math.prod(stored_size) > _HUGE_PIXELS else nullcontext():
+                return _decode(image, stored_size)
+    except Exception as error:  # Pillow's plug-ins meet a damaged file with errors of every kind
+        cause = first_line(error)
         name = name or ("the image" if isinstance(photo, Image.Image) else str(photo))
         raise CorrDemoError(f"Cannot read {name}: {cause}") from error
 
@@ -116,8 +116,8 @@ def photo_or_problem(photo: PhotoLike) -> Photo | CorrDemoError:
 
 def detached(photo: PhotoLike) -> PhotoLike:
     """A PIL image as it is now, since an iterator over frames changes the one image that it keeps giving."""
-    if isinstance(photo, Image.Image) and isinstance(opened := photo_or_problem(photo), Photo):
-        return Photo(opened.image.copy(), opened.size)
+    if isinstance(photo, Image.Image) and isinstance(decoded := photo_or_problem(photo), Photo):
+        return Photo(decoded.image.copy(), decoded.size)
     return photo
 
 
@@ -126,21 +126,11 @@ def _decode(image: Image.Image, stored_size: tuple[int, int]) -> Photo:
         raise ValueError("it has no pixels")
     image.load()  # first, since Pillow turns a TIFF by itself and then drops the tag
     orientation = image.getexif().get(ExifTags.Base.Orientation)
-    rgb = _to_rgb(image)
-    if 2 < (excess := _excess(rgb.size)) <= min(rgb.size) / DISPLAY_SIDE:
-        rgb = rgb.reduce(excess)  # once, or every later resize would go over all the pixels
+    excess = min(_excess(image.size), min(image.size) // DISPLAY_SIDE)
+    rgb = to_srgb(
+        image, excess if excess > 2 else 1
+    )  # reduced once, or every later resize would go over all the pixels
     if orientation not in _TURNS:
         return Photo(rgb, stored_size)
     width, height = stored_size
     return Photo(rgb.transpose(_TURNS[orientation]), (height, width) if orientation >= 5 else stored_size)
-
-
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these to white or black
-        white, values = 1 if image.mode == "F" else 65535, np.asarray(image)
-        if (peak := values.max()) and not white / 16 <= peak <= 2 * white:  # surely on some other scale
-            raise ValueError(f"its values reach {peak:g}, and white is {white}; rescale it or save it as 8-bit")
-        image = Image.fromarray((values / white * 255).round().clip(0, 255).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")

@@ -59,6 +59,12 @@ def load_shard(folder: Path, name: str, *, patches: bool) -> dict[str, Tensor]:
     return {key: tensor for tensors in files for key, tensor in tensors.items()}
 
 
+def check_ends(shard: dict[str, Tensor]) -> None:
+    """Some programs give a copy its full size at once, so one that was cut short ends in zeros."""
+    if blank := [key for key, tensor in shard.items() if not tensor[-1].any()]:
+        raise ValueError(f"a file in {part_with(blank[0])} was only partly copied")
+
+
 def own_files(folder: Path) -> Iterator[Path]:
     """The files that a build wrote, whether or not a manifest lists them."""
     for kind, suffix in SUFFIXES.items():

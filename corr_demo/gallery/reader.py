@@ -17,7 +17,7 @@ from corr_demo.errors import CorrDemoError, first_line
 from corr_demo.gallery.fitted_ranker import FittedRanker
 from corr_demo.gallery.fitting.familiarity import least_familiar_cosine
 from corr_demo.gallery.fitting.folds import Kinship
-from corr_demo.gallery.format import MANIFEST, Fitted, Index, Manifest, file_path, load_shard
+from corr_demo.gallery.format import MANIFEST, Fitted, Index, Manifest, check_ends, file_path, load_shard
 from corr_demo.gallery.linear import Linear, fit_linear
 from corr_demo.gallery.rankers import PaperRanker, Ranker
 from corr_demo.gallery.store import PhotoStore
@@ -26,6 +26,8 @@ from corr_demo.matching.matchers import Matcher
 from corr_demo.matching.weights import load_matcher
 from corr_demo.spelling import label_spelling
 from corr_demo.vote import Ballot, class_numbers
+
+_SHARDS_CHECKED = 200  # each costs a read from the disk, so a larger gallery is sampled
 
 
 class Gallery:
@@ -48,6 +50,8 @@ class Gallery:
         if not len(self.index.sources) == len(self.index.labels) == len(self.index.rows):
             raise ValueError("its index has lists of different lengths")
         shards = [load_shard(self.folder, name, patches=manifest.patches) for name in manifest.shards]
+        for shard in shards[:: len(shards) // _SHARDS_CHECKED + 1]:
+            check_ends(shard)
         self.photos = PhotoStore(shards, self.index.rows, manifest.recipe, self.device, lambda: self.encoder)
         self.embeddings = Vectors(self.photos.embeddings, len(self), **self._searching("embeddings"))
         fitted = json.loads(self._path("fitted", manifest.fitted).read_bytes())

@@ -15,6 +15,7 @@ from corr_demo.gallery.format import (
     MANIFEST,
     SUFFIXES,
     Manifest,
+    check_ends,
     file_path,
     is_built,
     load_shard,
@@ -69,6 +70,7 @@ class GalleryWriter:
             patches = self.patches or (self._folder / "descriptions" / path.name).exists()
             try:
                 shard = load_shard(self._folder, path.stem, patches=patches)
+                check_ends(shard)
             except (OSError, SafetensorError, ValueError):
                 continue  # incomplete or damaged, so its photos are embedded again
             if path.stem == self._shard_name(hashes := hashes_in(shard), patches):

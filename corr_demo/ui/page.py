@@ -1,6 +1,7 @@
 """The page's frame around its three tabs, and the /explain endpoint."""
 
 import os
+from functools import partial
 from typing import Any
 
 import gradio as gr
@@ -14,9 +15,10 @@ from corr_demo.gallery.sources import CREDITS_FILE
 from corr_demo.methods import DEFAULT_VIEW, view_named
 from corr_demo.render import html
 from corr_demo.ui import browse, classify, compare, parts
+from corr_demo.ui.lanes import NETWORKS, lane_for
+from corr_demo.ui.server import serve
 from corr_demo.ui.uploads import Upload, open_upload
 
-_UPLOAD_SECONDS = 3600
 _VISITS_KEPT = 200
 _EXAMPLE_PAIRS = {
     "Two birds": (ASSETS / "starter/bird/bird_03.jpg", ASSETS / "starter/bird/bird_05.jpg"),
@@ -31,11 +33,11 @@ def serve_page(gallery: str | None, login: tuple[str, str] | None) -> None:
         explainer = ZeroGpuExplainer.load(gallery, "cpu")
     else:
         explainer = Explainer.load(gallery)
-        explainer.embed(Image.new("RGB", (1, 1)))  # so that the first visitor waits for no download
-    parts.launch(build_page(explainer), login, footer_links=["api"], state_session_capacity=_VISITS_KEPT)
+        NETWORKS(explainer.embed, Image.new("RGB", (1, 1)))  # so that the first visitor waits for no download
+    serve("corr-demo", partial(_fill, explainer), login, footer_links=["api"], state_session_capacity=_VISITS_KEPT)
 
 
-def build_page(explainer: Explainer) -> gr.Blocks:
+def _fill(explainer: Explainer) -> None:
     gallery = explainer.gallery
     is_starter = gallery.folder.resolve() == STARTER_GALLERY.resolve()
     credits = read_table(gallery.credits_file) if gallery.credits_file else []
@@ -44,23 +46,22 @@ def build_page(explainer: Explainer) -> gr.Blocks:
         """Classify a photo for one of the views: kNN, EMD-NN, EMD-Corr, CHM-NN or CHM-Corr."""
         try:
             method = view_named(view).method
-            return explainer.explain(open_upload(photo), method).to_dict()
+            query = NETWORKS(explainer.embed, open_upload(photo), methods=[method])
+            return lane_for(method)(explainer.explain, query, method).to_dict()
         except CorrDemoError as error:
             raise gr.Error(str(error), print_exception=False) from error
 
-    with parts.blocks(title="corr-demo", delete_cache=(_UPLOAD_SECONDS, _UPLOAD_SECONDS)) as page:
-        parts.panel("introduction", html.render("introduction", classes=gallery.classes))
-        with gr.Tab("Classify"):
-            classify.build_tab(explainer, sorted(EXAMPLES.glob("*/*.jpg")) if is_starter else [])
-        with gr.Tab("Two photos"):
-            compare.build_tab(explainer, _EXAMPLE_PAIRS if is_starter else {})
-        with gr.Tab("Gallery") as tab:
-            browse.build_tab(tab, gallery, credits)
-        if credits:
-            with gr.Accordion("Photo credits", open=False):
-                tables = [credits, read_table(EXAMPLES / CREDITS_FILE)] if is_starter else [credits]
-                parts.panel("credits", html.render("credits", tables=tables))
+    parts.panel("introduction", html.render("introduction", classes=gallery.classes))
+    with gr.Tab("Classify"):
+        classify.build_tab(explainer, sorted(EXAMPLES.glob("*/*.jpg")) if is_starter else [])
+    with gr.Tab("Two photos"):
+        compare.build_tab(explainer, _EXAMPLE_PAIRS if is_starter else {})
+    with gr.Tab("Gallery") as tab:
+        browse.build_tab(tab, gallery, credits)
+    if credits:
+        with gr.Accordion("Photo credits", open=False):
+            tables = [credits, read_table(EXAMPLES / CREDITS_FILE)] if is_starter else [credits]
+            parts.panel("credits", html.render("credits", tables=tables))
 
-        endpoint = [gr.Image(label="photo", visible=False), gr.Textbox(DEFAULT_VIEW, label="view", visible=False)]
-        gr.Button(visible=False).click(explain, endpoint, gr.JSON(visible=False), api_name="explain", preprocess=False)
-    return page
+    endpoint = [gr.Image(label="photo", visible=False), gr.Textbox(DEFAULT_VIEW, label="view", visible=False)]
+    gr.Button(visible=False).click(explain, endpoint, gr.JSON(visible=False), api_name="explain", preprocess=False)

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import os
 import secrets
 import traceback
 from collections.abc import Callable, Iterable, Sequence
@@ -13,7 +12,6 @@ import gradio as gr
 from gradio.components import Component
 
 from corr_demo.errors import CorrDemoError
-from corr_demo.render import html
 from corr_demo.render.layout import Layout, PairLayout
 from corr_demo.render.text import readable
 
@@ -40,25 +38,6 @@ _SAVE = """async ({ name, content }) => {
   Object.assign(document.createElement("a"), { href, download: name }).click();
   setTimeout(URL.revokeObjectURL, 60_000, href);
 }"""
-
-
-def blocks(**options: Any) -> gr.Blocks:
-    os.environ.setdefault("GRADIO_ANALYTICS_ENABLED", "False")
-    os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", "1000")  # or pandas sums up all events after each one
-    return gr.Blocks(**options)
-
-
-def launch(page: gr.Blocks, login: tuple[str, str] | None, **options: Any) -> None:
-    page.launch(
-        theme=gr.themes.Default(primary_hue="blue", font=["system-ui", "sans-serif"], font_mono=["monospace"]),
-        # Gradio's own `css` rewrites selectors, and cannot read nested ones.
-        head=html.inlined("style", "styles/*.css") + html.inlined("script", "scripts/*.js"),
-        run_history=False,
-        auth=login,
-        ssr_mode=False,  # a Space would turn it on, and the scripts expect to meet a page that the browser drew
-        max_file_size="100mb",
-        **options,
-    )
 
 
 def photo_box(label: str, elem_id: str, height: int) -> gr.Image:
@@ -132,6 +111,7 @@ def downloads(lay_out: Callable[..., Layout | PairLayout | str], inputs: Sequenc
                 inputs,
                 file,
                 concurrency_id="figures",
+                concurrency_limit=1,
                 show_progress="minimal",
                 show_progress_on=waiting,
                 **PRIVATE,

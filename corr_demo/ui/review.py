@@ -1,6 +1,7 @@
 """The review page, which is served apart from the public one."""
 
 from collections.abc import Callable
+from functools import partial
 
 import gradio as gr
 
@@ -8,7 +9,9 @@ from corr_demo.render import html
 from corr_demo.render.layout import lay_out
 from corr_demo.study.teams.review import Review
 from corr_demo.ui import parts
+from corr_demo.ui.lanes import NETWORKS
 from corr_demo.ui.parts import PRIVATE, or_problem
+from corr_demo.ui.server import serve
 
 # The browser says who answers about which photo, so an open page outlives a restart of the server.
 _ANSWER = """
@@ -32,13 +35,13 @@ watch("value", () => {
 
 
 def serve_review(review: Review, login: tuple[str, str] | None) -> None:
-    parts.launch(build_page(review), login, footer_links=[])
+    serve("corr-demo review", partial(_fill, review), login, footer_links=[])
 
 
-def build_page(review: Review) -> gr.Blocks:
+def _fill(review: Review) -> None:
     def next_question(participant: str) -> str:
         left = review.left_for(participant)
-        question = review.first_of(left)
+        question = NETWORKS(review.first_of, left)
         layout = lay_out(question.result, review.view) if question else None
         progress = {"participant": participant, "done": review.deferred - len(left), "total": review.deferred}
         return html.render("review", question=question, layout=layout, album=html.Album(), **progress)
@@ -59,17 +62,15 @@ def build_page(review: Review) -> gr.Blocks:
         return shown(keep)
 
     def think_ahead(name: str | None) -> None:
-        or_problem(lambda: review.first_of(review.left_for(review.participant_named(name or ""))[1:]))
+        or_problem(lambda: NETWORKS(review.first_of, review.left_for(review.participant_named(name or ""))[1:]))
 
-    with parts.blocks(title="corr-demo review") as page:
-        gr.HTML(html.render("review_introduction", review=review), js_on_load=None, apply_default_css=False)
-        with gr.Row(elem_classes="toolbar", elem_id="sign-in"):
-            parts.caption("Your name or code")
-            name = gr.Textbox(label="Your name or code", container=False, max_lines=1, autofocus=True)
-            begin = gr.Button("Start", variant="primary")
-        trial = gr.HTML(elem_id="trial", js_on_load=_ANSWER, apply_default_css=False)
-        started = gr.on([name.submit, begin.click], start, name, trial, show_progress="minimal", **PRIVATE)
-        answered = trial.submit(answer, None, trial, show_progress="minimal", **PRIVATE)
-        for event in (started, answered):
-            event.then(think_ahead, name, show_progress="hidden", **PRIVATE)
-    return page
+    gr.HTML(html.render("review_introduction", review=review), js_on_load=None, apply_default_css=False)
+    with gr.Row(elem_classes="toolbar", elem_id="sign-in"):
+        parts.caption("Your name or code")
+        name = gr.Textbox(label="Your name or code", container=False, max_lines=1, autofocus=True)
+        begin = gr.Button("Start", variant="primary")
+    trial = gr.HTML(elem_id="trial", js_on_load=_ANSWER, apply_default_css=False)
+    started = gr.on([name.submit, begin.click], start, name, trial, show_progress="minimal", **PRIVATE)
+    answered = trial.submit(answer, None, trial, show_progress="minimal", **PRIVATE)
+    for event in (started, answered):
+        event.then(think_ahead, name, show_progress="hidden", **PRIVATE)

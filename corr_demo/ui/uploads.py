@@ -13,18 +13,27 @@ from gradio.utils import get_upload_folder, is_in_or_equal
 
 from corr_demo.errors import CorrDemoError
 from corr_demo.images import Photo, open_photo
+from corr_demo.ui.lanes import DECODING
 
 Upload = dict[str, Any]
 
 
+def is_uploaded(path: object) -> bool:
+    return (
+        isinstance(path, str) and "://" not in path and "\0" not in path and is_in_or_equal(path, get_upload_folder())
+    )
+
+
 def open_upload(upload: Upload | None) -> Photo:
-    upload = upload or {}
+    return DECODING(_open, upload or {})
+
+
+def _open(upload: Upload) -> Photo:
     path, url, name = upload.get("path"), upload.get("url") or "", upload.get("orig_name")
     if url.startswith("data:"):
         return _open_data_url(url, name)
-    # Gradio checks this only for payloads that call themselves files.
-    if not path or not is_in_or_equal(path, get_upload_folder()):
-        raise CorrDemoError("No photo was uploaded")
+    if not path or not is_uploaded(path):
+        raise CorrDemoError("No photo was uploaded. The server opens no URL or path: send the file itself")
     return open_photo(path, name=name or Path(path).name)
 
 

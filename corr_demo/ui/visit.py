@@ -12,6 +12,7 @@ from corr_demo.methods import View
 from corr_demo.query import Query
 from corr_demo.recipes import Settings
 from corr_demo.render.layout import Landing, Layout, PairLayout, lay_out, lay_out_pair
+from corr_demo.ui.lanes import NETWORKS, lane_for
 
 STRONGEST = -1
 """In place of a rival's label."""
@@ -23,9 +24,9 @@ class Visit:
     """The photo is embedded once, and recent answers are kept."""
 
     def __init__(self, explainer: Explainer, photo: Photo) -> None:
-        self.query, self._recipe = explainer.embed(photo), explainer.gallery.manifest.recipe
+        self.query, self._recipe = NETWORKS(explainer.embed, photo), explainer.gallery.manifest.recipe
         self._explain = lru_cache(_ANSWERS_KEPT)(partial(_explain, explainer, self.query))
-        self._why_not = lru_cache(2)(partial(explainer.why_not, self.query))
+        self._why_not = lru_cache(2)(partial(_why_not, explainer, self.query))
 
     def result(self, method: str, focus: tuple[Point, ...], settings: Settings) -> Explanation:
         return self._explain(method, focus if self._recipe.can_focus(method) else (), settings)
@@ -43,18 +44,22 @@ class Visit:
 def _explain(
     explainer: Explainer, query: Query, method: str, focus: tuple[Point, ...], settings: Settings
 ) -> Explanation:
-    return explainer.explain(query, method, focus=focus, settings=settings)
+    return lane_for(method)(explainer.explain, query, method, focus=focus, settings=settings)
+
+
+def _why_not(explainer: Explainer, query: Query, result: Explanation, label: str | None) -> Explanation:
+    return lane_for(result.method)(explainer.why_not, query, result, label)
 
 
 class Pairing:
     """Two photos, compared at once by both methods so that only their small copies need be kept."""
 
     def __init__(self, explainer: Explainer, first: Photo, second: Photo) -> None:
-        query = explainer.embed(first)
-        self._results = {method: explainer.compare(query, second, method) for method in ("emd", "chm")}
+        query = NETWORKS(explainer.embed, first)
+        self._results = {method: NETWORKS(explainer.compare, query, second, method) for method in ("emd", "chm")}
         self.copies = [(each.jpeg, each.size) for each in (self._results["emd"], self._results["emd"].match)]
         transfer_from = cache(partial(_transfer, explainer, self.copies))
-        self._landing = lru_cache(_MOST_LANDINGS)(partial(_landing, transfer_from))
+        self._landing = lru_cache(_MOST_LANDINGS)(partial(NETWORKS, _landing, transfer_from))
 
     def layout(self, method: str, points: list[tuple[float, float, int]], heat: bool) -> PairLayout:
         """Each point is (x, y), and 0 or 1 for the photo that it is in."""

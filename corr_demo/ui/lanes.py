@@ -1,0 +1,36 @@
+"""Where visitors' work runs. Each kind has one thread, so slow work delays no quick work, and memory stays flat."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from threading import BoundedSemaphore
+from typing import ParamSpec, TypeVar
+
+from corr_demo.errors import CorrDemoError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+MOST_WAITING = 32  # in each lane
+BUSY = "The server is busy: its queue is full. Try again in a moment."
+
+
+class Lane:
+    def __init__(self) -> None:
+        self._thread, self._places = ThreadPoolExecutor(1), BoundedSemaphore(MOST_WAITING)
+
+    def __call__(self, work: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> T:
+        if not self._places.acquire(blocking=False):
+            raise CorrDemoError(BUSY)
+        try:
+            context = copy_context()  # by which ZeroGPU knows the visitor
+            return self._thread.submit(lambda: context.run(work, *arguments, **keywords)).result()
+        finally:
+            self._places.release()
+
+
+DECODING, NETWORKS, _RANKING, _MATCHING = LANES = Lane(), Lane(), Lane(), Lane()
+
+
+def lane_for(method: str) -> Lane:
+    return _MATCHING if method == "chm" else _RANKING

@@ -1,0 +1,57 @@
+"""Serving a page, with defaults that are safe in public."""
+
+import os
+import shutil
+import signal
+import sys
+from collections.abc import Callable
+from tempfile import mkdtemp
+from typing import Any
+
+import gradio as gr
+from gradio.route_utils import delete_files_created_by_app
+from starlette.middleware import Middleware
+
+from corr_demo.photo_files import MOST_BYTES
+from corr_demo.render import html
+from corr_demo.ui.gate import Gate
+from corr_demo.ui.lanes import LANES, MOST_WAITING
+
+_UPLOAD_SECONDS = 3600
+_MOST_QUEUED = 100  # beyond those in the lanes
+
+
+def serve(title: str, fill: Callable[[], object], login: tuple[str, str] | None, **options: Any) -> None:
+    """`fill` adds the page's components. It runs until it is interrupted, and then deletes all uploads."""
+    os.environ.setdefault("GRADIO_ANALYTICS_ENABLED", "False")
+    os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", "1000")  # or pandas sums up all events after each one
+    own_folder = None
+    if not os.environ.get("GRADIO_TEMP_DIR"):  # Gradio's usual one is readable by all, and served by all its apps
+        own_folder = os.environ["GRADIO_TEMP_DIR"] = mkdtemp(prefix="corr-demo-uploads-")
+    with gr.Blocks(title=title, delete_cache=(_UPLOAD_SECONDS, _UPLOAD_SECONDS)) as page:
+        fill()
+
+    def stop(*_: object) -> None:
+        delete_files_created_by_app(page, None)
+        if own_folder:
+            shutil.rmtree(own_folder, ignore_errors=True)
+        sys.stdout.flush()
+        os._exit(0)  # Python would wait for open connections, and for all the work in the lanes
+
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, stop)
+    threads = (len(LANES) + 1) * MOST_WAITING  # so that those who wait in full lanes leave some for the others
+    page.queue(max_size=_MOST_QUEUED, default_concurrency_limit=threads).launch(
+        theme=gr.themes.Default(primary_hue="blue", font=["system-ui", "sans-serif"], font_mono=["monospace"]),
+        # Gradio's own `css` rewrites selectors, and cannot read nested ones.
+        head=html.inlined("style", "styles/*.css") + html.inlined("script", "scripts/*.js"),
+        run_history=False,
+        enable_monitoring=False,
+        share=os.environ.get("GRADIO_SHARE", "").lower() == "true",  # a hosted notebook would turn it on
+        auth=login,
+        ssr_mode=False,  # a Space would turn it on, and the scripts expect to meet a page that the browser drew
+        max_file_size=MOST_BYTES,
+        max_threads=threads,
+        app_kwargs={"middleware": [Middleware(Gate)]},
+        **options,
+    )
