@@ -63,12 +63,6 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]
         csv.writer(file).writerows(map(as_text, row) for row in chain([header], rows))
 
 
-def check_replaceable(path: Path, column: str) -> None:
-    """Only a table that we wrote, known by one of its columns, is overwritten."""
-    if path.is_file() and column.encode() not in path.read_bytes()[:200]:
-        raise CorrDemoError(f"{path} exists and holds something else, perhaps labels; choose another name")
-
-
 def as_text(cell: object) -> object:
     """An apostrophe keeps a name from being taken for a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

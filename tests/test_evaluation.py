@@ -48,7 +48,7 @@ def test_the_figures_of_a_known_table():
     assert figures["confusions"] == [{"truth": "b", "label": "a", "n": 2}]
     assert [list(each.values()) for each in figures["difficulty"].values()] == [[6, 1], [2, 0], [0, 1]]
     assert [list(each.values()) for each in figures["calibration"]] == [[20, 0, 1], [50, 100, 2], [90, 85.71, 7]]
-    assert figures["seconds_per_1000"] == {"mean": 1, "deviation": 0}
+    assert figures["seconds_per_1000"] == {"mean": 1, "deviation": None}
 
 
 def test_difficulty_has_table_a5s_edges():
@@ -66,7 +66,8 @@ def test_the_paired_test_counts_only_the_photos_that_tell_methods_apart():
 
 
 def test_it_resumes_and_reuses_nothing_that_changed(explainer, embedded, monkeypatch, tmp_path):
-    source, out = shutil.copytree(EXAMPLES, tmp_path / "tests"), tmp_path / "out"
+    source = shutil.copytree(EXAMPLES, tmp_path / "tests")
+    out = source / "results"
     batches = runs.readable_batches
 
     def interrupted(photos, *rest):
@@ -87,7 +88,7 @@ def test_it_resumes_and_reuses_nothing_that_changed(explainer, embedded, monkeyp
     assert run() == (87.5, 0)
     assert [each["label"] for each in table(out / "results.csv") if each["correct"] == "0"] == ["fish"]
     assert run(limit=2, settings=explainer.settings.replace(k=1))[1] == 2
-    assert run(limit=2, blur=1)[1] == 2
+    assert run(limit=2, blur=1)[1] == 4  # and clean, in case they are duplicates
 
 
 def test_the_report_explains_disagreements_and_names_stay_text(run, open_report, tmp_path):
@@ -138,7 +139,9 @@ def test_answers_can_be_kept_to_the_tested_classes(any_explainer, tmp_path):
 def test_duplicates_of_gallery_photos_are_named_and_can_be_left_out(explainer, tmp_path):
     source = source_of(tmp_path, fish=[FISH, STARTER / "fish" / "fish_02.jpg"])
     ImageOps.scale(Image.open(STARTER / "fish" / "fish_03.jpg"), 0.7).save(source / "fish" / "small.png")
-    counted, left_out = (evaluate(source, explainer, method="knn", without_duplicates=each) for each in (False, True))
+    counted, left_out = (
+        evaluate(source, explainer, method="knn", without_duplicates=each, noise=5 * each) for each in (False, True)
+    )
     assert (counted["methods"]["knn"]["n"], left_out["methods"]["knn"]["n"]) == (3, 1)
     assert {each["image"]: each["duplicate_of"] for each in left_out["duplicates"]} == {
         "fish/fish_02.jpg": "fish/fish_02.jpg",
@@ -161,7 +164,13 @@ def test_any_of_several_labels_is_right(explainer, tmp_path):
     labels.write_text(json.dumps({"C:\\tests\\bird\\FISH_01.jpg": ["Bird", "fish"]}), "utf-16")
     figures = evaluate(source, explainer, method="knn", labels=labels)["methods"]["knn"]
     assert (figures["top1"], figures["confusions"]) == (50, [{"truth": "bird", "label": "windmill", "n": 1}])
-    for content, message in [('{"fish_01.jpg": "fsh"}', "no class 'fsh'"), ("[[1]]", "names none"), ("a,b", "neither")]:
+    for content, message in [
+        ('{"fish_01.jpg": "fsh"}', "no class 'fsh'"),
+        ("[[1]]", "names none"),
+        ('{"train/fish/fish_01.jpg": "fish"}', "names none"),
+        ('{"fish_01.png": [12, "x"]}', "no class '12'"),
+        ("a,b", "neither"),
+    ]:
         labels.write_text(content)
         with pytest.raises(CorrDemoError, match=message):
             evaluate(source, explainer, labels=labels)

@@ -13,7 +13,9 @@ from torchvision.transforms.functional import normalize
 from corr_demo import CorrDemoError, Explainer, build_gallery
 from corr_demo.backbones import load_pretrained
 from corr_demo.gallery.linear import fit_linear
+from corr_demo.gallery.vectors import Vectors
 from corr_demo.images import open_photo
+from corr_demo.metric import affine
 from corr_demo.recipes import PAPER
 
 
@@ -33,6 +35,13 @@ def test_it_names_a_class_by_its_softmax_and_gives_no_reasons(any_explainer):
         any_explainer.why_not(WINDMILL, result)
     with pytest.raises(CorrDemoError, match="Linear has no cells to focus on"):
         any_explainer.explain(WINDMILL, "linear", focus=[(100, 100)])
+
+
+def test_a_small_class_takes_nothing_from_a_large_one():
+    classes, generator = torch.tensor([0] * 450 + [1] * 10), torch.Generator().manual_seed(0)
+    known, new = (torch.randn(460, 8, generator=generator) + 2 * classes[:, None] for _ in range(2))
+    answers = affine(new, fit_linear(Vectors.of(known, known.device), classes)).argmax(1)
+    assert min((answers[classes == each] == each).float().mean() for each in (0, 1)) >= 0.9
 
 
 @pytest.mark.parametrize("version", [1, 2])

@@ -127,10 +127,14 @@ def test_format_1_opens_and_a_newer_one_is_refused(run, tmp_path):
         Judgement("Ann", "kNN", "fish/a.jpg", 0.45, True, False, 2.5),
         Judgement("Zoë", "Linear", "b.jpg", 0.2, None, True, 1),
     ]
-    Answers(folder).add(stored[0]._replace(accepted=True), "00", "fish")
+    Answers(folder).add(stored[0]._replace(accepted=True), "00", "fish", "a gallery")
     assert Answers(folder).judgements() == stored
-    (tmp_path / "labels.csv").write_text("path,label")
-    assert "holds something else" in run("export-review", folder, "--out", tmp_path / "labels.csv")[0]
+    exported = tmp_path / "answers.csv"
+    assert not any(run("export-review", folder, "--out", exported, *more)[0] for more in ([], ["--seconds"]))
+    for content in ("path,label", exported.read_text("utf-8").replace("0.2,,", "0.2,1,")):
+        exported.write_text(content, "utf-8")
+        assert "holds something else" in run("export-review", folder, "--out", exported)[0]
+    assert "about another gallery" in run("review", EXAMPLES, "--out", folder)[0]
     with closing(sqlite3.connect(folder / "answers.sqlite")) as database:
         database.execute("PRAGMA user_version = 2")
     assert "upgrade corr-demo" in run("export-review", folder, "--out", tmp_path / "answers.csv")[0]

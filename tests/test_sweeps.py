@@ -77,7 +77,7 @@ def test_the_command_prints_and_writes_each_grid(run, small_gallery, small_sourc
     _, out, err = run(*command)
     assert "2 of 2 photos were already answered" in err
     assert "T = 0.55" in out
-    assert open_report(tmp_path / "report.html").locator("table").count() == 4  # and the duplicates
+    assert open_report(tmp_path / "sweep.html").locator("table").count() == 4  # and the duplicates
 
 
 @pytest.mark.parametrize(
@@ -85,6 +85,7 @@ def test_the_command_prints_and_writes_each_grid(run, small_gallery, small_sourc
     [
         (["--over", "colour"], "Unknown sweep 'colour'"),
         (["--over", "keypoints"], "needs CUB's keypoints"),
+        (["--over", "emd", "--k", "3"], "belong to the n-k sweep"),
         (["--n", "ten"], "--n takes numbers"),
         (["--n", "500"], "cannot exceed the gallery's"),
         (["--threshold", "55"], "threshold must be a number from 0 to 1"),

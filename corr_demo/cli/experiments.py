@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 _TEST_SET = "The test set"
 Out = Annotated[
-    Path | None, Option(metavar="DIR", help="Write results.csv and report.html here. The same command then resumes.")
+    Path | None, Option(metavar="DIR", help="Write per-photo results and a report here. The same command then resumes.")
 ]
 Labels = Annotated[
     Path | None,
@@ -37,7 +37,7 @@ Blur = Annotated[int, Option(help="Add ImageNet-C's Gaussian blur: 1 to 5.", ric
 def evaluate(
     source: Source,
     gallery: Gallery = None,
-    method: Annotated[str, Option(help="With commas: linear, knn, emd and chm.")] = ALL_METHODS,
+    method: Annotated[str, Option(help="With commas: knn, emd, chm, and the baseline linear.")] = ALL_METHODS,
     limit: Limit = None,
     out: Out = None,
     diversity: Annotated[str | None, Option(help="Compare the neighbours by ms-ssim, lpips or ms-ssim,lpips.")] = None,
@@ -68,7 +68,7 @@ def evaluate(
         blur=blur,
         diversity=diversity or (),
     )
-    _show(json.dumps(report) if as_json else evaluation_lines(report), out)
+    _show(json.dumps(report) if as_json else evaluation_lines(report), out, "results.csv and report.html")
 
 
 @takes_settings("boxes", "ties", "whole_photo")
@@ -99,6 +99,7 @@ def sweep(
     thresholds, ns, ks = _numbers("--threshold", threshold, float), _numbers("--n", n, int), _numbers("--k", k, int)
     explainer = load(gallery)
     experiment = Experiment(
+        "sweep",
         source,
         explainer,
         limit=limit,
@@ -111,7 +112,7 @@ def sweep(
     report = sweeps.sweep(
         experiment, over.split(","), methods_named(method), matchers=matcher or (), thresholds=thresholds, ns=ns, ks=ks
     )
-    _show(json.dumps(report) if as_json else sweep_lines(report), out)
+    _show(json.dumps(report) if as_json else sweep_lines(report), out, "sweep.csv and sweep.html")
 
 
 def patch(
@@ -144,7 +145,7 @@ def _numbers(option: str, values: str | None, kind: Callable[[str], T]) -> list[
         raise CorrDemoError(f"{option} takes numbers with commas between them, not {values!r}") from error
 
 
-def _show(findings: str, out: Path | None) -> None:
+def _show(findings: str, out: Path | None, files: str) -> None:
     print(findings)
     if out:
-        print(f"Wrote {out / 'results.csv'} and {out / 'report.html'}", file=sys.stderr)
+        print(f"Wrote {files} in {out}", file=sys.stderr)

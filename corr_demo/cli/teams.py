@@ -77,5 +77,5 @@ def team(
     from corr_demo.study.teams.analysis import team_figures
     from corr_demo.study.teams.judgements import read_judgements, read_predictions
 
-    report = team_figures(read_judgements(answers), [row for path in results or () for row in read_predictions(path)])
+    report = team_figures(read_judgements(answers), read_predictions(results or ()))
     print(json.dumps(report) if as_json else as_lines(team_tables(report)))

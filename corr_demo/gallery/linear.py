@@ -57,17 +57,20 @@ def fit_linear(embeddings: Vectors, classes: Tensor) -> Tensor:
     members, generator = members_by(classes), torch.Generator().manual_seed(0)
     each_class = len(classes) if len(classes) <= _MOST_PHOTOS else max(_MOST_PHOTOS // len(members), 1)
     photos = torch.cat([some[torch.randperm(len(some), generator=generator)[:each_class]] for some in members])
-    inputs = embeddings[photos.sort().values]
-    truth = F.one_hot(classes[photos.sort().values]).to(inputs)
+    photos = photos.sort().values
+    inputs = embeddings[photos]
+    truth = F.one_hot(classes[photos]).to(inputs)
+    truth *= truth.sum(0).mean() / truth.sum(0)  # every class counts the same, however few photos it has
     centre = inputs.mean(0)
     scale = (inputs - centre).square().sum(1).mean().sqrt().clamp_min(1e-6)
-    inputs = (inputs - centre) / scale
-    weights = inputs.new_zeros(inputs.shape[1], len(members))
+    inputs = F.pad((inputs - centre) / scale, (0, 1), value=1)
+    matrix = inputs.new_zeros(inputs.shape[1], len(members))
 
     def loss() -> Tensor:
-        logs = (inputs @ weights).log_softmax(1)
-        weights.grad = inputs.T @ (logs.exp() - truth) + weights / _PRIOR_VARIANCE
-        return weights.square().sum() / (2 * _PRIOR_VARIANCE) - (logs * truth).sum()
+        logs = (inputs @ matrix).log_softmax(1)
+        matrix.grad = inputs.T @ (logs.exp() * truth.sum(1, keepdim=True) - truth) + matrix / _PRIOR_VARIANCE
+        return matrix.square().sum() / (2 * _PRIOR_VARIANCE) - (logs * truth).sum()
 
-    torch.optim.LBFGS([weights], max_iter=_ITERATIONS, history_size=10, line_search_fn="strong_wolfe").step(loss)
-    return (torch.cat([weights, -centre[None] @ weights]) / scale).cpu()
+    torch.optim.LBFGS([matrix], max_iter=_ITERATIONS, history_size=10, line_search_fn="strong_wolfe").step(loss)
+    weights = matrix[:-1] / scale
+    return torch.cat([weights, matrix[-1:] - centre @ weights]).cpu()

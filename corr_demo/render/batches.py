@@ -9,7 +9,7 @@ from typing import Any
 from corr_demo.errors import CorrDemoError
 from corr_demo.render import html
 from corr_demo.render.layout import Layout
-from corr_demo.spreadsheets import check_replaceable, write_csv
+from corr_demo.spreadsheets import write_csv
 
 Answers = Iterable[tuple[str, Layout | str]]
 """Each photo's name, with its answer or with what went wrong."""
@@ -32,8 +32,8 @@ def writer_for(path: Path) -> Callable[[Answers, Path], None]:
     writers = {".jsonl": _write_json_lines, ".csv": _write_csv, ".html": _write_report}
     if path.suffix.lower() not in writers:
         raise CorrDemoError(f"Cannot tell what to write in {path}: end its name in {' or '.join(writers)}")
-    if path.suffix.lower() == ".csv":
-        check_replaceable(path, "runner_up_confidence")
+    if path.suffix.lower() == ".csv" and path.is_file() and b"runner_up_confidence" not in path.read_bytes()[:200]:
+        raise CorrDemoError(f"{path} exists and holds something else, perhaps labels; choose another name")
     return writers[path.suffix.lower()]
 
 

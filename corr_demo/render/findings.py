@@ -87,6 +87,10 @@ def _interval(row: Report) -> str:
     return "{:.1f} to {:.1f}".format(*row["top1_interval"])
 
 
+def _spread(mean: float, deviation: float | None) -> str:
+    return f"{mean:.1f}" if deviation is None else f"{mean:.1f} ± {deviation:.1f}"
+
+
 def _conditions(report: Report) -> list[str]:
     """All that a reader must know before comparing these figures with others."""
     tested, possible, duplicates = report["tested_classes"], report["possible_classes"], len(report["duplicates"])
@@ -141,7 +145,7 @@ def _evaluation_tables(report: Report) -> list[Table]:
         Table(
             "Seconds for 1,000 queries (Table A4)",
             ["Step", "Seconds"],
-            [[step, "{mean:.1f} ± {deviation:.1f}".format(**seconds)] for step, seconds in timed.items()],
+            [[step, _spread(**seconds)] for step, seconds in timed.items()],
         ),
         *(
             Table(

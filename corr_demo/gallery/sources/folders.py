@@ -10,6 +10,7 @@ from corr_demo.gallery.sources.cub import cub_sources, is_cub
 from corr_demo.gallery.sources.names import as_shown
 from corr_demo.gallery.sources.photos import ALL_SPLIT_NAMES, Folder, LabelledPhoto, Split, split_among
 
+PROGRESS_FILE = "progress.sqlite"  # which marks a folder of results
 _TABLE_HINT = "If a table has the labels, name that file, unpacked"
 _CLUTTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"}
 
@@ -99,6 +100,7 @@ def _subfolders(folder: Folder) -> list[Folder]:
 
 def _wanted(folder: Folder) -> Iterator[Folder]:
     for child in folder.iterdir():
-        is_gallery = isinstance(child, Path) and child.is_dir() and is_built(child)  # one built inside its source
-        if not (child.name.startswith(".") or child.name.lower() in _CLUTTER or is_gallery):
+        # A gallery or results, written inside their source.
+        is_ours = isinstance(child, Path) and child.is_dir() and (is_built(child) or any(child.glob(PROGRESS_FILE)))
+        if not (child.name.startswith(".") or child.name.lower() in _CLUTTER or is_ours):
             yield child

@@ -76,7 +76,8 @@ def calibration_error(confidences: Sequence[float], right: Sequence[bool]) -> fl
 def seconds_per_1000(seconds: Sequence[float]) -> Figures:
     """As in Table A4, with the fifths of one run in the place of five runs."""
     means = [1000 * part.mean() for part in np.array_split(seconds, min(_PARTS_TIMED, len(seconds)))]
-    return {"mean": round(1000 * fmean(seconds), 2), "deviation": round(float(np.std(means)), 2)}
+    deviation = round(float(np.std(means)), 2) if len(set(seconds)) > 1 else None  # a batch is timed as a whole
+    return {"mean": round(1000 * fmean(seconds), 2), "deviation": deviation}
 
 
 def _top1(rows: Iterable[Row]) -> float | None:

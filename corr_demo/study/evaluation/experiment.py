@@ -20,8 +20,11 @@ PathLike = str | os.PathLike[str]
 
 
 class Experiment:
+    """Its `name` is that of its table's file."""
+
     def __init__(
         self,
+        name: str,
         source: PathLike,
         gallery: PathLike | Explainer | None,
         *,
@@ -42,7 +45,7 @@ class Experiment:
         if tested_classes and self.settings.n > (photos := self.explainer.photos):
             self.settings = self.settings.replace(n=photos, k=min(self.settings.k, photos))
         self.out = claim_folder(Path(out).expanduser()) if out else None
-        self.run = Run(self.explainer, self.out, corruption, cub_birds(folder) if has_parts(folder) else {})
+        self.run = Run(self.explainer, name, self.out, corruption, cub_birds(folder) if has_parts(folder) else {})
         self._source, self._without_duplicates = source, without_duplicates
 
     def results(self, variants: Sequence[Variant]) -> tuple[Results, Figures]:
@@ -57,7 +60,7 @@ class Experiment:
                 raise CorrDemoError(f"Every photo of {self._source} is a duplicate of one in the gallery")
             results = {name: [row for row in some if not row.duplicate_of] for name, some in results.items()}
         if self.out:
-            write_results(results, self.out / "results.csv")
+            write_results(results, self.out / f"{self.run.purpose}.csv")
         return results, {
             "skipped": len(self.tests.photos) - len(rows),
             "unlabelled": self.tests.unlabelled,

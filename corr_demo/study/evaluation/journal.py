@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from corr_demo.digests import digest
+from corr_demo.gallery.sources.folders import PROGRESS_FILE
 from corr_demo.study.databases import transaction
 
-FILE = "progress.sqlite"
 _SCHEMA = "CREATE TABLE IF NOT EXISTS answers (question TEXT, photo TEXT, answer TEXT, PRIMARY KEY (question, photo))"
 
 
@@ -19,7 +19,7 @@ class Journal:
     """
 
     def __init__(self, folder: Path | None, conditions: object) -> None:
-        self._path, self._conditions = folder / FILE if folder else None, conditions
+        self._path, self._conditions = folder / PROGRESS_FILE if folder else None, conditions
 
     def read(self, question: object) -> dict[str, Any]:
         if self._path is None:

@@ -41,6 +41,7 @@ def evaluate(
     """
     methods = methods_named(method)
     experiment = Experiment(
+        "results",
         source,
         gallery,
         limit=limit,

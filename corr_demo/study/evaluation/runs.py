@@ -16,10 +16,11 @@ from corr_demo.errors import CorrDemoError
 from corr_demo.explainer import Explainer
 from corr_demo.framing import Points
 from corr_demo.gallery.fitting.folds import least_copy_cosine
+from corr_demo.gallery.sources.folders import PROGRESS_FILE
 from corr_demo.gallery.sources.photos import LabelledPhoto, content_hashes, readable_batches
 from corr_demo.hardware import network_dtype
 from corr_demo.query import Batch
-from corr_demo.study.evaluation.journal import FILE, Journal
+from corr_demo.study.evaluation.journal import Journal
 from corr_demo.study.evaluation.results import Answer, Results, Row
 from corr_demo.study.evaluation.variants import Variant, rule_on
 from corr_demo.study.keypoints import PAPERS_PARTS, AnnotatedPhoto, visible
@@ -29,7 +30,7 @@ from corr_demo.study.robustness.corruptions import Corruption
 
 def claim_folder(out: Path) -> Path:
     """For a run's files, which replace only those of an earlier run."""
-    if out.exists() and not (out / FILE).is_file() and (out.is_file() or any(out.glob("[!.]*"))):
+    if out.exists() and not (out / PROGRESS_FILE).is_file() and (out.is_file() or any(out.glob("[!.]*"))):
         raise CorrDemoError(f"{out} exists and holds something else; choose a new folder for the results")
     out.mkdir(parents=True, exist_ok=True)
     return out
@@ -38,6 +39,7 @@ def claim_folder(out: Path) -> Path:
 @dataclass(frozen=True)
 class Run:
     explainer: Explainer
+    purpose: str  # a sweep shares work among its variants, so its timings would not do for `evaluate`
     folder: Path | None = None  # where its progress is kept
     corruption: Corruption = field(default_factory=Corruption)
     birds: Mapping[str, AnnotatedPhoto] = field(default_factory=dict)
@@ -71,7 +73,7 @@ class Run:
     def journal(self) -> Journal:
         gallery = self.explainer.gallery
         software = [version("corr-demo"), gallery.device.type, network_dtype(gallery.device)]
-        return Journal(self.folder, [software, gallery.manifest, self.explainer.classes, self.corruption])
+        return Journal(self.folder, [software, self.purpose, gallery.manifest, self.explainer.classes, self.corruption])
 
     def _answer(
         self, photos: Sequence[LabelledPhoto], variants: Sequence[Variant], hashes: Mapping[LabelledPhoto, str]
@@ -89,7 +91,8 @@ class Run:
             batch = self.explainer.encode(seen, methods)
             batch.features.embeddings.cpu()  # so that a GPU has finished
             seconds = (perf_counter() - start) / len(some)
-            originals = self._originals(batch, [hashes[each] for each in asked], least)
+            clean = batch if self.corruption == Corruption() else self.explainer.encode(decoded, ["knn"])
+            originals = self._originals(clean, [hashes[each] for each in asked], least)
             rulings = rule_on(self.explainer, batch, seen, variants, list(map(self._keypoints, asked)))
             answers = {
                 variant: [

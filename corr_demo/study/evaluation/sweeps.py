@@ -37,15 +37,19 @@ def sweep(
         "keypoints": lambda: _keypoints(experiment),
     }
     grids = {name.strip().lower(): choose("sweep", name, makers)() for name in over}
-    if matchers and "threshold" not in grids:
-        raise CorrDemoError("Other matchers are compared in the threshold sweep; add it to --over")
+    for name, options, given in (
+        ("threshold", "--matcher and --threshold", [*matchers, *thresholds]),
+        ("n-k", "--n and --k", [*ns, *ks]),
+    ):
+        if given and name not in grids:
+            raise CorrDemoError(f"{options} belong to the {name} sweep; add it to --over")
     results, conditions = experiment.results([variant for grid in grids.values() for variant in grid.values()])
     report: dict[str, Any] = {"sweeps": {name: {} for name in grids}, **conditions}
     for name, grid in grids.items():
         for (row, column), variant in grid.items():
             report["sweeps"][name].setdefault(row, {})[column] = accuracy(results[variant.name])
     if experiment.out:
-        write_sweep(report, experiment.out / "report.html")
+        write_sweep(report, experiment.out / "sweep.html")
     return report
 
 

@@ -3,9 +3,12 @@
 import json
 import os
 import re
+import sys
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from operator import eq
+from pathlib import Path, PurePosixPath
 
 from corr_demo.errors import CorrDemoError, first_line
 from corr_demo.gallery.reader import Gallery
@@ -88,19 +91,29 @@ def _by_number(real: list[list[int]], photos: Sequence[LabelledPhoto]) -> dict[L
 def _by_name(
     content: dict[str, str | list[str]], photos: Sequence[LabelledPhoto], path: Path
 ) -> dict[LabelledPhoto, list[str]]:
-    """A name is the end of a photo's path."""
-    endings: dict[tuple[str, ...], list[LabelledPhoto]] = {}
+    """Of a name and a photo's path, one is the end of the other. Their suffixes may differ, as after `patch`."""
+    by_stem = defaultdict(list)
     for photo in photos:
-        parts = path_spelling(photo.source)
-        for start in range(len(parts)):
-            endings.setdefault(parts[start:], []).append(photo)
+        by_stem[_without_suffix(photo.source)[-1]].append(photo)
     given: dict[LabelledPhoto, list[str]] = {}
     for name, labels in content.items():
-        parts = path_spelling(name)
-        matches = next(filter(None, (endings.get(parts[start:]) for start in range(len(parts)))), [])
+        parts = _without_suffix(name)
+        alike = [each for each in by_stem[parts[-1]] if all(map(eq, parts[::-1], _without_suffix(each.source)[::-1]))]
+        matches = [each for each in alike if path_spelling(each.source)[-1] == path_spelling(name)[-1]] or alike
         if len(matches) > 1:
             raise CorrDemoError(
                 f"In {path}, {name!r} could be {matches[0].source} or {matches[1].source}; add its folder"
             )
-        given |= {photo: [labels] if isinstance(labels, str) else list(labels) for photo in matches}
+        if matches and matches[0] in given:
+            raise CorrDemoError(f"{path} has two entries that could be {matches[0].source}; one is {name!r}")
+        given |= {photo: list(map(str, labels if isinstance(labels, list) else [labels])) for photo in matches}
+    if 0 < len(given) < len(content):
+        print(
+            f"{len(content) - len(given)} of the {len(content)} names in {path} are of no test photo", file=sys.stderr
+        )
     return given
+
+
+def _without_suffix(path: str) -> tuple[str, ...]:
+    *folders, name = path_spelling(path)
+    return *folders, PurePosixPath(name).stem

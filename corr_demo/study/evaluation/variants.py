@@ -80,19 +80,19 @@ def rule_on(
     groups: dict[Variant, list[Variant]] = defaultdict(list)
     for variant in variants:
         groups[variant.matching].append(variant)
-    most = {group: max(each.settings.n for each in members) for group, members in groups.items()}
     matchers = [group.matcher for group in groups if group.method == "chm"]
-    deepest = max((n for group, n in most.items() if group.method == "chm"), default=0)
+    deepest = max((each.settings.n for each in variants if each.method == "chm"), default=0)
     shared = {each for each in matchers if each or matchers.count(each) > 1}
     partners = {each: _partners(explainer, batch, photos, each, deepest) for each in shared}
 
     rulings = {}
     for group, members in groups.items():
-        known = partners.get(group.matcher) if group.method == "chm" else None
-        asked = replace(batch, partners=None if known is None else known[:, : most[group]])
+        asked = replace(batch, partners=partners.get(group.matcher) if group.method == "chm" else None)
         unboxed = 0 if group.method in ("emd", "chm") else None
         wanted = {each: (each.settings, each.settings.replace(whole_photo=unboxed)) for each in members}
-        first, *others = dict.fromkeys(sorted(chain(*wanted.values()), key=lambda settings: -settings.n))
+        # The very search that the partners are for: a compressed index may find other photos at another depth.
+        depth = max(each.settings.n for each in members) if asked.partners is None else deepest
+        first, *others = dict.fromkeys([members[0].settings.replace(n=depth), *chain(*wanted.values())])
         start = perf_counter()
         results = dict(zip([first, *others], _explain(explainer, asked, group, first, others, points), strict=True))
         seconds = (perf_counter() - start) / len(photos)

@@ -44,22 +44,26 @@ def write_patched_set(
     limit: int | None,
     given: Path | None,
 ) -> Attack:
-    """Class folders of PNG files in `out`, beside the patch. The folder appears only once it is whole."""
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise CorrDemoError(f"{out} exists and is not empty; choose another place for the patched photos")
+    """Class folders of PNG files in `out`. They appear once all are written, and the patch once it is trained."""
+    saved = out / PATCH_FILE
+    others = [
+        each for each in out.glob("[!.]*") if not (each == saved and given and given.resolve() == saved.resolve())
+    ]
+    if out.is_file() or others:
+        hint = f", or pass --reuse {saved}" * (others == [saved])
+        raise CorrDemoError(f"{out} exists and is not empty; choose another place for the patched photos{hint}")
     tests = GroundTruth.of(source, explainer.gallery, limit=limit)
     if odd := [each.label for each in tests.photos if each.label.startswith(".") or set(each.label) & set("/\\")]:
         raise CorrDemoError(f"The class {odd[0]!r} cannot be a folder's name; rename it in {source}")
     aim = _target(explainer, target) if target or not given else None
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".patching-", dir=out.parent) as scratch:
-        (folder := Path(scratch) / "photos").mkdir()
-        patch = to_tensor(open_photo(given).image) if given else train_patch(explainer.gallery, str(aim), steps)
-        to_pil_image(patch).save(folder / PATCH_FILE)
-        answers = list(_patch_each(tests.photos, to_tensor(open_photo(folder / PATCH_FILE).image), explainer, folder))
-        if not answers:
-            raise CorrDemoError(f"No readable photos in {source}")
-        folder.replace(out)
+    out.mkdir(parents=True, exist_ok=True)
+    (open_photo(given).image if given else to_pil_image(train_patch(explainer.gallery, str(aim), steps))).save(saved)
+    with TemporaryDirectory(prefix=".patching-", dir=out) as scratch:
+        answers = list(_patch_each(tests.photos, to_tensor(open_photo(saved).image), explainer, Path(scratch)))
+        for folder in list(Path(scratch).iterdir()):
+            folder.rename(out / folder.name)
+    if not answers:
+        raise CorrDemoError(f"No readable photos in {source}")
     right = [after in tests.truths[photo] for photo, before, after in answers if before in tests.truths[photo]]
     return Attack(aim, len(answers), len(right), right.count(False), sum(after == aim for *_, after in answers))
 

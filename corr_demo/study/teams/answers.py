@@ -10,7 +10,8 @@ FILE = "answers.sqlite"
 _SCHEMA = """CREATE TABLE IF NOT EXISTS answers (
     participant TEXT NOT NULL, method TEXT NOT NULL, image TEXT NOT NULL,
     ai_confidence REAL NOT NULL, ai_correct INTEGER, accepted INTEGER NOT NULL, seconds REAL,
-    sha256 TEXT NOT NULL, ai_label TEXT NOT NULL, given_at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP,
+    sha256 TEXT NOT NULL, ai_label TEXT NOT NULL, gallery TEXT NOT NULL,
+    given_at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP,
     UNIQUE (participant, method, image, sha256)
 )"""
 
@@ -27,13 +28,13 @@ class Answers:
             raise CorrDemoError(f"{place} is not a review's folder: it has no {FILE}")
         return cls(folder)
 
-    def add(self, judgement: Judgement, sha256: str, label: str) -> None:
+    def add(self, judgement: Judgement, sha256: str, label: str, gallery: str) -> None:
         """The first answer stands, so one that is sent twice counts once."""
         with transaction(self._path, _SCHEMA) as database:
             database.execute(
-                f"INSERT INTO answers ({', '.join(Judgement._fields)}, sha256, ai_label) "
-                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-                [*judgement, sha256, label],
+                f"INSERT INTO answers ({', '.join(Judgement._fields)}, sha256, ai_label, gallery) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+                [*judgement, sha256, label, gallery],
             )
 
     def answered(self, participant: str, method: str) -> set[tuple[str, str]]:
@@ -41,6 +42,10 @@ class Answers:
         with transaction(self._path, _SCHEMA) as database:
             query = "SELECT image, sha256 FROM answers WHERE participant = ? AND method = ?"
             return set(database.execute(query, [participant, method]))
+
+    def galleries(self) -> set[str]:
+        with transaction(self._path, _SCHEMA) as database:
+            return {name for [name] in database.execute("SELECT DISTINCT gallery FROM answers")}
 
     def participants(self) -> list[str]:
         with transaction(self._path, _SCHEMA) as database:

@@ -2,12 +2,12 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from corr_demo.errors import CorrDemoError
-from corr_demo.spreadsheets import check_replaceable, read_records, write_csv
+from corr_demo.spreadsheets import as_text, read_records, readings, write_csv
 
 _FLAGS = dict.fromkeys(("1", "yes", "y", "true"), True) | dict.fromkeys(("0", "no", "n", "false"), False)
 
@@ -31,8 +31,15 @@ class Prediction(NamedTuple):
     correct: bool | None
 
 
-def write_judgements(judgements: Iterable[Judgement], path: Path, *, seconds: bool) -> None:
-    check_replaceable(path, "ai_confidence")
+def write_judgements(judgements: Sequence[Judgement], path: Path, *, seconds: bool) -> None:
+    """It replaces only an earlier export of the same answers."""
+    if path.is_file():
+        ours = {tuple(str(as_text("" if cell is None else cell)) for cell in each[:-1]) for each in judgements}
+        header, *rows = readings(path.read_text("utf-8-sig", errors="replace"))[0].values() or [[]]
+        if tuple(header) not in (Judgement._fields, Judgement._fields[:-1]) or any(
+            tuple(row[:6]) not in ours for row in rows
+        ):
+            raise CorrDemoError(f"{path} exists and holds something else than these answers; choose another --out")
     columns = len(Judgement._fields) - (not seconds)
     write_csv(path, Judgement._fields[:columns], (each[:columns] for each in judgements))
 
@@ -49,14 +56,19 @@ def read_judgements(path: Path) -> list[Judgement]:
     return [Judgement(**cells) for cells in _read(path, readers, optional={"seconds": _seconds})]
 
 
-def read_predictions(path: Path) -> list[Prediction]:
+def read_predictions(paths: Sequence[Path]) -> list[Prediction]:
     readers: dict[str, Callable[[str], Any]] = {
         "method": _name,
         "image": _name,
         "confidence": _confidence,
         "correct": _flag_or_blank,
     }
-    return [Prediction(**cells) for cells in _read(path, readers, optional={})]
+    predictions: dict[tuple[str, str], Prediction] = {}
+    for path in paths:
+        for row in (Prediction(**cells) for cells in _read(path, readers, optional={})):
+            if predictions.setdefault((row.method, row.image), row) is not row:
+                raise CorrDemoError(f"{path} gives a second {row.method} result for {row.image}; pass each only once")
+    return list(predictions.values())
 
 
 def _read(

@@ -55,8 +55,13 @@ class Review:
         self.view, self._explainer = view, explainer
         self._truths = _with_truths(spread_sample(list_any_photos(source), limit), explainer)
         self._answers = Answers(out if (out / FILE).is_file() else claim_folder(out))
-        self._answers.participants()  # so that a file that cannot be used is found before anyone answers
-        run, variant = Run(explainer, out), Variant(view.method, view.method, explainer.settings)
+        manifest = explainer.gallery.manifest
+        self._gallery = digest(repr([manifest.fingerprint, manifest.index, manifest.fitted, manifest.metric]).encode())
+        if self._answers.galleries() - {self._gallery}:
+            raise CorrDemoError(
+                f"{out} holds answers about another gallery, or another build of it; choose a new --out"
+            )
+        run, variant = Run(explainer, "review", out), Variant(view.method, view.method, explainer.settings)
         results = run.results(self._truths, [variant])
         if not (rows := results[view.method]):
             raise CorrDemoError(f"No readable photos in {source}")
@@ -66,7 +71,8 @@ class Review:
         unsure = {row.image for row in rows if row.confidence < self.threshold}
         self._hashes = dict(content_hashes([photo for photo in self._truths if photo.source in unsure]))
         self._photos = {
-            digest(repr([photo.source, content]).encode()): photo for photo, content in self._hashes.items()
+            digest(repr([self._gallery, view.name, photo.source, content]).encode()): photo
+            for photo, content in self._hashes.items()
         }
         self.photos, self.deferred = len(rows), len(self._photos)
         self.question = lru_cache(_QUESTIONS_KEPT)(self._question)
@@ -102,7 +108,7 @@ class Review:
         photo, result = self._photos[key], self.question(key).result
         correct = result.label in self._truths[photo] if self._truths[photo] else None
         judgement = Judgement(participant, self.view.name, photo.source, result.confidence, correct, accepted, seconds)
-        self._answers.add(judgement, self._hashes[photo], result.label)
+        self._answers.add(judgement, self._hashes[photo], result.label, self._gallery)
 
     def _question(self, key: str) -> Question:
         result, gallery = self._explainer.explain(self._photos[key].path, self.view.method), self._explainer.gallery
