@@ -13,7 +13,7 @@ from PIL import ExifTags, Image
 
 from corr_demo.colours import to_srgb
 from corr_demo.errors import CorrDemoError, first_line
-from corr_demo.photo_files import opened
+from corr_demo.photo_files import opened, read_pixels
 
 _UNPACKING = Lock()  # the files of an archive share one stream
 _DECODING_HUGE, _HUGE_PIXELS = Lock(), 50_000_000  # one at a time, however many cores a build has
@@ -101,7 +101,7 @@ def open_photo(photo: PhotoLike, name: str | None = None) -> Photo:
             image.draft(None, (DISPLAY_SIDE, DISPLAY_SIDE))  # a large JPEG decodes at 1/2, 1/4 or 1/8 scale
             with _DECODING_HUGE if math.prod(stored_size) > _HUGE_PIXELS else nullcontext():
                 return _decode(image, stored_size)
-    except Exception as error:  # Pillow's plug-ins meet a damaged file with errors of every kind
+    except Exception as error:  # and a tag can be malformed in any way
         cause = first_line(error)
         name = name or ("the image" if isinstance(photo, Image.Image) else str(photo))
         raise CorrDemoError(f"Cannot read {name}: {cause}") from error
@@ -124,7 +124,7 @@ def detached(photo: PhotoLike) -> PhotoLike:
 def _decode(image: Image.Image, stored_size: tuple[int, int]) -> Photo:
     if 0 in stored_size:
         raise ValueError("it has no pixels")
-    image.load()  # first, since Pillow turns a TIFF by itself and then drops the tag
+    read_pixels(image)  # first, since Pillow turns a TIFF by itself and then drops the tag
     orientation = image.getexif().get(ExifTags.Base.Orientation)
     excess = min(_excess(image.size), min(image.size) // DISPLAY_SIDE)
     rgb = to_srgb(

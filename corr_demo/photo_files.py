@@ -11,9 +11,11 @@ from PIL.TiffImagePlugin import PREFIXES as TIFF_PREFIXES
 from pillow_heif import register_heif_opener
 
 from corr_demo.colours import as_8_bit, check_scale
+from corr_demo.errors import first_line
 
 MOST_BYTES, MOST_PIXELS = 100 << 20, 210_000_000  # a 200-megapixel phone fits
 _TOO_MANY_PIXELS = f"it has more than the limit of {MOST_PIXELS // 10**6} megapixels"
+_DAMAGED = "the file is cut short or damaged ({})"
 _UNSAFE_FORMATS = {"EPS", "IPTC", "WMF"}  # programs for Ghostscript or Windows to run, or a wrapper for any format
 _SIGNED_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "AVIF", "HEIF", "GIF")  # whose first bytes leave no doubt
 _FLOAT = 3  # TIFF's sample format
@@ -41,10 +43,21 @@ def opened(file: IO[bytes]) -> Iterator[Image.Image]:
         image = floats
     except Image.DecompressionBombError:
         raise ValueError(_TOO_MANY_PIXELS) from None
+    except OSError as error:
+        raise ValueError(_DAMAGED.format(first_line(error))) from error
     with image:
         if image.width * image.height > MOST_PIXELS:
             raise ValueError(_TOO_MANY_PIXELS)
         yield image
+
+
+def read_pixels(image: Image.Image) -> None:
+    try:
+        image.load()
+    except MemoryError:
+        raise ValueError("there is too little memory for its pixels") from None
+    except Exception as error:  # Pillow's plug-ins meet a damaged file with errors of every kind
+        raise ValueError(_DAMAGED.format(first_line(error))) from error
 
 
 def _what_it_is(start: bytes) -> str:

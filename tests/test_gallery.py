@@ -151,6 +151,15 @@ def test_a_half_copied_gallery_is_named_and_a_build_repairs_it(small_source, gal
     assert Explainer.load(build_gallery(small_source, gallery_copy)).explain(FISH).label == "fish"
 
 
+@pytest.mark.parametrize("part", ["patches", "descriptions", "photos"])
+def test_a_copy_that_has_its_full_size_but_ends_in_zeros_is_named(small_source, gallery_copy, part):
+    content = (path := next((gallery_copy / part).iterdir())).read_bytes()
+    path.write_bytes(content[: len(content) // 2].ljust(len(content), b"\0"))
+    with pytest.raises(CorrDemoError, match=f"damaged: a file in {part} was only partly copied"):
+        Explainer.load(gallery_copy)
+    assert build_gallery(small_source, gallery_copy).embedded == 6
+
+
 def test_no_metadata_is_stored(source_copy, gallery_copy):
     exif = Image.Exif()
     exif.get_ifd(ExifTags.IFD.GPSInfo)[ExifTags.GPS.GPSMapDatum] = "secret meadow"

@@ -61,9 +61,9 @@ def test_a_display_copy_has_no_metadata(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"", "not a photo"),
-        (b"<svg/>", "not a photo"),
-        (WINDMILL.read_bytes()[:5000], "truncated"),
+        (b"", "the file is empty"),
+        (b"<svg/>", "an SVG drawing"),
+        (WINDMILL.read_bytes()[:5000], "cut short"),
         (None, "No such file"),
     ],
     ids=["empty", "svg", "truncated", "missing"],

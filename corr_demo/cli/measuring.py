@@ -31,7 +31,7 @@ def benchmark(
         str,
         Option(
             help="With commas: queries, python, sizes, references, commands, api, browser and build, which make up "
-            "all; and the slow growth and vectors."
+            "all; and the slow growth, vectors and crowd."
         ),
     ] = "queries",
     as_json: AsJson = False,

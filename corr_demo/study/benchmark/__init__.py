@@ -25,8 +25,9 @@ _PARTS = {
     "build": "building",
     "growth": "building",
     "vectors": "synthetic",
+    "crowd": "crowding",
 }
-_SLOW = ("growth", "vectors")
+_SLOW = ("growth", "vectors", "crowd")
 
 
 def parts_named(names: str) -> list[str]:
