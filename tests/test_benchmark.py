@@ -5,7 +5,7 @@ import json
 import pytest
 from photos import STARTER
 
-from corr_demo.study.benchmark import bench, building, synthetic
+from corr_demo.study.benchmark import bench, building, crowding, synthetic
 
 
 @pytest.fixture
@@ -47,6 +47,14 @@ def test_an_unreadable_photo_is_named_and_skipped(run, source_copy):
 )
 def test_each_part_reports_its_figures(benchmark, small_source, small_gallery, part, name, figure):
     assert benchmark(small_source, small_gallery, "--part", part, "--method", "emd")[part][name][figure] > 0
+
+
+def test_a_crowd_gets_its_own_answers(benchmark, small_source, small_gallery, monkeypatch):
+    monkeypatch.setattr(crowding, "VISITORS", 4)
+    monkeypatch.setattr(crowding, "SECONDS", 4)
+    found = benchmark(small_source, small_gallery, "--part", "crowd")["crowd"]
+    assert found["errors and wrong photos"] == {"answers": 0}
+    assert min(found[step]["answers"] for step in ("/explain", "upload to boxes", "CHM-Corr")) > 0
 
 
 def test_growth_builds_a_larger_source(benchmark, small_source, small_gallery, monkeypatch):

@@ -90,9 +90,14 @@ def test_it_gets_the_clean_photos_label_and_boxes(explainer, clean, name, tmp_pa
     result = explainer.explain(tmp_path / name)
     ours, theirs = (np.array([pair.query_box for pair in each.neighbors[0].pairs]) for each in (result, clean))
     assert (result.label, result.size) == (clean.label, clean.size)
-    # Lost detail can swap boxes of nearly equal weight, or move one by a patch.
-    apart = np.abs(ours[:, None] - theirs).max(2).min(1) / (theirs[0, 2] - theirs[0, 0])
-    assert apart.max() < 0.05 if name in EXACT else np.median(apart) < 0.2
+    compared = slice(None if name in EXACT else 1)  # lost detail can tip lesser boxes of nearly equal weight
+    np.testing.assert_allclose(ours[compared], theirs[compared], atol=0.5 if name in EXACT else 3)
+
+
+def test_a_progressive_jpeg_has_the_pixels_of_a_plain_one(tmp_path):
+    for name, progressive in (("plain.jpg", False), ("progressive.jpg", True)):
+        CLEAN.resize((1100, 1500)).save(tmp_path / name, progressive=progressive)
+    assert difference(open_photo(tmp_path / "plain.jpg"), open_photo(tmp_path / "progressive.jpg").image) == 0
 
 
 @pytest.mark.parametrize("mode", ["L", "LA", "1", "P"])

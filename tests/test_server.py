@@ -102,7 +102,7 @@ def test_a_full_lane_says_so_and_recovers():
     assert lane(int, "7") == 7
 
 
-def test_a_photo_that_the_queue_turns_away_gets_no_stale_answer(browser, address):
+def test_a_photo_that_is_turned_away_gets_the_reason_and_no_stale_answer(browser, address, tmp_path):
     page = browser.new_page()
     page.goto(address)
     upload(page, FISH)
@@ -110,17 +110,20 @@ def test_a_photo_that_the_queue_turns_away_gets_no_stale_answer(browser, address
     page.route("**/queue/join*", lambda route: route.fulfill(status=503, json={"detail": "Queue is full."}))
     upload(page, WINDMILL)
     expect(page.locator("#verdict")).to_contain_text("busy")
-    expect(page.locator(".match:visible")).to_have_count(0)
-    page.close()
-
-
-def test_a_file_over_the_limit_is_named_on_the_page(page, tmp_path):
+    expect(page.locator(".match")).to_have_count(0)
+    expect(page.get_by_text("Error", exact=True).locator("visible=true")).to_have_count(0)
+    page.unroute("**/queue/join*")
+    page.get_by_label("kNN", exact=True).check()
+    page.wait_for_timeout(1000)
+    expect(page.locator("#verdict")).to_contain_text("busy")
+    upload(page, FISH)
+    expect_label(page, "fish")
     with (tmp_path / "film.jpg").open("wb") as file:
         file.truncate(101 << 20)
     upload(page, tmp_path / "film.jpg")
-    expect(page.get_by_text("film.jpg")).to_contain_text("over the limit of 100 MB")
-    upload(page, FISH)
-    expect_label(page, "fish")
+    expect(page.get_by_text("film.jpg")).to_contain_text("maximum allowed size of 100")
+    expect(page.locator(".match")).to_have_count(0)
+    page.close()
 
 
 def test_no_url_or_path_that_a_visitor_names_is_read(address):

@@ -60,6 +60,8 @@ def build_tab(explainer: Explainer, examples: list[Path]) -> None:
     def lay_out(
         visit: Visit | str | None, points: dict[str, Any], view: str, rival: str | int | None, heat: bool, *values: Any
     ) -> Layout | str:
+        if not points["id"]:
+            return parts.UNANSWERED
         if not isinstance(visit, Visit):
             return visit or _PROMPT
         return or_problem(lambda: visit.layout(view_named(view), *asked(points, values), rival, heat))
@@ -92,13 +94,14 @@ def build_tab(explainer: Explainer, examples: list[Path]) -> None:
     question: list[Any] = [visit, keeper, view, rival, heat, *settings.sliders]
     parts.downloads(lay_out, question, "explanation")
 
-    photo.change(
+    received = photo.change(
         receive, photo, [visit, copy, keeper, rival], show_progress="minimal", show_progress_on=verdict, **PRIVATE
     )
     gr.on([verdict.submit, evidence.submit], choose_rival, None, rival, show_progress="hidden", **PRIVATE)
     # One event for every change, so that answers cannot overtake each other.
     changes = [each.change for each in question[1:]]
     shown = gr.on(changes, show, question, [verdict, evidence], show_progress="minimal", **PRIVATE)
+    parts.on_failure(received, shown, keeper, verdict, evidence)
     opened = more.expand(lambda: True, None, is_open, **PRIVATE)
     more.collapse(lambda: False, None, is_open, **PRIVATE)
     for event in (shown, opened):

@@ -41,6 +41,8 @@ def build_tab(explainer: Explainer, examples: dict[str, tuple[Path, Path]]) -> N
         return new, html.render("uploads", photos=shown, panel=comparison.elem_id), points
 
     def lay_out(pairing: Pairing | str | None, points: dict[str, Any], method: str, heat: bool) -> PairLayout | str:
+        if not points["id"]:
+            return parts.UNANSWERED
         if not isinstance(pairing, Pairing):
             return pairing or _PROMPT
         return or_problem(lambda: pairing.layout(method, points["points"], heat))
@@ -55,8 +57,9 @@ def build_tab(explainer: Explainer, examples: dict[str, tuple[Path, Path]]) -> N
     parts.downloads(lay_out, question, "comparison")
 
     slow: dict[str, Any] = {"show_progress": "minimal", "show_progress_on": comparison, **PRIVATE}
-    gr.on([photo.change for photo in photos], receive, photos, [pairing, copies, keeper], **slow)
-    gr.on([keeper.change, method.change, heat.change], show, question, comparison, **slow)
+    received = gr.on([photo.change for photo in photos], receive, photos, [pairing, copies, keeper], **slow)
+    shown = gr.on([keeper.change, method.change, heat.change], show, question, comparison, **slow)
+    parts.on_failure(received, shown, keeper, comparison)
 
 
 def _ids(points: dict[str, Any]) -> list[str]:

@@ -10,8 +10,10 @@ from typing import Any, TypeVar
 
 import gradio as gr
 from gradio.components import Component
+from gradio.events import Dependency
 
 from corr_demo.errors import CorrDemoError
+from corr_demo.render import html
 from corr_demo.render.layout import Layout, PairLayout
 from corr_demo.render.text import readable
 
@@ -20,6 +22,7 @@ T = TypeVar("T")
 PRIVATE: dict[str, Any] = {"api_visibility": "private", "preprocess": False, "trigger_mode": "always_last"}
 """For events of the page alone. Their handlers check what they are sent, and answer a mistake in words."""
 
+UNANSWERED = "The server is busy or out of reach, and gave no answer. Try the photo again in a moment."
 _SEND = """
 element.addEventListener("click", ({ target }) => {
   const button = target.closest("[data-send]");
@@ -66,6 +69,16 @@ def caption(words: str) -> gr.HTML:
 
 def offstage() -> gr.HTML:
     return gr.HTML(elem_classes="offstage", js_on_load=None)
+
+
+def on_failure(received: Dependency, shown: Dependency, keeper: gr.HTML, message: gr.HTML, *cleared: gr.HTML) -> None:
+    """In the browser, since a full queue or a lost connection must not leave the last photo's answer standing.
+
+    Points with no id tell later events that the server's photo is not the visitor's latest.
+    """
+    panels, values = [message, *cleared], [html.message(UNANSWERED, is_error=True), *[""] * len(cleared)]
+    shown.failure(None, None, panels, js=f"() => {json.dumps(values if cleared else values[0])}")
+    received.failure(None, None, [keeper, *panels], js=f"() => {json.dumps([no_points() | {'id': None}, *values])}")
 
 
 def point_keeper() -> gr.HTML:

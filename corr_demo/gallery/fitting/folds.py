@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from corr_demo.gallery.vectors import Vectors
+from corr_demo.vote import class_numbers
 
 HELD_OUT_PHOTOS = 1000  # enough to calibrate on
 _FEWEST_FOLDS = 5
@@ -36,6 +37,10 @@ class Kinship:
     def joining(self, links: Tensor) -> "Kinship":
         """With the two photos of each of the (pairs, 2) `links` in one group."""
         return replace(self, groups=connected(self.groups[links], len(self.groups))[self.groups])
+
+    def reordered(self, photos: Tensor) -> "Kinship":
+        """Numbered afresh, so that nothing of the former order remains."""
+        return Kinship(*(class_numbers(each[photos].tolist()) for each in (self.classes, self.copies, self.groups)))
 
     def can_be_held_out(self) -> Tensor:
         """True for each photo whose class has another group."""

@@ -51,8 +51,8 @@ class Examiner:
 
     @torch.inference_mode(False)  # in case the caller is in it, since training needs gradients
     @torch.no_grad()
-    def ranker_for(self, photos: Tensor) -> Ranker:
-        store = self._store.subset(photos)
+    def ranker_for(self, photos: Tensor, store: PhotoStore) -> Ranker:
+        """It learns from these `photos`, and ranks those of the `store`."""
         if not store.recipe.fitted:
             return PaperRanker(store, Vectors(store.embeddings, len(store)))
         distinct = photos[one_of_each(self._kinship.copies[photos])]
@@ -64,7 +64,7 @@ class Examiner:
         probe = settings.replace(n=min([settings.n, *(len(kept) for kept, _ in splits)]), k=1)
         with tqdm(desc="Cross-validating", total=sum(len(held) for _, held in splits), unit="photo") as progress:
             for kept, held in splits:
-                ranker = self.ranker_for(kept)
+                ranker = self.ranker_for(kept, self._store.subset(kept))
                 for photos in held.split(_PHOTOS_AT_ONCE):
                     # CHM pairs the same boxes nearly as EMD does, at many times the cost, so EMD stands for both.
                     rankings = ranker.rank(Search(self._store.as_queries(photos), "emd", probe, self._encoder))
