@@ -3,7 +3,7 @@
 from pathlib import Path
 
 PACKAGE = Path(__file__).parent
-# A wheel holds these folders, and requirements.txt, inside the package; a checkout holds them beside it.
+# A wheel holds these folders, requirements.txt and LICENSE inside the package; a checkout holds them beside it.
 ROOT = PACKAGE if (PACKAGE / "precomputed").is_dir() else PACKAGE.parent
 
 ASSETS = ROOT / "assets"

@@ -88,7 +88,7 @@ def _space(gallery: Gallery, address: Address) -> _Upload:
     files: dict[str, Path | bytes] = {
         path.relative_to(PACKAGE.parent).as_posix(): path for path in PACKAGE.rglob("*.py")
     }
-    for pattern in (*_PAGE_ASSETS, "requirements.txt"):
+    for pattern in (*_PAGE_ASSETS, "requirements.txt", "LICENSE"):
         files |= {path.relative_to(ROOT).as_posix(): path for path in ROOT.glob(pattern)}
     # A changed card restarts the Space, which then fetches the changed gallery.
     values = {"address": address, "gradio": version("gradio"), "edition": digest(gallery.manifest.serialise())}

@@ -61,7 +61,7 @@ def _write(real: Gallery, folder: Path) -> Figures:
         store = PhotoStore(shards, range(VECTORS), real.manifest.recipe, _CPU, lambda: real.encoder)
         start, searches = time.perf_counter(), add_searches({"embeddings": Vectors(store.embeddings, VECTORS)}, writer)
         indexing = round(time.perf_counter() - start)
-        for kind in ("matcher", "fitted"):
+        for kind in (each for each in ("matcher", "fitted", "linear", "backbone") if getattr(real.manifest, each)):
             writer.add(kind, file_path(real.folder, kind, getattr(real.manifest, kind)).read_bytes())
         index = writer.add("index", Index(sources, labels, list(range(VECTORS))).serialise())
         writer.commit(replace(real.manifest, index=index, shards=names, searches=searches, patches=False, credits=None))
@@ -98,7 +98,7 @@ def _shards(real: Gallery, anchors: Tensor) -> Iterator[dict[str, Tensor]]:
             "sha256": torch.randint(256, (len(some), 32), dtype=torch.uint8, generator=generator),
             "sizes": torch.ones(len(some), 2, dtype=torch.long),
         }
-        yield with_jpegs(columns, [b"\0"] * len(some))
+        yield with_jpegs(columns, [b"?"] * len(some))
 
 
 def _open_and_search(folder: Path, queries: list[list[float]], truth: list[list[int]]) -> Figures:

@@ -25,34 +25,16 @@ def evaluate(
     method: str | Sequence[str] = METHODS,
     limit: int | None = None,
     settings: Settings | None = None,
-    out: PathLike | None = None,
-    labels: PathLike | None = None,
-    tested_classes: bool = False,
-    without_duplicates: bool = False,
-    noise: int = 0,
-    blur: int = 0,
     diversity: str | Sequence[str] = (),
+    **options: Any,
 ) -> dict[str, Any]:
     """Classify a source, or its test split if it has splits, by each method: a list, or "linear,knn,emd".
 
     Returns {"methods": {"emd": {"top1": percent, "n": photos, ...}}, ...}. Unreadable photos are named and skipped.
-    The folder `out` gets the per-photo results and a report, and lets an interrupted run resume. docs/evaluation.md
-    has the other options.
+    The `options` are an `Experiment`'s: out, labels, tested_classes, without_duplicates, noise and blur.
     """
     methods = methods_named(method)
-    experiment = Experiment(
-        "results",
-        source,
-        gallery,
-        limit=limit,
-        settings=settings,
-        out=out,
-        labels=labels,
-        tested_classes=tested_classes,
-        without_duplicates=without_duplicates,
-        noise=noise,
-        blur=blur,
-    )
+    experiment = Experiment("results", source, gallery, limit=limit, settings=settings, **options)
     opened = experiment.explainer.gallery
     measures = measures_named(diversity, opened.device)
     results, conditions = experiment.results([Variant(each, each, experiment.settings) for each in methods])
