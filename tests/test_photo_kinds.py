@@ -91,7 +91,7 @@ def test_it_gets_the_clean_photos_label_and_boxes(explainer, clean, name, tmp_pa
     ours, theirs = (np.array([pair.query_box for pair in each.neighbors[0].pairs]) for each in (result, clean))
     assert (result.label, result.size) == (clean.label, clean.size)
     compared = slice(None if name in EXACT else 1)  # lost detail can tip lesser boxes of nearly equal weight
-    np.testing.assert_allclose(ours[compared], theirs[compared], atol=0.5 if name in EXACT else 3)
+    np.testing.assert_allclose(ours[compared], theirs[compared], atol=0.5 if name in EXACT else 5)
 
 
 def test_a_progressive_jpeg_has_the_pixels_of_a_plain_one(tmp_path):

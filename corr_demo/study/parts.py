@@ -19,7 +19,7 @@ def same_parts(result: Explanation, source: str, birds: Mapping[str, AnnotatedPh
         if neighbor.pairs and source in birds and neighbor.source in birds:
             ours = _parts_in([pair.query_box for pair in neighbor.pairs], result.size, birds[source])
             theirs = _parts_in([pair.neighbor_box for pair in neighbor.pairs], neighbor.size, birds[neighbor.source])
-            same += (ours & theirs).any(1).tolist()
+            same += np.any(ours & theirs, axis=1).tolist()
     return same
 
 

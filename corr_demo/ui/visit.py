@@ -59,7 +59,7 @@ class Pairing:
         self._results = {method: NETWORKS(explainer.compare, query, second, method) for method in ("emd", "chm")}
         self.copies = [(each.jpeg, each.size) for each in (self._results["emd"], self._results["emd"].match)]
         transfer_from = cache(partial(_transfer, explainer, self.copies))
-        self._landing = lru_cache(_MOST_LANDINGS)(partial(NETWORKS, _landing, transfer_from))
+        self._landing = lru_cache(_MOST_LANDINGS)(partial(_landing, transfer_from))
 
     def layout(self, method: str, points: list[tuple[float, float, int]], heat: bool) -> PairLayout:
         """Each point is (x, y), and 0 or 1 for the photo that it is in."""
@@ -68,7 +68,7 @@ class Pairing:
 
 
 def _landing(transfer_from: Callable[[int], Transfer], x: float, y: float, side: int) -> Landing:
-    [(to_x, to_y)] = transfer_from(side)([(x, y)]).tolist()
+    [(to_x, to_y)] = NETWORKS(lambda: transfer_from(side)([(x, y)])).tolist()
     return ((to_x, to_y), (x, y)) if side else ((x, y), (to_x, to_y))
 
 

@@ -76,7 +76,8 @@ def crowd(bench: Bench) -> Measurements:
                 },
             )
         yield "errors and wrong photos", {"answers": len(faults)}
-        yield from ((f"server after {when:.0f} s", {"megabytes": megabytes}) for when, megabytes in memory)
+        for when, megabytes in memory:
+            yield f"server after {when:.0f} s", {"megabytes": megabytes}
         start = perf_counter()
         server.process.send_signal(signal.SIGINT)
         server.process.wait()
