@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from huggingface_hub import constants
 from local_hub import WRITER, Hub
 from photos import STARTER
@@ -26,7 +27,10 @@ def explainer():
 @pytest.fixture(scope="session")
 def paper(tmp_path_factory):
     """The starter's photos under the paper's recipe."""
-    return Explainer.load(build_gallery(STARTER, tmp_path_factory.mktemp("paper"), recipe="paper"))
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "paper"  # built once for all workers
+    with FileLock(folder.with_suffix(".lock")):
+        return Explainer.load(folder if folder.exists() else build_gallery(STARTER, folder, recipe="paper"))
 
 
 @pytest.fixture(params=["explainer", "paper"])

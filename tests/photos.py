@@ -25,7 +25,7 @@ def save_turned(upright, path, orientation):
     exif[ExifTags.Base.Orientation] = orientation
     stored = upright.transpose(_STORED_AS[orientation]) if orientation > 1 else upright
     path.parent.mkdir(parents=True, exist_ok=True)
-    stored.save(path, exif=exif.tobytes(), quality=95)
+    stored.save(path, exif=exif.tobytes(), quality=95, enc_params={"preset": "ultrafast"})
     return path
 
 

@@ -47,7 +47,7 @@ def test_an_archive_has_splits_credits_and_unreadable_photos(source_copy, galler
     archive = shutil.make_archive(tmp_path / "set", "zip", tmp_path / "set")
     built = build_gallery(archive, gallery_copy)
     assert (built.photos, built.embedded, built.skipped) == (7, 1, 1)
-    assert "set.zip/train/fish/empty.jpg: not a photo" in capsys.readouterr().err
+    assert "set.zip/train/fish/empty.jpg: the file is empty" in capsys.readouterr().err
     explainer = Explainer.load(built)
     assert explainer.gallery.credits_file.read_text() == "fish_01.jpg,Lee"
     assert evaluate(archive, explainer, method="knn")["methods"]["knn"]["n"] == 3

@@ -1,11 +1,15 @@
 """Every part of the benchmark runs, on tiny inputs. No test looks at how long anything took."""
 
+import io
 import json
+from contextlib import redirect_stdout
 
 import pytest
+import torch
 from photos import STARTER
 
-from corr_demo.study.benchmark import bench, building, crowding, synthetic
+from corr_demo.cli import main
+from corr_demo.study.benchmark import bench, building, crowding, processes, synthetic
 
 
 @pytest.fixture
@@ -18,6 +22,12 @@ def benchmark(run, monkeypatch):
         return json.loads(out)
 
     return benchmark
+
+
+def in_this_process(*arguments):
+    with redirect_stdout(io.StringIO()), pytest.raises(SystemExit) as stop:
+        main(list(map(str, arguments)))
+    assert not stop.value.code
 
 
 def test_by_default_it_times_queries_in_passes(benchmark, small_source, small_gallery):
@@ -45,7 +55,11 @@ def test_an_unreadable_photo_is_named_and_skipped(run, source_copy):
         ("build", "each photo", "networks_ms"),
     ],
 )
-def test_each_part_reports_its_figures(benchmark, small_source, small_gallery, part, name, figure):
+def test_each_part_reports_its_figures(benchmark, small_source, small_gallery, part, name, figure, monkeypatch):
+    # The figures do not matter here, so the yardstick is small, and commands spare themselves a start.
+    monkeypatch.setattr(bench, "resnet50", lambda: torch.nn.Conv2d(3, 64, 7))
+    monkeypatch.setattr(building, "_ROUNDS", 2)
+    monkeypatch.setattr(processes, "run_command", in_this_process)
     assert benchmark(small_source, small_gallery, "--part", part, "--method", "emd")[part][name][figure] > 0
 
 

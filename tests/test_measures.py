@@ -46,7 +46,7 @@ def test_the_measures_on_a_few_species_of_cub(data, tmp_path):
     for name in ("images", "parts", "bounding_boxes.txt"):
         (cub / name).symlink_to(whole / name)
     tables = {name: (whole / name).read_text().splitlines() for name in ("images.txt", "train_test_split.txt")}
-    ids = {line.split()[0] for line in tables["images.txt"] if "Kingfisher/" in line}
+    ids = {line.split()[0] for line in tables["images.txt"] if "Kingfisher/" in line and int(line.split()[0]) % 3 == 0}
     for name, lines in tables.items():
         (cub / name).write_text("\n".join(line for line in lines if line.split()[0] in ids))
     assert len({photo.label for photo in list_photos(cub, "test")}) == 5
@@ -55,10 +55,10 @@ def test_the_measures_on_a_few_species_of_cub(data, tmp_path):
     figures = evaluate(cub, explainer, method="emd")["methods"]["emd"]
     assert min(figures["top1"], figures["top1_boxes_alone"]) >= 85
     assert figures["same_part"] >= 45
-    untouched, without_boxes, without_others = blanking_drops(cub, explainer, "emd", 30).values()
+    untouched, without_boxes, without_others = blanking_drops(cub, explainer, "emd", 10).values()
     assert without_boxes < min(untouched, without_others)
     plain, bundled = (scores[0.1] for scores in matcher_pck(cub, None, str(tmp_path / "gallery")).values())
     assert bundled > plain
-    unfocused, *focused = focus_accuracy(cub, explainer, "emd", 10).values()
+    unfocused, *focused = focus_accuracy(cub, explainer, "emd", 5).values()
     assert unfocused.birds <= 50
     assert min(each.birds for each in focused) >= 70

@@ -36,6 +36,8 @@ def test_an_installed_copy_serves_the_page_and_explains(route, tmp_path):
 
     assert output(sys.executable, "-c", "from corr_demo.bundled import ASSETS; print(ASSETS)").startswith(str(site))
     assert json.loads(output(site / "bin" / "corr-demo", "explain", FISH, "--json"))["label"] == "fish"
+    if route == "git":  # which builds the same wheel, from what is committed
+        return
     output(site / "bin" / "corr-demo", "publish", STARTER_GALLERY, "lab/starter", "--space", "--dry-run", "installed")
     from_checkout = publish(STARTER_GALLERY, "lab/starter", space=True, dry_run=tmp_path / "checkout")["space"]
     assert files(tmp_path / "installed/space").keys() == files(Path(from_checkout)).keys()

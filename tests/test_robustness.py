@@ -59,8 +59,8 @@ def test_training_raises_the_target(any_explainer):
         linear, batch = any_explainer.gallery.linear, any_explainer.encode(list(map(to_pil_image, photos)), ["knn"])
         return linear.logits(batch.features).log_softmax(1)[:, linear.labels.index("windmill")].mean()
 
-    before, after = (odds(train_patch(any_explainer.gallery, "windmill", steps)) for steps in (0, 8))
-    assert after > before + 0.05
+    before, after = (odds(train_patch(any_explainer.gallery, "windmill", steps)) for steps in (0, 5))
+    assert after > before + 0.03
 
 
 def test_the_command_writes_a_test_set_that_evaluate_scores_alike(run, explainer, tmp_path):

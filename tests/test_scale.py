@@ -92,12 +92,13 @@ def test_a_compressed_gallery_answers_as_an_exact_one(any_explainer, tmp_path):
 def test_a_gallery_without_patches_answers_as_one_with_them(any_explainer, tmp_path):
     lean = rebuilt(any_explainer, tmp_path, patches=False)
     assert sum(path.stat().st_size for path in tmp_path.glob("[dp][ea]*/*")) < 5000 * len(lean.gallery)
+    few = any_explainer.settings.replace(n=10, k=5)
     for method in METHODS:
-        ours, theirs = (each.explain(FISH, method) for each in (lean, any_explainer))
+        ours, theirs = (each.explain(FISH, method, settings=few) for each in (lean, any_explainer))
         assert (ours.label, ours.neighbors[0].source) == (theirs.label, theirs.neighbors[0].source)
         assert ours.neighbors[0].score == pytest.approx(theirs.neighbors[0].score, rel=0.15)
         assert len(ours.neighbors[0].pairs) == len(theirs.neighbors[0].pairs)
-    assert lean.explain(WINDMILL, focus=[(100, 150)]).neighbors[0].pairs
+    assert lean.explain(WINDMILL, focus=[(100, 150)], settings=few).neighbors[0].pairs
 
 
 def watch_close_looks(monkeypatch):
@@ -143,7 +144,7 @@ def test_a_rebuild_keeps_both_choices_until_it_is_told_otherwise(source_copy, ga
     assert Explainer.load(built).explain(FISH).neighbors[0].source == "fish/fish_01.jpg"
     built = build_gallery(source_copy, gallery_copy, compress=False, patches=True)
     assert (built.embedded, list(gallery_copy.glob("search/*"))) == (7, [])
-    assert len(list(gallery_copy.glob("*/*.safetensors"))) == 5
+    assert len(list(gallery_copy.glob("*/*.safetensors"))) == 6
 
 
 def test_a_large_gallery_is_compressed_and_fitted_without_being_held(

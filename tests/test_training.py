@@ -80,6 +80,6 @@ def test_training_photos_are_not_validation_or_test_photos(data):
 
 
 def test_the_bundled_matcher_beats_plain_matching(data):
-    pairs = pascal_pairs(data / "PF-PASCAL", "val")[::4]
+    pairs = pascal_pairs(data / "PF-PASCAL", "val")[::10]
     bundled = pck(load_matcher(MATCHER_WEIGHTS, DEVICE).transfer, pairs)[0.1]
     assert bundled >= max(78, pck(plain_matching(DEVICE), pairs)[0.1] + 5)

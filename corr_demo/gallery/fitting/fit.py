@@ -38,17 +38,15 @@ def fit(
     encoder: Encoder,
 ) -> tuple[Fitted, Ranker]:
     """The ranker on all the photos; the vote and the accuracy on photos held out of rankers of their own."""
-    # Seeded draws go by the photos' order, so it is taken from their content, and not from their names.
-    order = torch.tensor(sorted(range(len(store)), key=store.sha256))
-    kinship, labels = kinship.reordered(order), [labels[photo] for photo in order.tolist()]
-    examiner = Examiner(store.subset(order), kinship, encoder)
+    examiner = Examiner(store, kinship, encoder)
     trials = list(examiner.trials(settings))
     votes: tuple[VoteWeights, ...] = ()
     if store.recipe.fitted:
         settings, votes = _calibrate(trials, kinship.classes, settings, k)
     ballot = Ballot(labels, votes)
     right = sum(trial.votes(ballot, settings)[0].label == labels[trial.photo] for trial in trials)
-    least = least_familiar_cosine(Vectors(lambda photos: embeddings[order[photos]], len(order), hold=False), kinship)
+    by_content = Vectors(lambda photos: embeddings[examiner.order[photos]], len(store), hold=False)
+    least = least_familiar_cosine(by_content, kinship.reordered(examiner.order))
     return Fitted(settings, least, votes, len(trials), right), examiner.ranker_for(torch.arange(len(store)), store)
 
 

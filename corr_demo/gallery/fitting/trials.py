@@ -43,11 +43,15 @@ class Trial:
 
 
 class Examiner:
-    """Seeded, so that the same photos and labels give the same results."""
+    """Seeded, so that the same photos and labels give the same results.
+
+    Inside it, photos are numbered in the `order` of their content, so that their names have no say either.
+    """
 
     def __init__(self, store: PhotoStore, kinship: Kinship, encoder: Encoder) -> None:
-        self._store, self._kinship, self._encoder = store.for_fitting(), kinship, encoder
-        self._generator = torch.Generator().manual_seed(0)
+        self.order = torch.tensor(sorted(range(len(store)), key=store.sha256))
+        self._store, self._kinship = store.subset(self.order).for_fitting(), kinship.reordered(self.order)
+        self._encoder, self._generator = encoder, torch.Generator().manual_seed(0)
 
     @torch.inference_mode(False)  # in case the caller is in it, since training needs gradients
     @torch.no_grad()
@@ -68,8 +72,10 @@ class Examiner:
                 for photos in held.split(_PHOTOS_AT_ONCE):
                     # CHM pairs the same boxes nearly as EMD does, at many times the cost, so EMD stands for both.
                     rankings = ranker.rank(Search(self._store.as_queries(photos), "emd", probe, self._encoder))
-                    for photo, ranking in zip(photos.tolist(), rankings, strict=True):
+                    for photo, ranking in zip(self.order[photos].tolist(), rankings, strict=True):
                         yield Trial(
-                            photo, kept[ranking.candidates], {each: ranking.scores(each) for each in VOTE_SHARES}
+                            photo,
+                            self.order[kept[ranking.candidates]],
+                            {each: ranking.scores(each) for each in VOTE_SHARES},
                         )
                     progress.update(len(photos))
