@@ -111,10 +111,10 @@ def test_other_backbones_work_in_the_same_way(small_source, tmp_path, options):
 def test_dogs_are_known_by_breed_and_birds_are_not(data, tmp_path):
     for breed in (data / "imagewoof" / "train").iterdir():
         (tmp_path / "dogs" / breed.name).mkdir(parents=True)
-        for photo in sorted(breed.iterdir())[:5]:
+        for photo in sorted(breed.iterdir())[:8]:
             (tmp_path / "dogs" / breed.name / photo.name).symlink_to(photo)
     explainer = Explainer.load(build_gallery(tmp_path / "dogs", tmp_path / "gallery"))
-    dogs = {photo: explainer.explain(photo.path) for photo in list_photos(data / "imagewoof", "test")[::10]}
+    dogs = {photo: explainer.explain(photo.path) for photo in list_photos(data / "imagewoof", "test")[::8]}
     assert np.mean([result.label == photo.label for photo, result in dogs.items()]) >= 0.8
     assert np.mean([result.unfamiliar for result in dogs.values()]) <= 0.05
     birds = list_photos(data / "CUB_200_2011", "train")[::600]

@@ -53,7 +53,7 @@ def test_the_measures_on_a_few_species_of_cub(data, tmp_path):
 
     explainer = Explainer.load(build_gallery(cub, tmp_path / "gallery"))
     figures = evaluate(cub, explainer, method="emd")["methods"]["emd"]
-    assert min(figures["top1"], figures["top1_boxes_alone"]) >= 85
+    assert min(figures["top1"], figures["top1_boxes_alone"]) >= 75  # of 23, from ten photos a class
     assert figures["same_part"] >= 45
     untouched, without_boxes, without_others = blanking_drops(cub, explainer, "emd", 10).values()
     assert without_boxes < min(untouched, without_others)

@@ -56,7 +56,7 @@ def _reliability(axes: Axes, methods: Methods) -> None:
         sizes = [6 + 150 * (count / figures["n"]) ** 0.75 for count in photos]
         axes.scatter(confidence, top1, sizes, alpha=0.75, linewidths=0, **_look(method))
     axes.set(xlabel="Confidence (%); larger marks have more photos", ylabel="Right answers (%)")
-    for mark in axes.legend(frameon=False, loc="lower right").legend_handles:
+    for mark in axes.legend(loc="best").legend_handles:
         mark.set(sizes=[30])  # type: ignore[union-attr]
 
 
@@ -66,4 +66,4 @@ def _classes(axes: Axes, methods: Methods) -> None:
         axes.stairs(shares, baseline=None, color=_COLOURS[method], label=METHOD_NAMES[method], linewidth=1.5)
     axes.set(xlabel="Classes, from each method’s worst to its best", ylabel="Right answers (%)", ylim=(-3, 103))
     axes.locator_params("x", integer=True)
-    axes.legend(frameon=False, loc="lower right")
+    axes.legend(loc="best")
