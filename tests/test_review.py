@@ -82,7 +82,7 @@ def test_answers_outlive_a_killed_server_and_reach_the_team_table(browser, photo
         expect(page.locator(".progress")).to_have_text(f"{name}: photo {number} of 3")
         page.wait_for_timeout(400)
 
-    with served(command, CORR_DEMO_GALLERY="") as (address, _):
+    with served(command, CORR_DEMO_GALLERY="", TMPDIR=str(tmp_path)) as (address, server):
         page = sign_in(address, name)
         look(page, 1)
         expect(page.locator(".neighbor .box")).to_have_count(25)
@@ -93,6 +93,7 @@ def test_answers_outlive_a_killed_server_and_reach_the_team_table(browser, photo
         page.keyboard.press("n")
         look(page, 3)
         page.context.close()
+        server.kill()
     with served(command, CORR_DEMO_GALLERY="") as (address, _):
         page = sign_in(address, f" {name.upper()} ", **PHONE)
         look(page, 3)

@@ -31,10 +31,13 @@ def serve(title: str, fill: Callable[[], object], login: tuple[str, str] | None,
     with gr.Blocks(title=title, delete_cache=(_UPLOAD_SECONDS, _UPLOAD_SECONDS)) as page:
         fill()
 
+    server = os.getpid()
+
     def stop(*_: object) -> None:
-        delete_files_created_by_app(page, None)
-        if own_folder:
-            shutil.rmtree(own_folder, ignore_errors=True)
+        if os.getpid() == server:  # and not a worker that ZeroGPU forked
+            delete_files_created_by_app(page, None)
+            if own_folder:
+                shutil.rmtree(own_folder, ignore_errors=True)
         sys.stdout.flush()
         os._exit(0)  # Python would wait for open connections, and for all the work in the lanes
 

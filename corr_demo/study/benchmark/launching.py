@@ -69,7 +69,7 @@ def served(
                 raise CorrDemoError("The page did not start")
             yield Server(address[0], psutil.Process(process.pid))
         finally:
-            process.kill()
+            process.terminate()
 
 
 @contextmanager
