@@ -127,9 +127,7 @@ def _decode(image: Image.Image, stored_size: tuple[int, int]) -> Photo:
     read_pixels(image)  # first, since Pillow turns a TIFF by itself and then drops the tag
     orientation = image.getexif().get(ExifTags.Base.Orientation)
     excess = min(_excess(image.size), min(image.size) // DISPLAY_SIDE)
-    rgb = to_srgb(
-        image, excess if excess > 2 else 1
-    )  # reduced once, or every later resize would go over all the pixels
+    rgb = to_srgb(image, excess if excess > 2 else 1)  # reduced once, so that no later resize meets all the pixels
     if orientation not in _TURNS:
         return Photo(rgb, stored_size)
     width, height = stored_size
