@@ -3,12 +3,14 @@
 import io
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageCms
 
 _BAND_PIXELS = 1 << 23
+_WHITE_14_BIT, _WHITE_16_BIT = 16383, 65535
 
 
 def to_srgb(image: Image.Image, factor: int) -> Image.Image:
@@ -18,7 +20,7 @@ def to_srgb(image: Image.Image, factor: int) -> Image.Image:
     if space != "RGB" and (space == "CMYK") != (image.mode == "CMYK"):  # a profile of other inks than the picture's
         profile, space = None, "RGB"
     if image.mode.startswith(("I", "F")):
-        check_scale(max(np.asarray(band).max() for _, band in _bands(image, 1)), is_float=image.mode == "F")
+        image = picture_from(np.asarray(image)[..., None])
     if image.mode == space and not image.has_transparency_data:
         plain = image.reduce(factor) if factor > 1 else image
     else:
@@ -31,16 +33,38 @@ def to_srgb(image: Image.Image, factor: int) -> Image.Image:
     return plain if plain.mode == "RGB" else plain.convert("RGB")
 
 
-def check_scale(peak: float, *, is_float: bool) -> None:
-    white = 1 if is_float else 65535
-    if peak and not white / 16 <= peak <= 2 * white:  # surely on some other scale
-        raise ValueError(f"its values reach {peak:g}, and white is {white}; rescale it or save it as 8-bit")
+def picture_from(colours: NDArray[Any], alpha: NDArray[Any] | None = None, bits: int = 16) -> Image.Image:
+    """An 8-bit picture of (height, width, 1 or 3) values that are stored in so many `bits`.
+
+    Pillow's own conversion would clip deep pixels to white or black.
+    """
+    white = 2**bits - 1 if bits < 16 else _white_of(colours)
+    bands = [_as_8_bit(colours[..., band], white) for band in range(colours.shape[2])]
+    if alpha is not None:  # which may fill all 16 bits where the colours do not
+        bands.append(_as_8_bit(alpha, max(white, float(alpha.max()))))
+    return Image.merge(("L", "LA", "RGB", "RGBA")[len(bands) - 1], bands)
 
 
-def as_8_bit(values: NDArray[np.generic]) -> Image.Image:
-    """Pillow's own conversion would clip deep pixels to white or black."""
-    scaled = np.multiply(values, 255 if values.dtype.kind == "f" else 255 / 65535, dtype=np.float32)
-    return Image.fromarray(scaled.round(out=scaled).clip(0, 255, out=scaled).astype(np.uint8))
+def _white_of(values: NDArray[Any]) -> float:
+    """Cameras put 10, 12 or 14 bits in a 16-bit file without saying so. The brightest value tells which."""
+    lowest, peak = (float(extreme.reduce(values, axis=None)) for extreme in (np.fmin, np.fmax))  # which skip NaN
+    white = 1 if values.dtype.kind == "f" else _WHITE_16_BIT
+    if values.dtype.kind != "f" and peak > 255:
+        # A dark 16-bit photo looks much like a 14-bit one, so that needs highlights. Widening 8 bits multiplies by 257.
+        has_14_bits = 0.9 * _WHITE_14_BIT < peak <= _WHITE_14_BIT and peak % 257
+        white = _WHITE_14_BIT if has_14_bits else next((each for each in (1023, 4095) if peak <= each), white)
+    if lowest < -white / 4 or (peak and not white / 16 <= peak <= 2 * white):  # surely on some other scale
+        reach = lowest if lowest < -white / 4 else peak
+        raise ValueError(f"its values reach {reach:g}, and white is {white}; rescale it or save it as 8-bit")
+    return white
+
+
+def _as_8_bit(values: NDArray[Any], white: float) -> Image.Image:
+    narrow, rows = np.empty(values.shape, np.uint8), max(_BAND_PIXELS // values.shape[1], 1)
+    for top in range(0, len(values), rows):
+        scaled = np.multiply(values[top : top + rows], 255 / white, dtype=np.float32)
+        narrow[top : top + rows] = np.fmin(np.fmax(scaled, 0, out=scaled), 255, out=scaled).round(out=scaled)
+    return Image.fromarray(narrow)
 
 
 def _profile(content: bytes | None) -> ImageCms.ImageCmsProfile | None:
@@ -59,8 +83,6 @@ def _bands(image: Image.Image, factor: int) -> Iterator[tuple[int, Image.Image]]
 
 
 def _opaque(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):
-        return as_8_bit(np.asarray(image))
     if image.has_transparency_data:
         return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB") if image.mode == "LAB" else image

@@ -4,7 +4,6 @@ import io
 import math
 import os
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock
@@ -13,10 +12,9 @@ from PIL import ExifTags, Image
 
 from corr_demo.colours import to_srgb
 from corr_demo.errors import CorrDemoError, first_line
-from corr_demo.photo_files import opened, read_pixels
+from corr_demo.photo_files import read_picture, read_pixels
 
 _UNPACKING = Lock()  # the files of an archive share one stream
-_DECODING_HUGE, _HUGE_PIXELS = Lock(), 50_000_000  # one at a time, however many cores a build has
 DISPLAY_SIDE = 512
 _SHARP_PIXELS, _SHARP_SIDE = 1 << 20, 4096
 # By EXIF orientation. ImageOps.exif_transpose would also rewrite the other tags, and fails on a malformed one.
@@ -95,12 +93,9 @@ def open_photo(photo: PhotoLike, name: str | None = None) -> Photo:
             return _decode(photo, photo.size)
         with (
             photo.unpacked() if isinstance(photo, PackedFile) else Path(photo).open("rb") as file,
-            opened(file) as image,
+            read_picture(file, DISPLAY_SIDE) as (image, stored_size),
         ):
-            stored_size = image.size
-            image.draft(None, (DISPLAY_SIDE, DISPLAY_SIDE))  # a large JPEG decodes at 1/2, 1/4 or 1/8 scale
-            with _DECODING_HUGE if math.prod(stored_size) > _HUGE_PIXELS else nullcontext():
-                return _decode(image, stored_size)
+            return _decode(image, stored_size)
     except Exception as error:  # and a tag can be malformed in any way
         cause = first_line(error)
         name = name or ("the image" if isinstance(photo, Image.Image) else str(photo))
@@ -125,10 +120,18 @@ def _decode(image: Image.Image, stored_size: tuple[int, int]) -> Photo:
     if 0 in stored_size:
         raise ValueError("it has no pixels")
     read_pixels(image)  # first, since Pillow turns a TIFF by itself and then drops the tag
-    orientation = image.getexif().get(ExifTags.Base.Orientation)
+    orientation = _orientation(image)
     excess = min(_excess(image.size), min(image.size) // DISPLAY_SIDE)
     rgb = to_srgb(image, excess if excess > 2 else 1)  # reduced once, so that no later resize meets all the pixels
     if orientation not in _TURNS:
         return Photo(rgb, stored_size)
     width, height = stored_size
     return Photo(rgb.transpose(_TURNS[orientation]), (height, width) if orientation >= 5 else stored_size)
+
+
+def _orientation(image: Image.Image) -> int:
+    """Malformed EXIF turns nothing, as in a browser."""
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # it can be malformed in any way
+        return 1

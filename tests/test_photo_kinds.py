@@ -1,16 +1,18 @@
 """One picture in every form that phones and labs save, and files that are no photo."""
 
 import io
+import re
 import struct
 import subprocess
 import sys
 import zlib
 
-import cv2
+import imagecodecs
 import numpy as np
 import pytest
+import tifffile
 from photos import WINDMILL, save_turned
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, PngImagePlugin
 
 from corr_demo import CorrDemoError
 from corr_demo.images import open_photo
@@ -29,17 +31,46 @@ def with_profile(path, **options):
     Image.merge("RGB", CLEAN.split()[::-1]).save(path, icc_profile=swapped_profile(), **options)
 
 
-def deep_colour(path, white, dtype):
-    cv2.imwrite(
-        str(path), (np.asarray(CLEAN)[..., ::-1] / 255 * white).astype(dtype), [cv2.IMWRITE_TIFF_COMPRESSION, 5]
-    )
+def deep(white, dtype=np.uint16, picture=CLEAN):
+    values = np.asarray(picture) / 255 * white
+    return (values if white == 1 else values.round()).astype(dtype)
+
+
+def tiff(values, photometric="rgb", **options):
+    return lambda path: tifffile.imwrite(path, values, photometric=photometric, **options)
+
+
+def png(values):
+    return lambda path: path.write_bytes(imagecodecs.png_encode(values, level=1))
+
+
+def in_planes(values, photometric="rgb", **options):
+    return tiff(np.moveaxis(values, 2, 0), photometric, planarconfig="separate", **options)
+
+
+def with_band(values, level):
+    return np.dstack([values, np.full(values.shape[:2], level, values.dtype)])
 
 
 def see_through(path):
     """Its white is transparent black."""
     pixels = np.array(CLEAN.convert("RGBA"))
-    pixels[pixels.min(2) >= 253] = 0
+    white = pixels.min(2) == 255
+    assert white.any()
+    pixels[white] = 0
     Image.fromarray(pixels).save(path)
+
+
+def after_a_preview(path, **options):
+    with tifffile.TiffWriter(path) as file:
+        file.write(np.asarray(CLEAN.reduce(4)), subfiletype=1, subifds=1, **options)
+        file.write(np.asarray(CLEAN))
+
+
+def with_long_history(path):
+    notes = PngImagePlugin.PngInfo()
+    notes.add_itxt("XML:com.adobe.xmp", "<rdf:li>edited</rdf:li>" * 200_000, zip=True)
+    CLEAN.save(path, pnginfo=notes)
 
 
 def animation(path, **options):
@@ -51,9 +82,9 @@ EXACT = {
     "photo.tiff": lambda path: CLEAN.save(path, compression="tiff_lzw"),
     "really-png.jpg": lambda path: CLEAN.save(path, "PNG"),
     "no-suffix": lambda path: CLEAN.save(path, "WEBP", lossless=True),
-    "16-bit.png": lambda path: deep_colour(path, 65535, np.uint16),
-    "16-bit.tiff": lambda path: deep_colour(path, 65535, np.uint16),
-    "float.tiff": lambda path: deep_colour(path, 1, np.float32),
+    "16-bit.png": png(deep(65535)),
+    "16-bit.tiff": tiff(deep(65535), compression="lzw"),
+    "float.tiff": tiff(deep(1, np.float32), compression="lzw"),
     "cmyk.tiff": lambda path: CLEAN.convert("CMYK").save(path),
     "profile.png": with_profile,
     "broken-profile.png": lambda path: CLEAN.save(path, icc_profile=b"not a profile"),
@@ -61,6 +92,33 @@ EXACT = {
     "animated.png": animation,
     "animated.webp": lambda path: animation(path, lossless=True),
     "turned.png": lambda path: save_turned(CLEAN, path, 7),
+}
+SAME_PIXELS = {
+    "float-planes.tif": in_planes(deep(1, np.float32)),
+    "half-planes.tif": in_planes(deep(1, np.float16), compression="zlib", tile=(64, 64)),
+    "16-bit-planes.tif": in_planes(deep(65535), byteorder=">"),
+    "8-bit-planes.tif": in_planes(np.asarray(CLEAN)),
+    **{f"{bits}-bit.tif": tiff(deep(2**bits - 1), compression="lzw") for bits in (10, 12, 14)},
+    **{f"{bits}-bit.png": png(deep(2**bits - 1)) for bits in (10, 12, 14)},
+    "12-bit-alpha.png": png(with_band(deep(4095), 65535)),
+    "12-bit-alpha.tif": tiff(with_band(deep(4095), 4095), extrasamples=["assocalpha"]),
+    "12-bit-turned.tif": tiff(np.rot90(deep(4095)), extratags=[(274, "H", 1, 6)]),
+    "12-bit-profile.tif": tiff(deep(4095)[..., ::-1], iccprofile=swapped_profile()),
+    "infrared.tif": tiff(with_band(deep(65535), 9), extrasamples=["unspecified"]),
+    "three-bands.tif": tiff(np.asarray(CLEAN), "minisblack", planarconfig="contig"),
+    "three-planes.tif": in_planes(deep(65535), "minisblack"),
+    "preview-first.tif": after_a_preview,
+    "long-history.png": with_long_history,
+    "odd-exif.png": lambda path: CLEAN.save(path, exif=b"Exif" + bytes(14)),
+    "odd-exif.webp": lambda path: CLEAN.save(path, exif=b"Exif\0\0II*\0\xff", lossless=True),
+}
+SAME_GREY = {
+    "12-bit.tif": tiff(deep(4095, picture=GREY), "minisblack", compression="lzw"),
+    "12-bit.png": png(deep(4095, picture=GREY)),
+    "12-bit-alpha.png": png(with_band(deep(4095, picture=GREY), 65535)),
+    "8-bit-white-is-zero.tif": tiff(255 - np.asarray(GREY), "miniswhite"),
+    "16-bit-white-is-zero.tif": tiff(65535 - deep(65535, picture=GREY), "miniswhite"),
+    "float-white-is-zero.tif": tiff(1 - deep(1, np.float32, GREY), "miniswhite"),
 }
 LOSSY = {
     "photo.heic": lambda path: CLEAN.save(path, quality=95, enc_params={"preset": "ultrafast"}),
@@ -86,12 +144,89 @@ def difference(photo, expected):
 @pytest.mark.parametrize("name", EXACT | LOSSY)
 def test_it_gets_the_clean_photos_label_and_boxes(explainer, clean, name, tmp_path):
     (EXACT | LOSSY)[name](tmp_path / name)
-    assert difference(open_photo(tmp_path / name), CLEAN) < (0.1 if name in EXACT else 3.5)
+    assert difference(open_photo(tmp_path / name), CLEAN) <= (0 if name in EXACT else 3.5)
     result = explainer.explain(tmp_path / name)
     ours, theirs = (np.array([pair.query_box for pair in each.neighbors[0].pairs]) for each in (result, clean))
     assert (result.label, result.size) == (clean.label, clean.size)
     compared = slice(None if name in EXACT else 1)  # lost detail can tip lesser boxes of nearly equal weight
     np.testing.assert_allclose(ours[compared], theirs[compared], atol=0.5 if name in EXACT else 5)
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "expected"),
+    [(*each, CLEAN) for each in SAME_PIXELS.items()] + [(*each, GREY) for each in SAME_GREY.items()],
+    ids=[*SAME_PIXELS, *(f"grey-{name}" for name in SAME_GREY)],
+)
+def test_it_has_the_clean_photos_pixels(name, write, expected, tmp_path):
+    write(tmp_path / name)
+    photo = open_photo(tmp_path / name)
+    assert (photo.size, difference(photo, expected)) == (expected.size, 0)
+
+
+@pytest.mark.parametrize("brightest", [40, 60])
+def test_a_dark_16_bit_photo_stays_dark(brightest, tmp_path):
+    dark = CLEAN.point(lambda value: value * brightest // 255)
+    for name, write in (("dark.tif", tiff), ("dark.png", png)):
+        write(deep(65535, picture=dark))(tmp_path / name)
+        assert difference(open_photo(tmp_path / name), dark) == 0
+
+
+def jpeg(**options):
+    CLEAN.save(stream := io.BytesIO(), "JPEG", **options)
+    return stream.getvalue()
+
+
+JPEG_KINDS = [{}, {"progressive": True}, {"restart_marker_rows": 1}]
+
+
+@pytest.mark.parametrize("options", JPEG_KINDS)
+@pytest.mark.parametrize("trailer", [b"", b"\0\0\1\x0aPanorama\xff\x05\xff\xda\0SEFT"], ids=["bare", "samsung"])
+def test_a_jpeg_needs_no_end_marker(options, trailer, tmp_path):
+    (tmp_path / "photo.jpg").write_bytes(jpeg(**options)[:-2] + trailer)
+    assert difference(open_photo(tmp_path / "photo.jpg"), Image.open(io.BytesIO(jpeg(**options)))) == 0
+
+
+@pytest.mark.parametrize("options", JPEG_KINDS)
+def test_a_jpeg_that_lacks_pixels_too_is_refused(options, tmp_path):
+    whole = jpeg(**options)
+    before_markers = [found.start() for found in re.finditer(rb"\xff[\xd0-\xd7\xc4\xda]", whole)]
+    for length in [*range(700, len(whole) - 40, 397), *before_markers]:
+        for content in (whole[:length], whole[:length].ljust(len(whole), b"\0")):
+            (tmp_path / "cut.jpg").write_bytes(content)
+            with pytest.raises(CorrDemoError, match="cut short"):
+                open_photo(tmp_path / "cut.jpg")
+
+
+def starting(content):
+    return lambda path: path.write_bytes(content + bytes(200))
+
+
+def half_of(write):
+    return lambda path: write(path) or path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+
+
+@pytest.mark.parametrize(
+    ("write", "cause"),
+    [
+        (lambda path: after_a_preview(path, extratags=[(50706, "B", 4, (1, 4, 0, 0))]), "RAW"),
+        (tiff(deep(4095, picture=GREY), "cfa"), "RAW"),
+        (starting(b"II*\0\x10\0\0\0CR\2\0"), "RAW"),
+        (starting(b"\0\0\0\x18ftypcrx "), "RAW"),
+        (starting(b"FUJIFILMCCD-RAW "), "RAW"),
+        (starting(bytes(128) + b"DICM"), "DICOM"),
+        (lambda path: path.write_bytes(imagecodecs.jpegxl_encode(np.asarray(GREY), effort=1)), "JPEG XL"),
+        (lambda path: CLEAN.save(path, "PDF"), "PDF"),
+        (in_planes(np.dstack([deep(65535)] * 2), "minisblack"), "6 bands"),
+        (tiff(deep(1, np.float32) * 2 - 1), "values reach -1"),
+        (tiff(deep(255)), "values reach 255, and white is 65535"),
+        (half_of(in_planes(deep(1, np.float32))), "cut short"),
+        (lambda path: tifffile.imwrite(path, shape=(8000, 8000, 3), dtype="f4", photometric="rgb"), "limit"),
+    ],
+)
+def test_what_is_not_read_is_named(write, cause, tmp_path):
+    write(tmp_path / "photo.jpg")
+    with pytest.raises(CorrDemoError, match=cause):
+        open_photo(tmp_path / "photo.jpg")
 
 
 def test_a_progressive_jpeg_has_the_pixels_of_a_plain_one(tmp_path):

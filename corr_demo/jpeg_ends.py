@@ -1,0 +1,50 @@
+"""A JPEG that lacks its end marker may be whole, as Samsung's panoramas are, or cut short."""
+
+import io
+import re
+from contextlib import suppress
+
+from PIL import Image
+
+_START, _END = b"\xff\xd8", b"\xff\xd9"
+_SCAN, _FRAMES = 0xDA, (0xC0, 0xC1, 0xC2)
+_COEFFICIENTS = 64  # of a block, in each component
+_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # what ends a scan
+_FILLINGS = (bytes(range(255)), bytes(reversed(range(255))))
+_UNDECODED = 128  # the grey that the decoder leaves where it had no data
+
+
+def whole_without_end_marker(content: bytes, least_side: int) -> Image.Image | None:
+    """Its picture, provided that no pixel depends on what would follow the data."""
+    if content.startswith(_START):
+        with suppress(IndexError, OSError, SyntaxError):
+            scans = _up_to_the_last_scan(content).rstrip(b"\0")  # a copy that was cut short may end in zeros
+            first, second = (_decoded(scans + filling + _END, least_side) for filling in _FILLINGS)
+            corner = first.crop((first.width - 1, first.height - 1, *first.size)).tobytes()
+            if first.tobytes() == second.tobytes() and set(corner) != {_UNDECODED}:
+                return first
+    return None
+
+
+def _up_to_the_last_scan(content: bytes) -> bytes:
+    """Without what a camera has appended. Raises IndexError where the file ends before that scan."""
+    at, unfinished = len(_START), 0
+    while True:
+        kind, end = content[at + 1], at + 2 + int.from_bytes(content[at + 2 : at + 4], "big")
+        header, at = content[at + 4 : end], end
+        if kind in _FRAMES:
+            unfinished = header[5] * _COEFFICIENTS
+        elif kind == _SCAN:
+            at = marker.start() if (marker := _MARKER.search(content, at)) else len(content)
+            components, first, last, lowest_bit = header[0], header[-3], header[-2], header[-1] & 0xF
+            if lowest_bit == 0:  # a progressive JPEG sends the upper bits in earlier scans
+                unfinished -= components * (last - first + 1)
+            if unfinished <= 0:
+                return content[:at]
+
+
+def _decoded(content: bytes, least_side: int) -> Image.Image:
+    image = Image.open(io.BytesIO(content), formats=["JPEG"])
+    image.draft(None, (least_side, least_side))
+    image.load()
+    return image
