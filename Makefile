@@ -16,7 +16,8 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 
 starter: .venv/installed
-	CORR_DEMO_PRECISION=float32 $(BIN)/corr-demo build assets/starter --out precomputed/starter --recipe dino-small
+	CORR_DEMO_PRECISION=float32 $(BIN)/corr-demo build assets/starter --out precomputed/starter \
+		--recipe dino-small --matcher bundled
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -10,6 +10,14 @@ class CorrDemoError(Exception):
     """Bad input or a missing resource. The message is one line that names the cause."""
 
 
+class NoLabelsError(CorrDemoError):
+    """A folder or table gives no labels, though another part of the source may."""
+
+
+class DamagedGalleryError(CorrDemoError):
+    """A gallery's files are not as they were written, so no answer from it can be trusted."""
+
+
 def first_line(error: BaseException) -> str:
     """A library's error, cut down to fit inside one of our messages."""
     text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__

@@ -3,7 +3,7 @@
 Points are (x, y) and boxes are (left, top, right, bottom), in pixels of the upright original photo.
 """
 
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -97,6 +97,14 @@ class Explanation(Result, Vote):
         """The runner-up, or else the class of the best other candidate, if there is one."""
         labels = [each.label for each in self.runners_up] + [each.label for each in self.candidates]
         return next((label for label in labels if label != self.label), None)
+
+    def as_reported(self) -> "Explanation":
+        """As files and the API give it: an unfamiliar photo's confidences are 0, since it may be of no class."""
+        if not self.unfamiliar:
+            return self
+        runners_up = tuple(replace(each, confidence=0.0) for each in self.runners_up)
+        rival = replace(self.rival, confidence=0.0) if self.rival else None
+        return replace(self, confidence=0.0, runners_up=runners_up, rival=rival)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,8 @@ from huggingface_hub.errors import HfHubHTTPError, RepositoryNotFoundError
 
 from corr_demo.bundled import PACKAGE, ROOT
 from corr_demo.digests import digest
-from corr_demo.errors import CorrDemoError, first_line
+from corr_demo.errors import CorrDemoError, DamagedGalleryError, first_line
+from corr_demo.gallery.checksums import damaged_files
 from corr_demo.gallery.format import FILE_PATTERNS, MANIFEST, file_pattern
 from corr_demo.gallery.location import locate_gallery
 from corr_demo.gallery.reader import Gallery
@@ -51,6 +52,8 @@ def publish(
     if address.revision:
         raise CorrDemoError(f"Publishing goes to the main branch; leave out @{address.revision}")
     opened = Gallery(locate_gallery(gallery), pick_device("cpu"))
+    if any(damaged_files(opened.folder, opened.manifest)):
+        raise DamagedGalleryError(f"The gallery {opened.folder} is damaged; build it again from its source first")
     uploads = [_data_set(opened, address)]
     if space:
         uploads.append(_space(opened, address))

@@ -1,34 +1,70 @@
-"""CSV as spreadsheets save it, and as they must be handed it."""
+"""Tables as spreadsheets save them, and CSV as they must be handed it."""
 
 import csv
 import io
-import json
 import re
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from itertools import chain, zip_longest
 from pathlib import Path
 
 from corr_demo.errors import CorrDemoError, first_line
+from corr_demo.outputs import write_output
 
 Rows = dict[int, list[str]]
 """The rows that are not empty, by their numbers in a spreadsheet."""
 
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_ACCENTED = "[À-ÖØ-öø-ÿŒœŠšŽž]"
+_NOT_WESTERN = re.compile(
+    rf"[\ufffdƒ\u201a\u02c6\u02dc¤¦¨¬¯\u00b8]|[ÃÂ][\x80-\xbf]|{_ACCENTED}{{3}}|(?<![a-zA-Z]){_ACCENTED}{{2}}(?![a-zA-Z])"
+    rf"|[^\W\d_][£¥±¹¼½¾¿¡÷¶]|[£¥³¹¼½¾÷¶][^\W\d_]|[a-z]Ž"
+)
+"""What other alphabets look like when they are taken for cp1252."""
+
 
 def table_text(content: bytes, name: object) -> str:
-    """Only Unicode, since a few names are too little to tell the older encodings apart."""
+    """Unicode, or the cp1252 of Western Excel. A few names are too little to tell the other encodings apart."""
+    import chardet  # only here, since it would slow every start
+
+    encoding = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content) + 1)["encoding"]
+    text = content.decode(encoding or "utf-8", "replace")
+    if "\ufffd" in text if (encoding or "utf").lower().startswith("utf") else _NOT_WESTERN.search(text):
+        raise CorrDemoError(
+            f'Cannot read {name}, whose encoding is neither Unicode nor Western: save it as "CSV UTF-8"'
+        )
+    return text
+
+
+def sheets(content: bytes, name: object) -> dict[str, Rows]:
+    """A workbook's sheets, with each value as it would be typed."""
+    from python_calamine import CalamineError, load_workbook  # only here, since it would slow every start
+
+    def typed(value: object) -> str:
+        return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
     try:
-        return content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError as error:
-        raise CorrDemoError(f'Cannot read {name}, whose encoding is not Unicode: save it as "CSV UTF-8"') from error
+        book = load_workbook(io.BytesIO(content))
+        cells = {sheet: book.get_sheet_by_name(sheet).to_python(skip_empty_area=False) for sheet in book.sheet_names}
+    except CalamineError as error:
+        raise CorrDemoError(f"Cannot read {name} as a workbook: {first_line(error)}") from error
+    return {sheet: _numbered([list(map(typed, row)) for row in rows]) for sheet, rows in cells.items()}
 
 
-def readings(text: str) -> list[Rows]:
+def _numbered(rows: Iterable[list[str]]) -> Rows:
+    return {number: [cell.strip() for cell in row] for number, row in enumerate(rows, 1) if "".join(row).strip()}
+
+
+def readings(text: str, name: object) -> list[Rows]:
     """One for each separator, starting with the one that splits the most lines alike."""
 
     def split_at(separator: str) -> Rows:
-        rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-        return {number: [cell.strip() for cell in row] for number, row in enumerate(rows, 1) if "".join(row).strip()}
+        try:
+            return _numbered(csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True))
+        except csv.Error as error:
+            raise CorrDemoError(f"Cannot read {name} as a table: {first_line(error)}") from error
 
     def lines_alike(rows: Rows) -> int:
         return max(Counter(len(row) for row in rows.values() if len(row) > 1).values(), default=0)
@@ -38,11 +74,8 @@ def readings(text: str) -> list[Rows]:
 
 def read_records(path: Path, columns: Collection[str]) -> dict[int, dict[str, str]]:
     """By row number, the cells under the first row that heads all the `columns`, in any letter case."""
-    try:
-        candidates = readings(table_text(path.read_bytes(), path))
-    except csv.Error as error:
-        raise CorrDemoError(f"Cannot read {path} as a table: {first_line(error)}") from error
-    for rows in candidates:
+    content, is_workbook = path.read_bytes(), path.suffix.lower() in WORKBOOK_SUFFIXES
+    for rows in sheets(content, path).values() if is_workbook else readings(table_text(content, path), path):
         for start, row in rows.items():
             header = [re.sub(r"[\W_]+", "_", cell.casefold()) for cell in row]
             if set(columns) <= set(header):
@@ -58,9 +91,11 @@ def read_records(path: Path, columns: Collection[str]) -> dict[int, dict[str, st
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
-    """Each row is on the disk before the next is asked for."""
-    with path.open("w", encoding="utf-8-sig", newline="", buffering=1) as file:  # Excel needs the BOM
-        csv.writer(file).writerows(map(as_text, row) for row in chain([header], rows))
+    def line(row: Iterable[object]) -> bytes:
+        csv.writer(text := io.StringIO()).writerow(map(as_text, row))
+        return text.getvalue().encode()
+
+    write_output(path, chain([BOM_UTF8, line(header)], map(line, rows)))  # Excel needs the BOM
 
 
 def as_text(cell: object) -> object:

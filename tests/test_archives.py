@@ -49,7 +49,7 @@ def test_an_archive_has_splits_credits_and_unreadable_photos(source_copy, galler
     assert (built.photos, built.embedded, built.skipped) == (7, 1, 1)
     assert "set.zip/train/fish/empty.jpg: the file is empty" in capsys.readouterr().err
     explainer = Explainer.load(built)
-    assert explainer.gallery.credits_file.read_text() == "fish_01.jpg,Lee"
+    assert explainer.gallery.credits == "fish_01.jpg,Lee"
     assert evaluate(archive, explainer, method="knn")["methods"]["knn"]["n"] == 3
 
 
@@ -127,3 +127,39 @@ def test_a_tar_that_breaks_between_two_files_is_not_taken_for_whole(rest, small_
     archive.write_bytes(archive.read_bytes()[:last] + rest)
     with pytest.raises(CorrDemoError, match="cut short or damaged"):
         list_photos(archive, "train")
+
+
+def from_windows(path, encoding, *names):
+    """Its names are in a country's own encoding, and the zip does not say which."""
+    stand_ins = {name: f"{chr(65 + at)}" * len(name.encode(encoding)) for at, name in enumerate(names)}
+    content = zipped(path, *stand_ins.values()).read_bytes()
+    for name, stand_in in stand_ins.items():
+        content = content.replace(stand_in.encode(), name.encode(encoding))
+    path.write_bytes(content)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("encoding", "classes"),
+    [("gbk", ["猫", "甲"]), ("cp932", ["ハンマー", "表"]), ("cp866", ["птица", "рыба"]), ("cp850", ["Möwe", "tern"])],
+)
+def test_a_zip_from_windows_never_gives_garbled_classes(encoding, classes, tmp_path):
+    archive = from_windows(tmp_path / "photos.zip", encoding, *(f"{label}/photo.jpg" for label in classes))
+    with pytest.raises(CorrDemoError, match=f"encoding .* in {encoding} .*#encoding="):
+        list_photos(archive, "train")
+    assert [photo.label for photo in list_photos(f"{archive}#encoding={encoding}", "train")] == classes
+    with pytest.raises(CorrDemoError, match="no encoding called 'chinese-ish'"):
+        list_photos(f"{archive}#encoding=chinese-ish", "train")
+
+
+def test_an_unknown_encoding_outside_the_classes_does_no_harm(tmp_path):
+    archive = from_windows(tmp_path / "photos.zip", "gbk", "照片/fish/一.jpg", "照片/bird/二.jpg")
+    assert [photo.label for photo in list_photos(archive, "train")] == ["bird", "fish"]
+
+
+def test_a_tar_may_not_unpack_to_far_more_than_its_size(tmp_path, monkeypatch):
+    monkeypatch.setattr(archives, "_FREE_BYTES", 100_000)
+    photos = {f"{label}/1.jpg": FISH.read_bytes() for label in "abcdefgh"}
+    assert len(list_photos(tarred(tmp_path / "photos.tgz", **photos), "train")) == 8
+    with pytest.raises(CorrDemoError, match="unpacks to over 50 times its size"):
+        list_photos(tarred(tmp_path / "zeros.tgz", **dict.fromkeys(photos, bytes(90_000))), "train")

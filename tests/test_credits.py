@@ -1,20 +1,25 @@
 import pytest
 
-from corr_demo.gallery.credits import credits_by_photo, read_table
+from corr_demo.gallery.credits import credit_rows, credits_by_photo
+from corr_demo.gallery.sources import Source
 
 SOURCES = ["gull/a.jpg", "gull/Möwe 1.jpg", "tern/a.jpg"]
 CLEAN = 'file,author,licence\ngull/a.jpg,"Lee, A.; Ito, B.",CC0\ngull/Möwe 1.jpg,Bö,CC-BY\n'
 
 
 def credits_in(content, tmp_path):
-    (tmp_path / "credits.csv").write_bytes(content.encode())
-    return credits_by_photo(read_table(tmp_path / "credits.csv"), SOURCES)
+    for source in SOURCES:
+        (tmp_path / source).parent.mkdir(exist_ok=True)
+        (tmp_path / source).touch()
+    (tmp_path / "credits.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return credits_by_photo(credit_rows(Source(tmp_path, "train").credits()), SOURCES)
 
 
 @pytest.mark.parametrize(
     "content",
     [
         CLEAN,
+        CLEAN.encode("cp1252"),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("/", "\\").replace(".jpg", ".JPG"),
         CLEAN.replace("gull/", "./train/gull/"),

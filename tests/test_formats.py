@@ -10,6 +10,7 @@ from photos import FISH, STARTER
 from PIL import Image
 
 from corr_demo import Explainer, build_gallery
+from corr_demo.gallery.checksums import damaged_files
 from corr_demo.methods import METHODS
 
 GALLERIES = {version: Path(__file__).parent / "data" / f"gallery-format-{version}" for version in (1, 2, 3, 4)}
@@ -42,7 +43,7 @@ def test_it_answers_as_it_did(version, confidence_error, pixel_error, method):
 @pytest.mark.parametrize("gallery", GALLERIES.values(), ids=map(str, GALLERIES))
 def test_it_keeps_its_credits_and_knows_its_own_photos(gallery):
     explainer = Explainer.load(gallery)
-    assert "fish/fish_02.jpg" in explainer.gallery.credits_file.read_text()
+    assert "fish/fish_02.jpg" in explainer.gallery.credits
     assert not explainer.explain(STARTER / "fish" / "fish_02.jpg").unfamiliar
     assert explainer.explain(Image.new("RGB", (300, 200), "white")).unfamiliar
 
@@ -56,5 +57,20 @@ def test_building_over_format_1_keeps_its_recipe_and_its_shards(small_source, tm
     gallery = shutil.copytree(GALLERIES[1], tmp_path / "gallery")
     before = Explainer.load(gallery).gallery.manifest
     after = Explainer.load(build_gallery(small_source, gallery)).gallery.manifest
-    assert (after.version, after.recipe.name) == (4, "paper")
+    assert (after.version, after.recipe.name) == (5, "paper")
     assert set(before.shards) < set(after.shards)
+
+
+@pytest.mark.parametrize("version", GALLERIES)
+def test_a_rebuild_takes_it_to_the_present_format_though_no_photo_can_be_read(version, tmp_path):
+    gallery = shutil.copytree(GALLERIES[version], tmp_path / "gallery")
+    before = Explainer.load(gallery).gallery
+    for source in before.index.sources:
+        (tmp_path / "source" / source).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "source" / source).symlink_to(tmp_path / "unplugged" / source)
+    built = build_gallery(tmp_path / "source", gallery)
+    after = Explainer.load(built).gallery
+    assert (built.embedded, built.kept_unread, built.removed) == (0, len(before), 0)
+    assert (after.manifest.version, after.manifest.shards) == (5, before.manifest.shards)
+    assert (after.index.sources, after.index.labels) == (before.index.sources, before.index.labels)
+    assert not any(damaged_files(gallery, after.manifest))

@@ -11,6 +11,7 @@ from corr_demo import CorrDemoError, Explainer, Settings, build_gallery
 from corr_demo.bundled import EXAMPLES, MATCHER_WEIGHTS
 from corr_demo.digests import file_digest
 from corr_demo.gallery import shards
+from corr_demo.gallery.checksums import damaged_files
 from corr_demo.gallery.sources import list_photos
 
 
@@ -23,7 +24,7 @@ def test_the_starter_is_made_of_the_bundled_photos_and_matcher(explainer):
     gallery = explainer.gallery
     assert gallery.index.sources == [photo.source for photo in list_photos(STARTER, "train")]
     assert gallery.manifest.matcher == file_digest(MATCHER_WEIGHTS)
-    assert gallery.credits_file.read_bytes() == (STARTER / "CREDITS.csv").read_bytes()
+    assert gallery.credits.encode() == (STARTER / "CREDITS.csv").read_bytes()
     examples = list_photos(EXAMPLES, "test")
     assert [photo.label for photo in examples] == sorted(gallery.classes)
     assert not {photo.source for photo in examples} & set(gallery.index.sources)
@@ -103,9 +104,9 @@ def test_a_folder_that_is_no_gallery_is_left_alone(small_source, tmp_path, name)
 
 def test_credits_travel_with_the_photos_and_are_never_garbled(source_copy, gallery_copy):
     (source_copy / "CREDITS.csv").write_text("file,author\nfish,é\n", "utf-8-sig")
-    stored = Explainer.load(build_gallery(source_copy, gallery_copy)).gallery.credits_file
-    assert stored.read_text("utf-8") == "file,author\nfish,é\n"
-    (source_copy / "CREDITS.csv").write_text("file,author\nfish,é\n", "cp1252")
+    stored = Explainer.load(build_gallery(source_copy, gallery_copy)).gallery.credits
+    assert stored == "file,author\nfish,é\n"
+    (source_copy / "CREDITS.csv").write_text("file,author\nfish,Иванов\n", "cp1251")
     with pytest.raises(CorrDemoError, match="CSV UTF-8"):
         build_gallery(source_copy, gallery_copy)
 
@@ -130,7 +131,7 @@ def test_another_backbone_replaces_the_features_and_refuses_old_queries(small_so
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 5}, "format 5.*upgrade"),
+        ({"version": 6}, "format 6.*upgrade"),
         ({"index": "../../secret"}, "damaged.*not a hash"),
         ({"shards": ["0" * 64]}, "damaged.*is missing"),
         ({"backbone_sha256": "0" * 64}, "other pretrained weights"),
@@ -157,7 +158,8 @@ def test_a_copy_that_has_its_full_size_but_ends_in_zeros_is_named(small_source, 
     path.write_bytes(content[: len(content) // 2].ljust(len(content), b"\0"))
     with pytest.raises(CorrDemoError, match=f"damaged: a file in {part} was only partly copied"):
         Explainer.load(gallery_copy)
-    assert build_gallery(small_source, gallery_copy).embedded == 6
+    assert 3 <= build_gallery(small_source, gallery_copy).embedded <= 6
+    assert not any(damaged_files(gallery_copy, Explainer.load(gallery_copy).gallery.manifest))
 
 
 def test_no_metadata_is_stored(source_copy, gallery_copy):

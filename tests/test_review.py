@@ -7,16 +7,18 @@ from contextlib import closing
 
 import pytest
 from photos import FISH, STARTER, WINDMILL
+from PIL import Image
 from playwright.sync_api import expect
 from seeded import DATA
 from visiting import PHONE, expect_no_sideways_scrolling, settle
 
 from corr_demo import CorrDemoError
 from corr_demo.bundled import EXAMPLES
+from corr_demo.digests import file_digest
 from corr_demo.methods import REVIEW_VIEWS
 from corr_demo.study.benchmark.launching import COMMAND, served
 from corr_demo.study.teams.answers import Answers
-from corr_demo.study.teams.judgements import Judgement
+from corr_demo.study.teams.judgements import Judgement, read_predictions
 from corr_demo.study.teams.review import Review
 
 
@@ -36,10 +38,77 @@ def test_the_ai_decides_alone_at_the_threshold_and_above(paper, photos, tmp_path
     assert sorted(asked) == [each for each in confidences if each < confidences[-1]] != []
 
 
-def test_a_photo_that_has_gone_is_passed_over(explainer, photos, tmp_path):
+def answer_all(review, participant="ann"):
+    for key in review.left_for(participant):
+        review.record(participant, key, True, 1.0)
+
+
+def rows_of(path):
+    return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
+
+
+def exported(run, folder):
+    assert not run("export-review", folder, "--out", folder / "answers.csv")[0]
+    return rows_of(folder / "answers.csv")
+
+
+def test_an_unfamiliar_photo_goes_to_a_person_at_any_threshold(explainer, photos, run, tmp_path):
+    Image.new("RGB", (300, 200), "white").save(photos / "blank.png")
+    review = Review(photos, explainer, REVIEW_VIEWS["EMD-Corr"], tmp_path / "review", threshold=0)
+    answer_all(review)
+    assert [(row["image"], row["ai_confidence"]) for row in exported(run, tmp_path / "review")] == [
+        ("blank.png", "0.0")
+    ]
+
+
+def test_the_results_the_page_and_the_answers_have_one_confidence(explainer, run, tmp_path):
+    review = Review(EXAMPLES, explainer, REVIEW_VIEWS["EMD-Corr"], tmp_path / "review", threshold=2)
+    shown = [review.question(key).result.as_reported().confidence for key in review.left_for("ann")]
+    answer_all(review)
+    answers = {row["image"]: row["ai_confidence"] for row in exported(run, tmp_path / "review")}
+    assert answers == {row["image"]: row["confidence"] for row in rows_of(review.results_file)}
+    assert list(map(float, answers.values())) == shown
+
+
+def test_a_second_batch_joins_the_first_and_namesakes_stay_apart(explainer, run, tmp_path):
+    for day, photo in (("monday", FISH), ("tuesday", WINDMILL), ("monday", FISH)):
+        (tmp_path / day).mkdir(exist_ok=True)
+        shutil.copy(photo, tmp_path / day / "IMG_0006.jpg")
+        answer_all(Review(tmp_path / day, explainer, REVIEW_VIEWS["kNN"], out := tmp_path / "review", threshold=2))
+    expected = {(str(tmp_path / "monday"), file_digest(FISH)), (str(tmp_path / "tuesday"), file_digest(WINDMILL))}
+    for rows in (exported(run, out), rows_of(out / "results-knn.csv")):
+        assert [row["image"] for row in rows] == ["IMG_0006.jpg"] * 2
+        assert {(row["batch"], row["sha256"]) for row in rows} == expected
+    assert len(read_predictions([out / "results-knn.csv"])) == 2
+
+
+def test_a_corrected_label_changes_the_truth_and_nothing_counts_twice(explainer, photos, run, tmp_path):
+    def review():
+        return Review(photos, explainer, REVIEW_VIEWS["kNN"], tmp_path / "review", threshold=2)
+
+    answer_all(first := review())
+    assert {row["image"]: row["ai_correct"] for row in exported(run, tmp_path / "review")}["bird/fish_01.jpg"] == "0"
+    (photos / "bird").rename(photos / "fish")
+    assert review().left_for("ann") == []
+    correct = {"fish/fish_01.jpg": "1", "windmill/windmill_01.jpg": "1", "hammer_01.jpg": ""}
+    assert sorted((row["image"], row["ai_correct"]) for row in exported(run, tmp_path / "review")) == sorted(
+        correct.items()
+    )
+    assert sorted((row["image"], row["correct"]) for row in rows_of(first.results_file)) == sorted(correct.items())
+
+
+def test_results_with_notes_stay_and_do_not_hold_up_the_review(explainer, photos, tmp_path):
+    def review():
+        return Review(photos, explainer, REVIEW_VIEWS["kNN"], tmp_path / "review", threshold=2).results_file
+
+    (first := review()).write_text("my notes")
+    assert [review().name, review().name, first.read_text()] == ["results-knn-2.csv", "results-knn-2.csv", "my notes"]
+
+
+def test_a_photo_that_has_gone_or_been_replaced_is_passed_over(explainer, photos, tmp_path):
     review = Review(photos, explainer, REVIEW_VIEWS["Linear"], tmp_path / "review", threshold=2)
-    for folder in ("bird", "windmill"):
-        shutil.rmtree(photos / folder)
+    shutil.rmtree(photos / "bird")
+    shutil.copy(FISH, photos / "windmill/windmill_01.jpg")
     question = review.first_of(review.left_for("ann"))
     assert question.result.label == "hammer"
     review.record("ann", question.key, True, 1.0)
@@ -95,7 +164,11 @@ def test_answers_outlive_a_killed_server_and_reach_the_team_table(browser, photo
         page.context.close()
         server.kill()
     with served(command, CORR_DEMO_GALLERY="") as (address, _):
+        photos.rename(tmp_path / "unplugged")
         page = sign_in(address, f" {name.upper()} ", **PHONE)
+        expect(page.get_by_role("alert")).to_contain_text("cannot read the 1 photo still to judge, of 3")
+        (tmp_path / "unplugged").rename(photos)
+        page.get_by_role("button", name="Start").tap()
         look(page, 3)
         expect_no_sideways_scrolling(page)
         page.locator(".examples").scroll_into_view_if_needed()
@@ -128,7 +201,9 @@ def test_format_1_opens_and_a_newer_one_is_refused(run, tmp_path):
         Judgement("Ann", "kNN", "fish/a.jpg", 0.45, True, False, 2.5),
         Judgement("Zoë", "Linear", "b.jpg", 0.2, None, True, 1),
     ]
-    Answers(folder).add(stored[0]._replace(accepted=True), "00", "fish", "a gallery")
+    stored = [each._replace(sha256=now.sha256) for each, now in zip(stored, Answers(folder).judgements(), strict=True)]
+    assert stored[0].sha256 == "00"
+    Answers(folder).add(stored[0]._replace(accepted=True), "fish", "a gallery")
     assert Answers(folder).judgements() == stored
     exported = tmp_path / "answers.csv"
     assert not any(run("export-review", folder, "--out", exported, *more)[0] for more in ([], ["--seconds"]))

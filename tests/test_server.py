@@ -3,9 +3,11 @@
 import asyncio
 import json
 import signal
+import socket
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from threading import Event
 
@@ -87,6 +89,27 @@ def test_a_slow_chm_holds_nobody_up_uploads_expire_and_ctrl_c_waits_for_nothing(
 
         visit(server.address, plan)
     assert not uploads.exists()
+
+
+def test_an_interrupted_upload_is_deleted(address, server_files):
+    def wait_until(has_upload):
+        for _ in range(200):
+            with suppress(FileNotFoundError):
+                if (
+                    any(b"half a photo" in each.read_bytes() for each in server_files.glob("tmp*") if each.is_file())
+                    == has_upload
+                ):
+                    return
+            time.sleep(0.05)
+        pytest.fail(f"The server {'never got' if has_upload else 'kept'} the upload")
+
+    head = "POST /gradio_api/upload HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9000000\r\n"
+    head += "Content-Type: multipart/form-data; boundary=b\r\n\r\n--b\r\n"
+    head += 'Content-Disposition: form-data; name="files"; filename="a.jpg"\r\n\r\n'
+    with socket.create_connection(("127.0.0.1", httpx.URL(address).port)) as visitor:
+        visitor.sendall(head.encode() + b"half a photo" * 50_000)
+        wait_until(has_upload=True)
+    wait_until(has_upload=False)
 
 
 def test_a_full_lane_says_so_and_recovers():

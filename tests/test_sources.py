@@ -40,7 +40,7 @@ def test_splits_are_not_mistaken_for_classes_beside_empty_or_unlabelled_folders(
 
 def test_splits_without_classes_point_to_a_table(tmp_path):
     make(tmp_path, "train/1.jpg", "test/2.jpg", "train.csv")
-    with pytest.raises(CorrDemoError, match=r"test and train .* hold no class folders\. If a table"):
+    with pytest.raises(CorrDemoError, match=r"No labelled photos in .*train: .* or a table"):
         listing(tmp_path)
 
 
@@ -50,9 +50,9 @@ def test_a_folder_that_may_not_be_read_does_not_stop_the_rest(tmp_path, monkeypa
             raise PermissionError
         return real(folder)
 
-    make(tmp_path, "a/1.jpg", "a/locked/2.jpg")
+    make(tmp_path, "a/1.jpg", "a/locked/2.jpg", "b/3.jpg")
     monkeypatch.setattr(Path, "iterdir", iterdir)
-    assert [photo.path.name for photo in list_photos(tmp_path, "train")] == ["1.jpg", "locked"]
+    assert [photo.path.name for photo in list_photos(tmp_path, "train")] == ["1.jpg", "locked", "3.jpg"]
 
 
 def test_train_may_be_a_class(tmp_path):
@@ -68,9 +68,12 @@ def test_a_link_does_not_lend_a_class_the_photos_of_another(tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
 def test_names_that_are_not_utf8_become_text(tmp_path):
-    make(tmp_path, os.fsdecode(b"p\xeache/1.jpg"))
-    assert listing(tmp_path) == [(r"p\xeache/1.jpg", r"p\xeache")]
+    make(tmp_path, os.fsdecode(b"fruit/p\xeache.jpg"))
+    assert listing(tmp_path) == [(r"fruit/p\xeache.jpg", "fruit")]
     assert list_photos(tmp_path, "train")[0].path.exists()
+    make(tmp_path, os.fsdecode(b"p\xeache/1.jpg"))
+    with pytest.raises(CorrDemoError, match=r"encoding of a class's name .* rename it"):
+        listing(tmp_path)
 
 
 def test_cubs_layout_gives_each_split(tmp_path):

@@ -1,3 +1,7 @@
+import io
+import json
+
+import openpyxl
 import pytest
 
 from corr_demo import CorrDemoError, build_gallery
@@ -31,6 +35,14 @@ def separated(separator):
         CLEAN,
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace(".jpg", ""),
+        CLEAN.replace(".jpg", "").removeprefix("path,label\n"),
+        CLEAN.replace(".jpg", "").replace("path", "id"),
+        CLEAN.replace("gull/", "/data/local-files/?d=gull/").replace(" 1", "%201").replace("label", "choice"),
+        CLEAN.replace("path,label", "id,image_id,dx,site").replace("\ngull", "\n7,gull").replace("\ntern", "\n8,tern"),
+        separated(" ").removeprefix("path label\n"),
+        'file,Tern,"Gull, herring",site\ngull/a.jpg,0,1,a\ntern/a.jpg,1.0,0.0,b\ngull/Möwe 1.jpg, FALSE, TRUE,c',
         *map(separated, ";\t|"),
         "sep=;\n" + separated(";"),
         separated("\t").encode("utf-16"),
@@ -86,8 +98,19 @@ def test_labels_stay_as_they_were_typed(read):
     [
         ("", "Cannot tell the columns"),
         ("path,label\n", "No labelled photos"),
-        (CLEAN.encode("cp1252"), 'save it as "CSV UTF-8"'),
-        ("gull/a.jpg,gull,2024", 'head one "path" and another "label"'),
+        *(
+            (CLEAN.replace("ö", "o").replace("Tern", label).encode(encoding), 'save it as "CSV UTF-8"')
+            for label, encoding in (("кот", "cp1251"), ("鸟", "gbk"), ("ハンマー", "cp932"), ("jabłko", "cp1250"))
+        ),
+        (CLEAN.encode() + b"tern/b.jpg,caf\xe9", 'save it as "CSV UTF-8"'),
+        ("gull/a.jpg,gull,2024", "could be 'column 2' or 'column 3'.*labels.csv#column 2"),
+        ("file_name,text\ngull/a.jpg,A gull in flight", "the label could be 'text'"),
+        *((CLEAN.replace("Tern", cell), f"Row 4 .* no label .* only {cell}") for cell in ("#N/A", "#REF!", "nan")),
+        ("path,gull,tern\ngull/a.jpg,1,1\ntern/a.jpg,0,1\ngull/Möwe 1.jpg,1,0", "Row 2 .* labels 'gull', 'tern'"),
+        ("path,gull,tern\ngull/a.jpg,0,0\ntern/a.jpg,0,1\ngull/Möwe 1.jpg,1,0", "Row 2 .* has no label"),
+        ('image,choice\ngull/a.jpg,"{""choices"": [""gull"", ""tern""]}"', "Row 2 .* a photo takes one"),
+        ("id,label\ngull/a,gull\ntern/a,", "Row 3 .* has no label for tern/a"),
+        ("path,label\ngull/a.jpg,007\ntern/a.jpg,7", "labels '007' and '7'"),
         ("path,group\ngull/a.jpg,7", 'head one "path" and another "label"'),
         ("path,class,species\ngull/a.jpg,Aves,gull", "label could be 'class' or 'species'"),
         (CLEAN + "gull/a.jpg,Tern", "Rows 2 and 5 .* give gull/a.jpg different labels"),
@@ -105,9 +128,67 @@ def test_what_is_ambiguous_is_named(read, content, message):
         read(content)
 
 
-def test_a_workbook_is_told_what_to_save(read):
-    with pytest.raises(CorrDemoError, match="is a workbook"):
-        read("", name="labels.xlsx")
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.active.append(["Labelled in May"])
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(stream := io.BytesIO())
+    return stream.getvalue()
+
+
+def pairs(photos):
+    return [(photo.source, photo.label) for photo in photos]
+
+
+def test_a_workbook_reads_as_its_sheet_of_photos(read):
+    def read_book(split="train", **sheets):
+        return pairs(read(workbook(**sheets), split, "birds/labels.xlsx"))
+
+    assert read_book(Birds=[["Birds"], [], [None, "Photo", "Class"], *([None, *each] for each in PHOTOS)]) == PHOTOS
+    assert read_book(Birds=[["gull/a.jpg", 1], ["tern/a.jpg", 2.0]]) == [("gull/a.jpg", "1"), ("tern/a.jpg", "2")]
+    assert read_book("test", train=PHOTOS[:1], test=PHOTOS[1:]) == PHOTOS[1:]
+    with pytest.raises(CorrDemoError, match="the sheets May and June"):
+        read_book(May=PHOTOS[:1], June=PHOTOS[1:])
+    with pytest.raises(CorrDemoError, match=r"Row 2 .* has no label"):
+        read_book(Birds=[PHOTOS[0], ["tern/a.jpg", "#N/A"]])
+    with pytest.raises(CorrDemoError, match=r"Cannot read .* as a workbook"):
+        read(CLEAN, name="labels.xlsx")
+
+
+def test_hugging_faces_metadata(read):
+    lines = [json.dumps({"file_name": path, "label": [label], "width": 5}) for path, label in PHOTOS]
+    assert pairs(read("\n".join(lines), name="birds/metadata.jsonl")) == PHOTOS
+    with pytest.raises(CorrDemoError, match=r"Line 2 of .* is no JSON object"):
+        read(f"{lines[0]}\n{lines[1][:9]}", name="birds/metadata.jsonl")
+
+
+def test_label_studios_uploads_are_found_by_the_names_that_they_had(read):
+    listed = read("annotator,choice,id,image\n1,gull,4,/data/upload/1/0f3a9c1e-Möwe 1.jpg")
+    assert [(photo.path.name, photo.label) for photo in listed] == [("Möwe 1.jpg", "gull")]
+
+
+def test_the_column_of_labels_can_be_chosen(read, tmp_path):
+    with pytest.raises(CorrDemoError, match=r"could be 'genus' or 'Latin name'.*labels\.csv#genus"):
+        read("path,genus,Latin name\ngull/a.jpg,Larus,L. canus")
+    assert list_photos(f"{tmp_path}/birds/labels.csv#latin name", "train")[0].label == "L. canus"
+    with pytest.raises(CorrDemoError, match="no column of labels called 'family'"):
+        list_photos(f"{tmp_path}/birds/labels.csv#family", "train")
+
+
+@pytest.mark.parametrize("folder", ["/nas/fish", "Z:\\2026\\fish", "/nas"])
+def test_photos_on_an_absent_drive_are_not_replaced_by_namesakes_beside_the_table(read, folder, tmp_path):
+    for name in ("IMG_1.jpg", "IMG_2.jpg"):
+        (tmp_path / "birds" / name).touch()
+    with pytest.raises(CorrDemoError, match=r"None of the files .* Connect their drive"):
+        read(f"{folder}/IMG_1.jpg,fish\n{folder}/IMG_2.jpg,eel")
+
+
+def test_where_some_full_paths_are_there_the_others_have_not_moved(read, tmp_path):
+    listed = read(f"{tmp_path}/birds/gull/a.jpg,gull\n/nas/tern/a.jpg,tern")
+    assert [photo.label for photo in listed if photo.path.exists()] == ["gull"]
 
 
 def test_a_table_builds_what_its_folders_do_and_names_a_missing_photo(source_copy, small_gallery, gallery_copy, run):

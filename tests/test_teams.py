@@ -6,7 +6,7 @@ import pytest
 
 from corr_demo import CorrDemoError
 from corr_demo.study.teams.analysis import team_figures
-from corr_demo.study.teams.judgements import Judgement, Prediction, read_judgements
+from corr_demo.study.teams.judgements import Judgement, Prediction, read_judgements, read_predictions
 from corr_demo.study.teams.threshold import tuned_threshold
 
 HEADER = "participant,method,image,ai_confidence,ai_correct,accepted"
@@ -74,3 +74,26 @@ def test_a_doubtful_cell_is_named(content, message, tmp_path):
     (tmp_path / "answers.csv").write_text(content)
     with pytest.raises(CorrDemoError, match=message):
         read_judgements(tmp_path / "answers.csv")
+
+
+def test_answers_without_a_truth_give_no_best_threshold(run, tmp_path):
+    photos = [f"{number}.jpg" for number in range(50)]
+    (tmp_path / "a.csv").write_text("\n".join([HEADER, *(f"ann,kNN,{each},0.3,,1" for each in photos)]))
+    (tmp_path / "r.csv").write_text(
+        "\n".join(["method,image,confidence,correct", *(f"knn,{each},0.3,1" for each in photos)])
+    )
+    _, out, err = run("team", tmp_path / "a.csv", "--results", tmp_path / "r.csv")
+    assert "The best T" not in out
+    assert "No best threshold for kNN" in err
+
+
+def test_a_photo_under_two_names_counts_once_and_an_unfamiliar_one_goes_to_people(tmp_path):
+    (tmp_path / "a.csv").write_text(f"{HEADER},sha256\nann,kNN,bird/a.jpg,0.5,0,1,f1\nAnn,kNN,fish/a.jpg,0.5,1,1,f1")
+    assert [each.ai_correct for each in read_judgements(tmp_path / "a.csv")] == [True]
+    rows = [
+        "method,image,confidence,correct,unfamiliar,sha256",
+        "knn,bird/a.jpg,0.98,0,1,f1",
+        "knn,fish/a.jpg,0.98,1,1,f1",
+    ]
+    (tmp_path / "r.csv").write_text("\n".join(rows))
+    assert read_predictions([tmp_path / "r.csv"]) == [Prediction("knn", "fish/a.jpg", 0, True, "f1")]

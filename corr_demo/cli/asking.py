@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -19,7 +20,7 @@ from corr_demo.cli.options import (
     load,
     takes_settings,
 )
-from corr_demo.errors import CorrDemoError
+from corr_demo.errors import CorrDemoError, DamagedGalleryError
 from corr_demo.methods import DEFAULT_VIEW, VIEWS, view_named
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def explain(
     """Classify photos and say why."""
     from tqdm import tqdm
 
-    from corr_demo.gallery.sources.folders import photo_files
+    from corr_demo.gallery.sources.files import photo_files
     from corr_demo.gallery.sources.names import as_shown
     from corr_demo.render.batches import json_line, writer_for
     from corr_demo.render.layout import Layout, lay_out
@@ -68,6 +69,8 @@ def explain(
         try:
             query = explainer.embed(path, methods=[shown.method])
             result = explainer.explain(query, shown.method, focus=points, settings=settings)
+        except DamagedGalleryError:
+            raise  # which is no fault of this photo's
         except CorrDemoError as error:
             failures.append(as_shown(f"{path}: {error}" if query else str(error)))
             tqdm.write(failures[-1], file=sys.stderr)
@@ -80,12 +83,16 @@ def explain(
             _draw(layout, figure)
         return layout
 
-    answers = ((as_shown(str(path)), answer(path)) for path in files)
+    def answers() -> Iterator[tuple[str, Layout | str]]:
+        yield from ((as_shown(str(path)), answer(path)) for path in files)
+        if out and out.exists() and len(failures) == len(files):
+            raise CorrDemoError(f"No photo could be answered, so {out} stays as it was")
+
     if out and write:
-        write(tqdm(answers, "Explaining", len(files), unit="photo"), out)
+        write(tqdm(answers(), "Explaining", len(files), unit="photo"), out)
         print(f"Wrote {out}: {len(files) - len(failures)} answered" + f", {len(failures)} failed" * bool(failures))
     else:
-        for name, layout in answers:
+        for name, layout in answers():
             if isinstance(layout, Layout) and as_json:  # whoever named each file knows which line is whose
                 print(json.dumps(layout.to_dict()) if files == photos else json_line(name, layout), flush=True)
             elif isinstance(layout, Layout):
@@ -140,10 +147,14 @@ def _points(option: str, values: list[str] | None) -> list[tuple[float, float]]:
 
 
 def _check_figure(figure: Path | None, heat_map: bool, photos: list[Path]) -> None:
+    from corr_demo.outputs import check_output
+
     if heat_map and not figure:
         raise CorrDemoError("--heat-map is drawn in a figure; add --figure FILE")
     if figure and figure.resolve() in (photo.resolve() for photo in photos):
         raise CorrDemoError(f"--figure would overwrite the photo {figure}")
+    if figure:
+        check_output(figure)
 
 
 def _draw(layout: "Layout | PairLayout", figure: Path) -> None:

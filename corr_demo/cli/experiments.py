@@ -100,6 +100,7 @@ def sweep(
     explainer = load(gallery)
     experiment = Experiment(
         "sweep",
+        "sweep.html",
         source,
         explainer,
         limit=limit,

@@ -1,12 +1,13 @@
 """An owner's commands: from labelled photos to a page."""
 
 import json
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Abort, Argument, Option, confirm
 
-from corr_demo.cli.options import AsJson, Auth, Gallery, MatcherFile, Source, login_from
+from corr_demo.cli.options import AsJson, Auth, Gallery, Source, login_from
 from corr_demo.errors import CorrDemoError
 
 
@@ -17,10 +18,16 @@ def build(
         str | None, Option(help="dino-small, dino-base or paper. Default: the gallery's own, or dino-small.")
     ] = None,
     backbone: Annotated[
-        str | None, Option(help="A timm model or the iNaturalist checkpoint, in place of the recipe's.")
+        str | None,
+        Option(help="A timm model or the iNaturalist checkpoint, in place of the recipe's. Default: as last asked."),
     ] = None,
-    matcher: MatcherFile = None,
-    k: Annotated[int | None, Option(help="Best candidates that vote.")] = None,
+    matcher: Annotated[
+        str | None,
+        Option(help="A published CHM checkpoint, a file from train-matcher, or bundled. Default: as last asked."),
+    ] = None,
+    k: Annotated[
+        str | None, Option(help="Best candidates that vote, or auto. Default: as last asked, or auto.")
+    ] = None,
     compress: Annotated[
         bool | None,
         Option(help="Search a compressed index. Default: as last asked, or over 20,000 photos.", show_default=False),
@@ -33,17 +40,29 @@ def build(
             show_default=False,
         ),
     ] = None,
+    allow_removal: Annotated[
+        bool, Option("--allow-removal", help="Do not ask before a rebuild drops a class or more than a few photos.")
+    ] = False,
 ) -> None:
     """Build a gallery from labelled photos."""
     from corr_demo.gallery.build import build_gallery
     from corr_demo.render.text import cross_validated, some_of
 
     built = build_gallery(
-        source, out, recipe=recipe, backbone=backbone, matcher=matcher, k=k, compress=compress, patches=patches
+        source,
+        out,
+        recipe=recipe,
+        backbone=backbone,
+        matcher=matcher,
+        k=_voters(k),
+        compress=compress,
+        patches=patches,
+        allow_removal=allow_removal or _ask,
     )
     changes = [
         f"embedded {built.embedded} new",
         *[f"removed {built.removed} that the source no longer has"] * bool(built.removed),
+        *[f"kept {built.kept_unread} that could not be read"] * bool(built.kept_unread),
         *[f"skipped {built.skipped} unreadable"] * bool(built.skipped),
     ]
     sizes = f"{built.photos} photos in {built.classes} classes, N = {built.n}, k = {built.k}"
@@ -53,6 +72,22 @@ def build(
     print(cross_validated(built.accuracy, built.held_out, built.unchecked_classes))
 
 
+def _voters(k: str | None) -> int | Literal["auto"] | None:
+    if k is None or k.isdecimal():
+        return None if k is None else int(k)
+    if k.lower() != "auto":
+        raise CorrDemoError(f"--k takes a whole number or auto, not {k!r}")
+    return "auto"
+
+
+def _ask(what_would_go: str) -> bool:
+    """Only a person at a terminal can agree."""
+    try:
+        return bool(sys.stdin and sys.stdin.isatty()) and confirm(f"{what_would_go} Go on?", err=True)
+    except Abort:
+        return False
+
+
 def audit(
     gallery: Gallery = None,
     against: Annotated[str | None, Option(metavar="SOURCE", help="A test set to search for gallery photos.")] = None,
@@ -60,14 +95,16 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """Report duplicates, likely wrong labels and confused classes."""
+    from corr_demo.outputs import check_output, write_output
     from corr_demo.render import html
     from corr_demo.render.text import counted, cross_validated
     from corr_demo.study import auditing
 
-    if out.suffix.lower() != ".html" or not out.parent.is_dir():
-        raise CorrDemoError(f"Cannot write {out}: --out takes a name that ends in .html, in a folder that exists")
+    if out.suffix.lower() != ".html":
+        raise CorrDemoError(f"Cannot write {out}: --out takes a name that ends in .html")
+    check_output(out)
     found = auditing.audit(gallery, against=against)
-    out.write_text(html.render("audit", audit=found, album=html.Album()), "utf-8")
+    write_output(out, html.render("audit", audit=found, album=html.Album()).encode())
     counts = [
         f"{counted(len(found.duplicates), 'set')} of duplicates",
         *[f"{len(found.test_duplicates)} of {found.test_photos} test photos in the gallery"] * bool(against),

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from corr_demo.explainer import Explainer
 
 ALL_METHODS = ",".join(METHODS)
-Source = Annotated[str, Argument(help="Class folders, a zip or tar, a CSV or TSV table, hf://owner/name, or cub.")]
+Source = Annotated[str, Argument(help="Class folders, a zip or tar, a table of labels, hf://owner/name, or cub.")]
 Gallery = Annotated[
     str | None, Option(envvar="CORR_DEMO_GALLERY", help="A folder or hf://owner/name@revision. Default: the starter.")
 ]

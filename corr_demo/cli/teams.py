@@ -1,6 +1,7 @@
 """Commands for human-AI teams."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -35,13 +36,15 @@ def review(
     tuned = f", tuned on {counted(planned.tuned_on, 'held-out photo')}" * bool(planned.tuned_on)
     print(
         f"The threshold is {planned.threshold:g}{tuned}. The AI decides {planned.photos - planned.deferred} of "
-        f"{counted(planned.photos, 'photo')} alone; its answers are in {out / f'results-{shown.method}.csv'}."
+        f"{counted(planned.photos, 'photo')} alone; its answers are in {planned.results_file}."
     )
     if not planned.deferred:
         print("Nothing is left for a person. A higher --threshold would leave some.")
         return
+    unfamiliar = f", of which {planned.unfamiliar} unfamiliar" if planned.unfamiliar else ""
     print(
-        f"People judge the other {planned.deferred}. `corr-demo export-review {out}` writes their answers.", flush=True
+        f"People judge the other {planned.deferred}{unfamiliar}. `corr-demo export-review {out}` writes their answers.",
+        flush=True,
     )
 
     from corr_demo.ui.review import serve_review
@@ -79,3 +82,7 @@ def team(
 
     report = team_figures(read_judgements(answers), read_predictions(results or ()))
     print(json.dumps(report) if as_json else as_lines(team_tables(report)))
+    for view in (view for view, figures in report["methods"].items() if figures.get("tuned", True) is None):
+        print(
+            f"No best threshold for {view}: too few of its answers are about photos with a known label", file=sys.stderr
+        )

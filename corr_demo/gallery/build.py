@@ -1,33 +1,35 @@
 """Building a gallery: every photo goes through the networks here, so that no query has to."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from safetensors.torch import save
 
-from corr_demo import inaturalist
-from corr_demo.bundled import MATCHER_WEIGHTS
 from corr_demo.digests import digest
-from corr_demo.encoder import make_encoder
-from corr_demo.errors import CorrDemoError, choose, first_line
+from corr_demo.encoder import Encoder, make_encoder
+from corr_demo.errors import CorrDemoError, first_line
+from corr_demo.gallery.choices import settle_choices
 from corr_demo.gallery.fitted_ranker import FittedRanker
 from corr_demo.gallery.fitting.fit import fit
 from corr_demo.gallery.fitting.folds import Kinship
 from corr_demo.gallery.format import Index, Manifest, load_shard, to_json
-from corr_demo.gallery.growth import update_shards
+from corr_demo.gallery.growth import Growth, update_shards
 from corr_demo.gallery.linear import Linear, fit_linear
+from corr_demo.gallery.losses import Losses
 from corr_demo.gallery.sources import Source
-from corr_demo.gallery.sources.photos import LabelledPhoto
+from corr_demo.gallery.sources.photos import LabelledPhoto, content_hashes
 from corr_demo.gallery.store import PhotoStore
 from corr_demo.gallery.vectors import SMALL_GALLERY, Vectors
 from corr_demo.gallery.writer import GalleryWriter, check_destination
 from corr_demo.hardware import pick_device
 from corr_demo.hub import is_address
 from corr_demo.matching.weights import load_matcher, serialise_matcher
-from corr_demo.recipes import DINO_SMALL, RECIPES, Recipe, Settings
+from corr_demo.recipes import Recipe, Settings
 from corr_demo.vote import class_numbers, suitable_k
 
 _FEWEST_CANDIDATES = 10
@@ -46,6 +48,7 @@ class BuildSummary:
     labels: tuple[str, ...]
     embedded: int  # photos that no earlier build had
     removed: int  # and those that it had, and the source has not
+    kept_unread: int  # that the source lists but could not read, and that stay as they were
     held_out: int
     accuracy: float | None  # in percent, by EMD on those held out
     unchecked_classes: tuple[str, ...]  # with only one photo or group, which cannot be held out
@@ -63,41 +66,46 @@ def build_gallery(
     recipe: str | None = None,
     backbone: str | os.PathLike[str] | None = None,
     matcher: str | os.PathLike[str] | None = None,
-    k: int | None = None,
+    k: int | Literal["auto"] | None = None,
     compress: bool | None = None,
     patches: bool | None = None,
+    allow_removal: bool | Callable[[str], bool] = False,
     device: str | None = None,
 ) -> BuildSummary:
     """Build a gallery in `out` from class folders, an archive, a table, "hf://owner/name" or "cub".
 
     The `recipe` is by default `dino-small`, and only a large gallery gets a `compress`ed search. Without `patches`, it
-    computes patch features when a query needs them. A gallery already in `out` keeps its own choice of these three.
-    Unreadable photos are named and skipped.
+    computes patch features when a query needs them. Unreadable photos are named and skipped.
+
+    A gallery already in `out` keeps every option that is left out, and any photo that has become unreadable. If it
+    would lose a class or more than a few photos, the build stops, unless `allow_removal` is true. That may also be a
+    function, which is told what would go and answers whether it may.
     """
     if is_address(os.fspath(out)):
         raise CorrDemoError("A gallery is built in a local folder, which `corr-demo publish` can then upload")
     out = Path(out).expanduser()
     try:
         previous = check_destination(out)
-        chosen = choose("recipe", recipe or (previous.recipe if previous else DINO_SMALL).name, RECIPES)
-        name, weights = _backbone(os.fspath(backbone or chosen.backbone))
-        chosen = replace(chosen, backbone=name)
-        if previous:
-            compress = previous.compress if compress is None else compress
-            patches = previous.patches if patches is None else patches
+        choices = settle_choices(
+            out, previous, recipe=recipe, backbone=backbone, matcher=matcher, k=k, compress=compress, patches=patches
+        )
+        chosen, weights, k, compress = choices.recipe, choices.weights, choices.k, choices.compress
         listed = Source(source, "train")
         credits = listed.credits()
         _settings(listed.photos, chosen, k, to_the_letter=True)  # what can fail here fails before the long wait
 
         where = pick_device(device)
-        loaded = load_matcher(Path(matcher or MATCHER_WEIGHTS).expanduser(), where)
+        loaded = load_matcher(choices.matcher, where)
         encoder = make_encoder(chosen, lambda: loaded, where, weights)
         matcher_file = serialise_matcher(loaded)
         networks = [encoder.backbone_sha256, digest(matcher_file), loaded.backbone_sha256]
         fingerprint = digest(to_json([*networks, chosen.short_side, chosen.crop, chosen.grid]))
 
-        with GalleryWriter(out, fingerprint, patches=patches is not False) as writer:
-            shards, rows, embedded, removed = update_shards(listed.photos, encoder, writer)
+        print(listed.summary(), file=sys.stderr)
+        with GalleryWriter(out, fingerprint, patches=choices.patches) as writer:
+            confirm = allow_removal if callable(allow_removal) else lambda _: allow_removal
+            losses = Losses(out, check_destination(out), confirm)  # read again, now that no other build can change it
+            shards, rows, embedded = _update(listed.photos, losses, encoder, writer)
             settings, index = _settings(list(rows), chosen, k, to_the_letter=recipe is not None), _index(rows)
             opened = [load_shard(out, name, patches=writer.patches) for name in shards]
             store = PhotoStore(opened, index.rows, chosen, where, lambda: encoder)
@@ -129,6 +137,7 @@ def build_gallery(
                     patches=writer.patches,
                     linear=None if linear.is_networks_own else writer.add("linear", save({"matrix": linear.matrix})),
                     backbone=writer.add("backbone", weights) if weights else None,
+                    k=None if k is None else fitted.settings.k,
                 )
             )
     except OSError as error:
@@ -145,7 +154,8 @@ def build_gallery(
         k=fitted.settings.k,
         labels=tuple(dict.fromkeys(index.labels)),
         embedded=embedded,
-        removed=removed,
+        removed=losses.removed,
+        kept_unread=losses.kept_unread,
         held_out=fitted.held_out,
         accuracy=fitted.accuracy,
         unchecked_classes=kinship.unchecked(index.labels),
@@ -154,14 +164,14 @@ def build_gallery(
     )
 
 
-def _backbone(name_or_file: str) -> tuple[str, bytes | None]:
-    """Its name in a recipe, and its weights unless timm has them."""
-    path = Path(name_or_file).expanduser()
-    if path.is_file():
-        return inaturalist.NAME, inaturalist.converted(path)
-    if path.suffix.lower() in (".pth", ".pt") or name_or_file == inaturalist.NAME:
-        raise CorrDemoError(f"No iNaturalist checkpoint at {path}; name the file that you downloaded")
-    return name_or_file, None
+def _update(photos: Sequence[LabelledPhoto], losses: Losses, encoder: Encoder, writer: GalleryWriter) -> Growth:
+    finished = list(writer.finished_shards())
+    embedded = {content for each in finished for content in each.intact}
+    hashes = losses.keep_unreadable(dict(content_hashes(photos)), embedded)
+    losses.check(hashes)
+    growth = update_shards(hashes, finished, encoder, writer)
+    losses.check({photo: hashes[photo] for photo in growth.rows})  # a drive can go while its photos are embedded
+    return growth
 
 
 def add_searches(searched: dict[str, Vectors], writer: GalleryWriter) -> dict[str, str]:
@@ -185,11 +195,13 @@ def _settings(photos: Sequence[LabelledPhoto], recipe: Recipe, k: int | None, *,
     """The recipe's settings, as far as the gallery's size allows. A fitted recipe goes on to choose its own k."""
     labels, settings = [photo.label for photo in photos], recipe.settings
     if len(classes := set(labels)) < 2:
-        found = f"only {min(classes)!r}. If that folder holds the classes, name it" if classes else "none"
+        found = f"only {min(classes)!r}" if classes else "none"
         raise CorrDemoError(f"A gallery needs readable photos of at least 2 classes, and this source has {found}")
     n, suited = min(settings.n, len(labels)), suitable_k(labels, settings.k)
     if k is not None and k > n:
-        raise CorrDemoError(f"k ({k}) cannot exceed the {n} candidates that this gallery offers")
+        raise CorrDemoError(
+            f"k ({k}) cannot exceed the {n} candidates that this gallery offers; pass a lower --k, or auto"
+        )
     if recipe.fitted:
         return settings.replace(n=n, k=min(settings.k, n) if k is None else k)
     if n < settings.n or (suited < settings.k and not to_the_letter):

@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from pathlib import Path
 
 from corr_demo.gallery.sources.names import path_spelling
 from corr_demo.spreadsheets import readings
 
 
-def read_table(path: Path) -> list[list[str]]:
-    return list(readings(path.read_text("utf-8-sig", errors="replace"))[0].values())
+def credit_rows(text: str) -> list[list[str]]:
+    return list(readings(text, "the credits")[0].values())
 
 
 def credits_by_photo(rows: Iterable[list[str]], sources: Iterable[str]) -> dict[str, list[str]]:

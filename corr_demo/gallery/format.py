@@ -16,11 +16,11 @@ from corr_demo.recipes import RECIPES, Recipe, Settings
 from corr_demo.vote import VoteWeights
 
 FORMAT = "corr-demo-gallery"
-VERSION = 4
+VERSION = 5
 MANIFEST = "manifest.json"
 SHARD_PARTS = ("patches", "descriptions", "photos")
 # Every other file lies in its kind's folder, named by a hash, so a new build never rewrites what a manifest lists.
-SUFFIXES = dict.fromkeys((*SHARD_PARTS, "matcher", "metric", "linear", "backbone"), ".safetensors") | {
+SUFFIXES = dict.fromkeys((*SHARD_PARTS, "checksums", "matcher", "metric", "linear", "backbone"), ".safetensors") | {
     "index": ".json",
     "fitted": ".json",
     "credits": ".csv",
@@ -59,12 +59,6 @@ def load_shard(folder: Path, name: str, *, patches: bool) -> dict[str, Tensor]:
     return {key: tensor for tensors in files for key, tensor in tensors.items()}
 
 
-def check_ends(shard: dict[str, Tensor]) -> None:
-    """Some programs give a copy its full size at once, so one that was cut short ends in zeros."""
-    if blank := [key for key, tensor in shard.items() if not tensor[-1].any()]:
-        raise ValueError(f"a file in {part_with(blank[0])} was only partly copied")
-
-
 def own_files(folder: Path) -> Iterator[Path]:
     """The files that a build wrote, whether or not a manifest lists them."""
     for kind, suffix in SUFFIXES.items():
@@ -91,6 +85,13 @@ class Index:
 
     def serialise(self) -> bytes:
         return to_json(vars(self))
+
+    @classmethod
+    def read(cls, folder: Path, name: str) -> "Index":
+        index = cls(**json.loads(file_path(folder, "index", name).read_bytes()))
+        if not len(index.sources) == len(index.labels) == len(index.rows):
+            raise ValueError("its index has lists of different lengths")
+        return index
 
 
 @dataclass(frozen=True)
@@ -132,22 +133,36 @@ class Manifest:
     patches: bool = True  # whether the shards have patch features
     linear: str | None = None  # the baseline's layer, unless the network's own serves
     backbone: str | None = None  # weights that the owner supplied
+    k: int | None = None  # what the owner asked for; None leaves it to the build
     version: int = VERSION
 
+    @property
+    def has_checksums(self) -> bool:
+        return self.version > 4
+
+    @property
+    def files_of_a_shard(self) -> tuple[str, ...]:
+        return shard_parts(self.patches) + (("checksums",) if self.has_checksums else ())
+
     def files(self, folder: Path) -> set[Path]:
-        parts = [(part, shard) for part in shard_parts(self.patches) for shard in self.shards]
+        parts = [(part, shard) for part in self.files_of_a_shard for shard in self.shards]
         return {file_path(folder, kind, name) for kind, name in self._hashed_files() + parts}
 
     def check(self, folder: Path) -> None:
         """All but the shards must be what their names say, so a link cannot pass another file off as the gallery's."""
         if missing := [path for path in self.files(folder) if not path.is_file()]:
             raise ValueError(f"{min(missing).relative_to(folder)} is missing")
-        for kind, name in self._hashed_files():
-            if file_digest(file_path(folder, kind, name)) != name:
-                raise ValueError(f"{file_path(Path(), kind, name)} has been changed")
+        if changed := self.changed_files(folder):
+            raise ValueError(f"{changed[0].relative_to(folder)} has been changed")
+
+    def changed_files(self, folder: Path) -> list[Path]:
+        """Apart from the shards."""
+        paths = (file_path(folder, kind, name) for kind, name in self._hashed_files())
+        return [path for path in paths if not path.is_file() or file_digest(path) != path.stem]
 
     def _hashed_files(self) -> list[tuple[str, str]]:
-        singles = [(kind, getattr(self, kind)) for kind in SUFFIXES if kind not in (*SHARD_PARTS, "search")]
+        kinds = (kind for kind in SUFFIXES if kind not in (*SHARD_PARTS, "checksums", "search"))
+        singles = [(kind, getattr(self, kind)) for kind in kinds]
         return [each for each in singles if each[1] is not None] + [("search", name) for name in self.searches.values()]
 
     def serialise(self) -> bytes:

@@ -1,13 +1,14 @@
 """Bringing a gallery's shards in line with its source, embedding only what none of them holds."""
 
-from collections.abc import Collection, Sequence
+import sys
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from corr_demo.batching import batched
 from corr_demo.encoder import Encoder
 from corr_demo.gallery import shards as shard_making
 from corr_demo.gallery.shards import Place, encode_shard, hashes_in, repack
-from corr_demo.gallery.sources.photos import LabelledPhoto, content_hashes, readable_photos
+from corr_demo.gallery.sources.photos import LabelledPhoto, readable_photos
 from corr_demo.gallery.writer import Finished, GalleryWriter
 from corr_demo.hardware import photos_at_once
 
@@ -18,14 +19,16 @@ class Growth(NamedTuple):
     shards: list[str]
     rows: dict[LabelledPhoto, int]  # of each readable photo, counting through the shards
     embedded: int
-    removed: int
 
 
-def update_shards(photos: Sequence[LabelledPhoto], encoder: Encoder, writer: GalleryWriter) -> Growth:
-    hashes = dict(content_hashes(photos))
+def update_shards(
+    hashes: Mapping[LabelledPhoto, str], finished: Sequence[Finished], encoder: Encoder, writer: GalleryWriter
+) -> Growth:
+    """`hashes` has each photo's content."""
     wanted = {content: photo for photo, content in hashes.items()}
-    finished = list(writer.finished_shards())
-    before = {content for _, held, _ in finished for content in held}
+    before = {content for each in finished for content in each.intact}
+    if damaged := {content for each in finished for content in each.hashes if content in wanted} - before:
+        print(f"The gallery is damaged in {len(damaged)} of its photos, which are embedded again", file=sys.stderr)
     shards = _reuse(wanted.keys(), finished, writer)
     new = [photo for content, photo in wanted.items() if content not in before]
     decoded = (
@@ -38,23 +41,24 @@ def update_shards(photos: Sequence[LabelledPhoto], encoder: Encoder, writer: Gal
     unread_copies = [photo for photo, content in hashes.items() if content not in rows and wanted[content] != photo]
     list(readable_photos(unread_copies, "Checking"))  # so that each is named
     kept = {photo: rows[content] for photo, content in hashes.items() if content in rows}
-    return Growth(list(shards), kept, len(rows.keys() - before), len(before - rows.keys()))
+    return Growth(list(shards), kept, len(rows.keys() - before))
 
 
-def _reuse(wanted: Collection[str], finished: list[Finished], writer: GalleryWriter) -> dict[str, list[str]]:
+def _reuse(wanted: Collection[str], finished: Sequence[Finished], writer: GalleryWriter) -> dict[str, list[str]]:
     """Shards with all that earlier builds embedded of these photos, and with no other, so that no copy stays behind."""
     # Longest first, so that a merged shard wins over the parts that a crash may have left beside it.
-    finished = sorted(finished, key=lambda each: -len(each[1]))
+    finished = sorted(finished, key=lambda each: -len(each.hashes))
     full, missing, whole = shard_making.SHARD_PHOTOS, set(wanted), {}
-    for name, held, shard in finished:
-        if missing.issuperset(held) and ("patches" in shard) == writer.patches:
+    for name, shard, held, intact in finished:
+        if missing.issuperset(held) and len(intact) == len(held) and ("patches" in shard) == writer.patches:
+            writer.add_checksums(name, shard)  # which formats 1 to 4 lack
             whole[name] = held
             missing.difference_update(held)
     if sum(len(held) < full for held in whole.values()) > _MOST_SHORT_SHARDS:
         missing.update(content for held in whole.values() if len(held) < full for content in held)
         whole = {name: held for name, held in whole.items() if len(held) >= full}
     places: dict[str, Place] = {
-        content: (shard, row) for _, held, shard in finished for row, content in enumerate(held) if content in missing
+        content: (each.shard, row) for each in finished for content, row in each.intact.items() if content in missing
     }
     for some in batched(places, full):
         whole[writer.add_shard(repack([places[content] for content in some], patches=writer.patches))] = some

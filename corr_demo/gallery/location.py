@@ -7,9 +7,14 @@ from pathlib import Path
 from huggingface_hub import HfApi, snapshot_download
 
 from corr_demo.bundled import STARTER_GALLERY
-from corr_demo.errors import CorrDemoError
-from corr_demo.gallery.format import FILE_PATTERNS, MANIFEST
+from corr_demo.digests import digest
+from corr_demo.errors import CorrDemoError, DamagedGalleryError
+from corr_demo.gallery.checksums import UNREADABLE, damaged_files
+from corr_demo.gallery.format import FILE_PATTERNS, MANIFEST, Manifest
 from corr_demo.hub import Address, downloading, is_address
+from corr_demo.marks import has_mark, leave_mark
+
+_CHECKED = "checked-downloads"
 
 
 def locate_gallery(gallery: str | os.PathLike[str] | None) -> Path:
@@ -33,7 +38,28 @@ def _download(address: Address) -> Path:
         folder = Path(str(download(revision=address.revision)))
     if not (folder / MANIFEST).is_file():
         raise CorrDemoError(f"{address} is not a gallery. If it holds labelled photos, `corr-demo build` takes it")
+    _check_download(folder, address)
     return folder
+
+
+def _check_download(folder: Path, address: Address) -> None:
+    """All of it is read once, and again only after one of its files has changed."""
+    try:
+        manifest = Manifest.read(folder)
+        files = [(path, path.stat().st_mtime_ns) for path in sorted(manifest.files(folder))]
+    except (*UNREADABLE, AttributeError, TypeError):
+        return  # opening it will say what is wrong
+    if has_mark(_CHECKED, state := digest(repr(files).encode())):
+        return
+    if damaged := list(damaged_files(folder, manifest)):
+        for path in damaged:  # so that the client fetches them again
+            path.resolve().unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
+        raise DamagedGalleryError(
+            f"The copy of {address} has damaged files, such as {damaged[0].name}. Run this again to download them "
+            "afresh. If it is damaged on the Hub, its owner has to build and publish it again"
+        )
+    leave_mark(_CHECKED, state)
 
 
 def _commit_of(address: Address) -> str | None:

@@ -7,27 +7,29 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
 from corr_demo.encoder import Encoder, make_encoder
-from corr_demo.errors import CorrDemoError, first_line
+from corr_demo.errors import CorrDemoError, DamagedGalleryError, first_line
+from corr_demo.gallery.checksums import UNREADABLE, Checksums
 from corr_demo.gallery.fitted_ranker import FittedRanker
 from corr_demo.gallery.fitting.familiarity import least_familiar_cosine
 from corr_demo.gallery.fitting.folds import Kinship
-from corr_demo.gallery.format import MANIFEST, Fitted, Index, Manifest, check_ends, file_path, load_shard
+from corr_demo.gallery.format import MANIFEST, Fitted, Index, Manifest, file_path, load_shard, part_with
 from corr_demo.gallery.linear import Linear, fit_linear
 from corr_demo.gallery.rankers import PaperRanker, Ranker
 from corr_demo.gallery.store import PhotoStore
 from corr_demo.gallery.vectors import Vectors
 from corr_demo.matching.matchers import Matcher
-from corr_demo.matching.weights import load_matcher
+from corr_demo.matching.weights import read_matcher
 from corr_demo.spelling import label_spelling
 from corr_demo.vote import Ballot, class_numbers
 
 _SHARDS_CHECKED = 200  # each costs a read from the disk, so a larger gallery is sampled
+_REPAIR = "Building it again from its source repairs it"
 
 
 class Gallery:
@@ -37,22 +39,30 @@ class Gallery:
         self.folder, self.device = folder, device
         if not (folder / MANIFEST).is_file():
             raise CorrDemoError(f"{folder} is not a gallery: it has no {MANIFEST}. Make one with `corr-demo build`")
-        try:
-            self._open()
-        except (OSError, SafetensorError, AttributeError, LookupError, TypeError, ValueError, RuntimeError) as error:
-            cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
-            raise CorrDemoError(f"The gallery {folder} is damaged: {cause}") from error
+        while True:
+            edition = (folder / MANIFEST).read_bytes()
+            try:
+                self._open()
+                return
+            except (*UNREADABLE, AttributeError, TypeError) as error:
+                if (folder / MANIFEST).read_bytes() == edition:  # or else a build has just replaced it
+                    cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
+                    raise DamagedGalleryError(f"The gallery {folder} is damaged: {cause}. {_REPAIR}") from error
 
     def _open(self) -> None:
+        """Every file is read or mapped now, since a later build deletes those that it no longer needs."""
         self.manifest = manifest = Manifest.read(self.folder)
         manifest.check(self.folder)
-        self.index = Index(**json.loads(self._path("index", manifest.index).read_bytes()))
-        if not len(self.index.sources) == len(self.index.labels) == len(self.index.rows):
-            raise ValueError("its index has lists of different lengths")
-        shards = [load_shard(self.folder, name, patches=manifest.patches) for name in manifest.shards]
-        for shard in shards[:: len(shards) // _SHARDS_CHECKED + 1]:
-            check_ends(shard)
-        self.photos = PhotoStore(shards, self.index.rows, manifest.recipe, self.device, lambda: self.encoder)
+        self.index = Index.read(self.folder, manifest.index)
+        self.credits = (
+            self._path("credits", manifest.credits).read_bytes().decode("utf-8-sig", "replace")
+            if manifest.credits
+            else ""
+        )
+        self._matcher = read_matcher(self._path("matcher", manifest.matcher))
+        self._backbone = np.memmap(self._path("backbone", manifest.backbone), mode="r") if manifest.backbone else None
+        self._layer = load_file(self._path("linear", manifest.linear))["matrix"] if manifest.linear else None
+        self.photos = self._open_shards()
         self.embeddings = Vectors(self.photos.embeddings, len(self), **self._searching("embeddings"))
         fitted = json.loads(self._path("fitted", manifest.fitted).read_bytes())
         if manifest.version == 1:  # it held only some settings, and the rest follows from the shards
@@ -68,6 +78,26 @@ class Gallery:
             else PaperRanker(self.photos, self.embeddings)
         )
         self.ballot = Ballot(self.index.labels, self.fitted.votes)
+
+    def _open_shards(self) -> PhotoStore:
+        manifest, folder = self.manifest, self.folder
+        shards = [load_shard(folder, name, patches=manifest.patches) for name in manifest.shards]
+        checksums = [
+            Checksums.load(folder, name, shard, recorded=manifest.has_checksums)
+            for name, shard in zip(manifest.shards, shards, strict=True)
+        ]
+        # Some programs give a copy its full size at once, so one that was cut short ends in zeros.
+        for each in checksums[:: len(checksums) // _SHARDS_CHECKED + 1]:
+            if parts := each.damaged_parts(each.photos - 1):
+                raise ValueError(f"a file in {min(parts)} was only partly copied, or has been changed")
+
+        def check(number: int, key: str, row: int) -> None:
+            if not checksums[number].is_intact(key, row):  # a visitor may see this, so it has no path
+                raise DamagedGalleryError(
+                    f"The gallery is damaged: a file in {part_with(key)} has been changed. {_REPAIR}"
+                )
+
+        return PhotoStore(shards, self.index.rows, manifest.recipe, self.device, lambda: self.encoder, check)
 
     def _searching(self, vectors: str) -> dict[str, Any]:
         """Through their compressed index where they have one, or else in memory."""
@@ -102,10 +132,6 @@ class Gallery:
             raise CorrDemoError(f"The gallery has no class {name!r}{hint}")
         return found[0]
 
-    @property
-    def credits_file(self) -> Path | None:
-        return self._path("credits", self.manifest.credits) if self.manifest.credits else None
-
     def are_unfamiliar(self, embeddings: Tensor, likely: list[list[int]]) -> list[bool]:
         """Judged before the metric, which has learnt to overlook whatever does not tell these classes apart."""
         least = self.fitted.least_familiar_cosine
@@ -117,7 +143,7 @@ class Gallery:
 
     @cached_property
     def encoder(self) -> Encoder:
-        weights = self._path("backbone", self.manifest.backbone).read_bytes() if self.manifest.backbone else None
+        weights = None if self._backbone is None else self._backbone.tobytes()
         encoder = make_encoder(self.manifest.recipe, self._load_matcher, self.device, weights)
         self._check_weights(encoder.backbone_sha256, self.manifest.backbone_sha256)
         return encoder
@@ -127,12 +153,12 @@ class Gallery:
         return Linear.for_classes(self.classes, self.encoder, self._fitted_layer)
 
     def _fitted_layer(self) -> Tensor:
-        if self.manifest.linear is None:  # formats 1 to 3 hold none, and it follows from the shards
+        if self._layer is None:  # formats 1 to 3 hold none, and it follows from the shards
             return fit_linear(self.embeddings, self.ballot.classes)
-        return load_file(self._path("linear", self.manifest.linear))["matrix"]
+        return self._layer
 
     def _load_matcher(self) -> Matcher:
-        matcher = load_matcher(self._path("matcher", self.manifest.matcher), self.device)
+        matcher = self._matcher(self.device)
         self._check_weights(matcher.backbone_sha256, self.manifest.matcher_backbone_sha256)
         return matcher
 

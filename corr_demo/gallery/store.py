@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from functools import partial
+from itertools import product
 
 import numpy as np
 import torch
@@ -24,35 +25,42 @@ _FEW_CACHED = 1_500
 _MOST_SCATTERED = 1_000  # rows; more are a pass over the gallery, which the system foresees by itself
 
 Numbers = Sequence[int] | Tensor
+Check = Callable[[int, str, int], None]
+"""Takes a shard's number, a tensor's name and a row, and raises if that row is damaged."""
 
 
 class _Shards:
     """Rows count through the shards."""
 
-    def __init__(self, shards: Sequence[Shard], recipe: Recipe) -> None:
-        self._shards, self._recipe = shards, recipe
+    def __init__(self, shards: Sequence[Shard], recipe: Recipe, check: Check | None) -> None:
+        self._shards, self._recipe, self._check = shards, recipe, check
         self._starts = np.cumsum([0, *(len(shard["sha256"]) for shard in shards)])
 
     def __len__(self) -> int:
         return int(self._starts[-1])
 
-    def places(self, rows: Sequence[int]) -> list[Place]:
+    def places(self, rows: Sequence[int], *keys: str) -> list[Place]:
+        """Where the rows are, once their values under the `keys` have been checked."""
         numbers = self._starts.searchsorted(rows, side="right") - 1
-        within = (rows - self._starts[numbers]).tolist()
-        return [(self._shards[number], row) for number, row in zip(numbers.tolist(), within, strict=True)]
+        found = list(zip(numbers.tolist(), (rows - self._starts[numbers]).tolist(), strict=True))
+        if self._check:
+            for key, (number, row) in product(keys, found):
+                self._check(number, key, row)
+        return [(self._shards[number], row) for number, row in found]
 
     def read(self, key: str, rows: Sequence[int]) -> Tensor:
         values = [shard[key][row] for shard, row in self.places(rows)]
         if len(rows) <= _MOST_SCATTERED:
             read_ahead(values)
+        self.places(rows, key)  # only now, since a check waits for the disk
         return torch.stack(values)
 
-    def frame(self, place: Place) -> Frame:
-        shard, row = place
-        width, height = shard["sizes"][row].tolist()
+    def frame(self, row: int) -> Frame:
+        [(shard, at)] = self.places([row], "sizes", *(["frames"] if self._recipe.fitted else []))
+        width, height = shard["sizes"][at].tolist()
         if not self._recipe.fitted:
             return self._recipe.fixed_frame((width, height))
-        left, top, right, bottom = shard["frames"][row].tolist()
+        left, top, right, bottom = shard["frames"][at].tolist()
         return Frame((width, height), (left, top, right, bottom))
 
     def upload(self, device: torch.device, key: str, rows: list[int]) -> Iterator[dict[str, Tensor]]:
@@ -60,8 +68,8 @@ class _Shards:
 
     def compute(self, encoder: Callable[[], Encoder], key: str, rows: list[int]) -> Iterator[dict[str, Tensor]]:
         """From the display copies, in the frames that were found in the originals."""
-        for places in batched(self.places(rows), photos_at_once(encoder().device)):
-            frames = [self.frame(place) for place in places]
+        for some in batched(rows, photos_at_once(encoder().device)):
+            places, frames = self.places(some, "jpegs"), list(map(self.frame, some))
             photos = [Photo.from_copy(jpeg_at(place), frame.size) for place, frame in zip(places, frames, strict=True)]
             with torch.inference_mode():
                 found = stored(encoder().look_at(photos, frames, "target", ["chm" if key == "descriptions" else "emd"]))
@@ -88,8 +96,9 @@ class PhotoStore:
         recipe: Recipe,
         device: torch.device,
         encoder: Callable[[], Encoder],
+        check: Check | None = None,
     ) -> None:
-        self._shards, self._rows = _Shards(shards, recipe), np.array(rows, dtype=np.int64)
+        self._shards, self._rows = _Shards(shards, recipe, check), np.array(rows, dtype=np.int64)
         if not 0 <= self._rows.min() <= self._rows.max() < len(self._shards):
             raise ValueError("its index names photos that no shard holds")
         self.recipe, self.device, self.has_patches = recipe, device, "patches" in shards[0]
@@ -150,24 +159,24 @@ class PhotoStore:
         )
 
     def frame(self, photo: int) -> Frame:
-        return self._shards.frame(self._place(photo))
+        return self._shards.frame(self._rows[photo])
 
     def jpeg(self, photo: int) -> bytes:
-        return jpeg_at(self._place(photo))
+        return jpeg_at(self._place(photo, "jpegs"))
 
     def photo(self, photo: int) -> Photo:
         """Its display copy."""
         return Photo.from_copy(self.jpeg(photo), self.frame(photo).size)
 
     def sha256(self, photo: int) -> str:
-        return sha256_at(self._place(photo))
+        return sha256_at(self._place(photo, "sha256"))
 
     def _new_cache(self, capacity: int) -> FeatureCache | None:
         """On a CPU, stored features are as near as they can be."""
         return None if self.has_patches and self.device.type == "cpu" else FeatureCache(self._fetch, capacity)
 
-    def _place(self, photo: int) -> Place:
-        return self._shards.places([self._rows[photo]])[0]
+    def _place(self, photo: int, key: str) -> Place:
+        return self._shards.places([self._rows[photo]], key)[0]
 
     def _gather(self, key: str, photos: Numbers) -> Tensor:
         rows = self._rows[np.asarray(photos)].tolist()

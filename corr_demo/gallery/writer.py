@@ -1,21 +1,22 @@
 """Writing a gallery so that a crash at any moment leaves the previous one whole."""
 
-import os
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 from safetensors.torch import save
 
-from corr_demo.digests import digest
+from corr_demo.digests import digest, file_digest
 from corr_demo.errors import CorrDemoError
+from corr_demo.gallery.checksums import UNREADABLE, Checksums
 from corr_demo.gallery.format import (
     MANIFEST,
     SUFFIXES,
     Manifest,
-    check_ends,
     file_path,
     is_built,
     load_shard,
@@ -24,11 +25,18 @@ from corr_demo.gallery.format import (
     shard_parts,
 )
 from corr_demo.gallery.shards import Shard, hashes_in
+from corr_demo.outputs import write_durably
 
 _PARTIAL, _LOCK = ".partial", ".lock"
 
-Finished = tuple[str, list[str], Shard]
-"""A shard's name, its photos' hashes and its tensors."""
+
+class Finished(NamedTuple):
+    """A shard that an earlier build wrote."""
+
+    name: str
+    shard: Shard
+    hashes: list[str]  # of its photos
+    intact: dict[str, int]  # the row of each photo that is undamaged
 
 
 class GalleryWriter:
@@ -59,40 +67,52 @@ class GalleryWriter:
 
     def add_shard(self, shard: Shard) -> str:
         name = self._shard_name(hashes_in(shard), self.patches)
+        self.add_checksums(name, shard)  # first, so that the other files are never without them
         for part in shard_parts(self.patches):
             tensors = {key: tensor for key, tensor in shard.items() if part_with(key) == part}
             self._write(file_path(self._folder, part, name), save(tensors))
         return name
 
+    def add_checksums(self, name: str, shard: Shard) -> None:
+        self._write(file_path(self._folder, "checksums", name), Checksums(name, shard).serialise())
+
     def finished_shards(self) -> Iterator[Finished]:
         """Each shard that an earlier build with the same networks left, if it has all that this one stores."""
         for path in sorted((self._folder / "photos").glob("*.safetensors")):
             patches = self.patches or (self._folder / "descriptions" / path.name).exists()
-            try:
-                shard = load_shard(self._folder, path.stem, patches=patches)
-                check_ends(shard)
-            except (OSError, SafetensorError, ValueError):
-                continue  # incomplete or damaged, so its photos are embedded again
-            if path.stem == self._shard_name(hashes := hashes_in(shard), patches):
-                yield path.stem, hashes, shard
+            with suppress(*UNREADABLE):  # incomplete or damaged, so its photos are embedded again
+                shard = load_shard(self._folder, name := path.stem, patches=patches)
+                if name == self._shard_name(hashes := hashes_in(shard), patches):
+                    checksums = self._checksums_of(name, shard)
+                    intact = {content: row for row, content in enumerate(hashes) if not checksums.damaged_parts(row)}
+                    yield Finished(name, shard, hashes, intact)
 
     def commit(self, manifest: Manifest) -> None:
         """Switch to the new gallery in one step, then drop the files that only the old one used."""
         self._write(self._folder / MANIFEST, manifest.serialise())
-        for path in set(own_files(self._folder)) - manifest.files(self._folder):
-            path.unlink()
+        unused = set(own_files(self._folder)) - manifest.files(self._folder)
+        for path in unused:
+            with suppress(PermissionError):  # Windows keeps a file that a reader has mapped
+                path.unlink()
+        if any(path.exists() for path in unused):
+            print("Another program has the former gallery open; the next build deletes its files", file=sys.stderr)
+
+    def _checksums_of(self, name: str, shard: Shard) -> Checksums:
+        try:
+            return Checksums.load(self._folder, name, shard, recorded=True)
+        except (OSError, SafetensorError):  # as in formats 1 to 4
+            return Checksums(name, shard)
 
     def _shard_name(self, hashes: list[str], patches: bool) -> str:
         return digest("".join([self._fingerprint, "" if patches else "no patches", *hashes]).encode())
 
     def _write(self, path: Path, content: bytes | memoryview) -> None:
+        if path.is_file() and not path.is_symlink() and file_digest(path) == digest(content):
+            return  # a reader may have it mapped, and Windows would then refuse to replace it
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = self._folder / _PARTIAL
         partial.unlink(missing_ok=True)  # in a gallery from elsewhere it could be a link
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+        write_durably(partial, [content])
         partial.replace(path)
 
 

@@ -1,6 +1,7 @@
 """Matcher files: our safetensors format, and the published network's checkpoint."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
@@ -28,14 +29,24 @@ def serialise_matcher(matcher: Matcher) -> bytes:
 
 def load_matcher(path: Path, device: torch.device) -> Matcher:
     """Load a .safetensors file of ours, or else a published checkpoint such as pas_psi.pt."""
+    return read_matcher(path)(device)
+
+
+def read_matcher(path: Path) -> Callable[[torch.device], Matcher]:
+    """`load_matcher` in two steps, of which the second is slow and no longer needs the file."""
     if not path.is_file():
         raise CorrDemoError(f"No matcher file at {path}")
     read = _read_safetensors if path.suffix == ".safetensors" else _read_published
     with reading(path, "a CHM matcher"):
         kind, config, state = read(path)
-        matcher = _KINDS[kind](config, device)
-        matcher.load_state_dict(state)
-    return matcher.eval().requires_grad_(False)
+
+    def make(device: torch.device) -> Matcher:
+        with reading(path, "a CHM matcher"):
+            matcher = _KINDS[kind](config, device)
+            matcher.load_state_dict(state)
+        return matcher.eval().requires_grad_(False)
+
+    return make
 
 
 def _read_safetensors(path: Path) -> tuple[str, HeadConfig, dict[str, Tensor]]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from corr_demo.errors import CorrDemoError
+from corr_demo.outputs import check_output, write_output
 from corr_demo.render import html
 from corr_demo.render.layout import Layout
 from corr_demo.spreadsheets import write_csv
@@ -32,8 +33,7 @@ def writer_for(path: Path) -> Callable[[Answers, Path], None]:
     writers = {".jsonl": _write_json_lines, ".csv": _write_csv, ".html": _write_report}
     if path.suffix.lower() not in writers:
         raise CorrDemoError(f"Cannot tell what to write in {path}: end its name in {' or '.join(writers)}")
-    if path.suffix.lower() == ".csv" and path.is_file() and b"runner_up_confidence" not in path.read_bytes()[:200]:
-        raise CorrDemoError(f"{path} exists and holds something else, perhaps labels; choose another name")
+    check_output(path)
     return writers[path.suffix.lower()]
 
 
@@ -42,9 +42,7 @@ def json_line(photo: str, answer: Layout | str) -> str:
 
 
 def _write_json_lines(answers: Answers, path: Path) -> None:
-    with path.open("w", encoding="utf-8") as file:
-        for photo, answer in answers:
-            print(json_line(photo, answer), file=file, flush=True)
+    write_output(path, (f"{json_line(photo, answer)}\n".encode() for photo, answer in answers))
 
 
 def _write_csv(answers: Answers, path: Path) -> None:
@@ -54,7 +52,7 @@ def _write_csv(answers: Answers, path: Path) -> None:
 def _cells(answer: Layout | str) -> dict[str, Any]:
     if isinstance(answer, str):
         return {"error": answer}
-    result, best = answer.result, answer.result.neighbors[0]
+    result, best = answer.result.as_reported(), answer.result.neighbors[0]
     cells = {name: getattr(result, name) for name in ("label", "unfamiliar", "votes")}
     cells |= {"confidence": round(result.confidence, 4), "neighbor": best.source, "score": round(best.score, 4)}
     for second in result.runners_up[:1]:
@@ -65,11 +63,8 @@ def _cells(answer: Layout | str) -> dict[str, Any]:
 def _write_report(answers: Answers, path: Path) -> None:
     """Each answer becomes HTML at once, since a result's arrays take a megabyte."""
     album, entries = html.Album(), []
-    with path.open("w", encoding="utf-8") as file:
-        for photo, answer in answers:
-            evidence = ""
-            if isinstance(answer, Layout):
-                evidence = html.render("answer", layout=answer, album=album)
-            entries.append({"photo": photo, "evidence": evidence} | _cells(answer))
-        counts = Counter(entry["label"] for entry in entries if "label" in entry and not entry["unfamiliar"])
-        file.write(html.render("answers", entries=entries, counts=counts, album=album))
+    for photo, answer in answers:
+        evidence = html.render("answer", layout=answer, album=album) if isinstance(answer, Layout) else ""
+        entries.append({"photo": photo, "evidence": evidence} | _cells(answer))
+    counts = Counter(entry["label"] for entry in entries if "label" in entry and not entry["unfamiliar"])
+    write_output(path, html.render("answers", entries=entries, counts=counts, album=album).encode())

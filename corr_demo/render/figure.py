@@ -17,11 +17,12 @@ from matplotlib.patheffects import withStroke
 from matplotlib.text import Text
 from PIL import Image
 
-from corr_demo.errors import CorrDemoError, first_line
+from corr_demo.errors import CorrDemoError
 from corr_demo.explanation import Comparison, Explanation, Result
 from corr_demo.framing import Box, Frame
 from corr_demo.images import Photo
 from corr_demo.methods import fullest_view
+from corr_demo.outputs import write_output
 from corr_demo.render import text
 from corr_demo.render.fonts import families_for
 from corr_demo.render.layout import Column, Layout, PairLayout, lay_out, lay_out_pair
@@ -45,11 +46,7 @@ _STYLE = {
 def save_figure(layout: Layout | PairLayout, path: Path) -> None:
     if path.suffix.lower() not in _FORMATS:
         raise CorrDemoError(f"Cannot write {path}: a figure's name must end in one of {', '.join(_FORMATS)}")
-    content = figure_bytes(layout, path.suffix[1:].lower())
-    try:
-        path.write_bytes(content)
-    except OSError as error:
-        raise CorrDemoError(f"Cannot write {path}: {first_line(error)}") from error
+    write_output(path, figure_bytes(layout, path.suffix[1:].lower()))
 
 
 def figure_bytes(layout: Layout | PairLayout, kind: str, dpi: int = 200) -> bytes:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from corr_demo.explanation import Explanation
 from corr_demo.methods import METHOD_NAMES
+from corr_demo.outputs import write_output
 from corr_demo.render import html
 from corr_demo.render.layout import Layout
 from corr_demo.render.tables import Table, as_lines
@@ -80,7 +81,7 @@ def _write(path: Path, title: str, report: Report, tables: list[Table], **more: 
     pairs = [list(each.values()) for each in report["duplicates"]]
     tables = [*tables, Table("Test photos that are in the gallery", ["Test photo", "Gallery photo"], pairs, names=2)]
     values = {"heading": title, "report": report, "conditions": _conditions(report), "tables": tables}
-    path.write_text(html.render("findings", album=html.Album(), **values, **more), "utf-8")
+    write_output(path, html.render("findings", album=html.Album(), **values, **more).encode())
 
 
 def _interval(row: Report) -> str:

@@ -59,7 +59,7 @@ class Layout:
         return RECIPES[self.result.recipe]
 
     def to_dict(self) -> dict[str, Any]:
-        return self.result.to_dict()
+        return self.result.as_reported().to_dict()
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from scipy.io import loadmat
 from corr_demo.errors import CorrDemoError
 from corr_demo.framing import Box
 from corr_demo.gallery.sources.cub import cub_sources
-from corr_demo.gallery.sources.photos import Split
+from corr_demo.gallery.sources.splits import Split
 
 _CUB_POINTS = "parts/part_locs.txt"
 CUB_PARTS = 15

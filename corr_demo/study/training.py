@@ -14,6 +14,7 @@ from corr_demo.matching.hough import HoughLayer
 from corr_demo.matching.matchers import DinoMatcher
 from corr_demo.matching.sharing import Sharing
 from corr_demo.matching.weights import serialise_matcher
+from corr_demo.outputs import check_output, write_output
 from corr_demo.study.keypoints import cub_birds, pascal_pairs
 from corr_demo.study.training_pairs import Batch, TrainingPairs
 
@@ -37,13 +38,14 @@ class Schedule:
 
 def train_to_file(pascal: Path, cub: Path, out: Path, sharing: Sharing, *, voting: bool, steps: int) -> None:
     """Train on the photos of PF-PASCAL's training pairs, paired freely within a class, and on CUB's training split."""
-    if out.suffix != ".safetensors" or not out.parent.is_dir():
-        raise CorrDemoError(f"Cannot write {out}: name a .safetensors file in a folder that exists")
+    if out.suffix != ".safetensors":
+        raise CorrDemoError(f"Cannot write {out}: name a .safetensors file")
+    check_output(out)
     device = pick_device()
     objects = list(dict.fromkeys(photo for pair in pascal_pairs(pascal, "train") for photo in pair))
     pairs = TrainingPairs(objects, list(cub_birds(cub, ["train"]).values()), device)
     config = replace(BUNDLED_HEAD, sharing=sharing, radius=BUNDLED_HEAD.radius if voting else 0)
-    out.write_bytes(serialise_matcher(train_matcher(pairs, config, Schedule(steps), device)))
+    write_output(out, serialise_matcher(train_matcher(pairs, config, Schedule(steps), device)))
 
 
 def train_matcher(pairs: TrainingPairs, config: HeadConfig, schedule: Schedule, device: torch.device) -> DinoMatcher:

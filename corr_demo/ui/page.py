@@ -10,7 +10,7 @@ from PIL import Image
 from corr_demo.bundled import ASSETS, EXAMPLES, STARTER_GALLERY
 from corr_demo.errors import CorrDemoError
 from corr_demo.explainer import Explainer
-from corr_demo.gallery.credits import read_table
+from corr_demo.gallery.credits import credit_rows
 from corr_demo.gallery.sources import CREDITS_FILE
 from corr_demo.methods import DEFAULT_VIEW, view_named
 from corr_demo.render import html
@@ -40,14 +40,14 @@ def serve_page(gallery: str | None, login: tuple[str, str] | None) -> None:
 def _fill(explainer: Explainer) -> None:
     gallery = explainer.gallery
     is_starter = gallery.folder.resolve() == STARTER_GALLERY.resolve()
-    credits = read_table(gallery.credits_file) if gallery.credits_file else []
+    credits = credit_rows(gallery.credits)
 
     def explain(photo: Upload | None, view: str = DEFAULT_VIEW) -> dict[str, Any]:
         """Classify a photo for one of the views: kNN, EMD-NN, EMD-Corr, CHM-NN or CHM-Corr."""
         try:
             method = view_named(view).method
             query = NETWORKS(explainer.embed, open_upload(photo), methods=[method])
-            return lane_for(method)(explainer.explain, query, method).to_dict()
+            return lane_for(method)(explainer.explain, query, method).as_reported().to_dict()
         except CorrDemoError as error:
             raise gr.Error(str(error), print_exception=False) from error
 
@@ -60,7 +60,9 @@ def _fill(explainer: Explainer) -> None:
         browse.build_tab(tab, gallery, credits)
     if credits:
         with gr.Accordion("Photo credits", open=False):
-            tables = [credits, read_table(EXAMPLES / CREDITS_FILE)] if is_starter else [credits]
+            tables = (
+                [credits, credit_rows((EXAMPLES / CREDITS_FILE).read_text("utf-8-sig"))] if is_starter else [credits]
+            )
             parts.panel("credits", html.render("credits", tables=tables))
 
     endpoint = [gr.Image(label="photo", visible=False), gr.Textbox(DEFAULT_VIEW, label="view", visible=False)]

@@ -21,7 +21,7 @@ from corr_demo.vote import VOTE_SHARES, Ballot, VoteWeights
 
 Option = TypeVar("Option")
 
-_KS = (5, 10, 20)
+KS = (5, 10, 20)
 _WHOLE_PHOTO_SHARES = (0.5, 0.75)  # with few photos a class, the boxes are the weaker evidence
 _TOLERANCE = 0.01  # of log loss
 
@@ -59,7 +59,7 @@ def _calibrate(
         return fit_vote(stacked[share], voters, sizes)[1]
 
     most = len(trials[0].candidates) if trials else settings.n
-    k = k or _first_good_enough([min(each, most) for each in _KS], lambda each: loss(each, settings.whole_photo))
+    k = k or _first_good_enough([min(each, most) for each in KS], lambda each: loss(each, settings.whole_photo))
     share = _first_good_enough(_WHOLE_PHOTO_SHARES, partial(loss, k)) if trials else _WHOLE_PHOTO_SHARES[-1]
     return settings.replace(k=k, whole_photo=share), tuple(fit_vote(stacked[each], k, sizes)[0] for each in VOTE_SHARES)
 

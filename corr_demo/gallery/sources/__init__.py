@@ -1,65 +1,115 @@
 """Finding labelled photos, in whatever form their owner has them. docs/sources.md lists the forms."""
 
 import os
+import sys
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from corr_demo.errors import CorrDemoError
+from corr_demo.errors import CorrDemoError, NoLabelsError
 from corr_demo.gallery.format import is_built
 from corr_demo.gallery.sources.archives import open_archive
 from corr_demo.gallery.sources.cub import download_cub
-from corr_demo.gallery.sources.folders import has_classes, list_folder, loose_photos, unwrapped
-from corr_demo.gallery.sources.names import class_names
+from corr_demo.gallery.sources.files import children, photos_under, suffix_of
+from corr_demo.gallery.sources.folders import list_folder
+from corr_demo.gallery.sources.names import as_shown, class_names
 from corr_demo.gallery.sources.parquet import list_hub_data_set
-from corr_demo.gallery.sources.photos import Folder, LabelledPhoto, Split
-from corr_demo.gallery.sources.tables import list_table
+from corr_demo.gallery.sources.photos import Folder, LabelledPhoto, Listing, Request
+from corr_demo.gallery.sources.splits import Split
+from corr_demo.gallery.sources.tables import TABLE_SUFFIXES, Table
 from corr_demo.hub import is_address
+from corr_demo.spelling import some_names
 from corr_demo.spreadsheets import table_text
 
 CREDITS_FILE = "CREDITS.csv"
+_ENCODING = "encoding="
 
 
 class Source:
-    """Its `photos` come in a fixed order. `split` matters only where the source has splits."""
+    """Its `photos` come in a fixed order. `split` matters only where the source has splits.
 
-    def __init__(self, source: str | os.PathLike[str], split: Split) -> None:
-        found, self._tops = _list(os.fspath(source), split)
-        names = class_names({photo.label for photo in found})
-        self.photos = [replace(photo, label=names[photo.label]) for photo in found]
+    The `classes` of a gallery help to tell a test set's class folders from its other folders.
+    """
+
+    def __init__(self, source: str | os.PathLike[str], split: Split, classes: Collection[str] = ()) -> None:
+        if is_address(name := os.fspath(source)):
+            self._listing = list_hub_data_set(name, split)
+        else:
+            place, labels_from = _open(name)
+            self._listing = _list(place, Request(split, labels_from, classes))
+        self.photos = _named(self._listing, name)
+
+    def summary(self) -> str:
+        """How it was read."""
+        classes = list(dict.fromkeys(photo.label for photo in self.photos if photo.label))
+        sizes = f"{len(self.photos):,} photos in {len(classes):,} classes"
+        return f"Found {sizes} ({some_names(classes)}) by {self._listing.how}"
 
     def credits(self) -> str:
         """Its table of authors and licences, or nothing where it has none."""
-        tables = (top / CREDITS_FILE for top in self._tops)
-        return next((table_text(table.read_bytes(), table) for table in tables if table.is_file()), "")
+        files = (file for folder in self._listing.folders for file in children(folder))
+        tables = (file for file in files if file.name.lower() == CREDITS_FILE.lower() and file.is_file())
+        return next((table_text(table.read_bytes(), table) for table in tables), "")
 
 
-def _list(source: str, split: Split) -> tuple[list[LabelledPhoto], list[Folder]]:
-    """The photos, and the folders that could hold their credits."""
-    if is_address(source):
-        return list_hub_data_set(source, split), []
+def list_photos(source: str | os.PathLike[str], split: Split, classes: Collection[str] = ()) -> list[LabelledPhoto]:
+    return Source(source, split, classes).photos
+
+
+def list_any_photos(source: str | os.PathLike[str], classes: Collection[str] = ()) -> list[LabelledPhoto]:
+    """A source's test photos. A folder that has no splits gives all of its photos, with or without labels."""
+    if is_address(name := os.fspath(source)):
+        return list_photos(name, "test")
+    place, labels_from = _open(name)
+    try:
+        listing = _list(place, Request("test", labels_from, classes))
+    except NoLabelsError:
+        if not place.is_dir() or not any(photos_under(place)):
+            raise
+        listing = Listing([], "")
+    listed = {os.path.abspath(str(photo.path)) for photo in listing.photos}  # noqa: PTH100  (it may be in an archive)
+    others = photos_under(place) if place.is_dir() and not listing.is_split else ()
+    return _named(listing, name) + [
+        LabelledPhoto(file, as_shown(path), "")
+        for path, file in others
+        if os.path.abspath(str(file)) not in listed and not file.is_dir()  # noqa: PTH100
+    ]
+
+
+def _open(source: str) -> tuple[Folder, str | None]:
+    """The folder or table, which may be inside an archive, and what follows a # to say where the labels are."""
+    options: list[str] = []
+    while "#" in Path(source).name and not Path(source).expanduser().exists():
+        source, _, option = source.rpartition("#")
+        options.append(option)
+    encoding = next((each.removeprefix(_ENCODING) for each in options if each.startswith(_ENCODING)), None)
+    labels_from = next((each for each in options if not each.startswith(_ENCODING)), None)
     path = Path(source).expanduser()
     if source == "cub" and (is_built(path) or not any(path.glob("*/*"))):
         path = download_cub()
     if is_built(path):
         raise CorrDemoError(f"{path} is a gallery; name the labelled photos themselves")
-    if path.is_dir():
-        return list_folder(path, split), [path]
-    if not path.is_file():
-        raise CorrDemoError(f"No folder of photos at {path}, and no archive or table")
-    if path.suffix.lower() in (".csv", ".tsv", ".tab", ".txt"):
-        return list_table(path, split), [path.parent]
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
-        raise CorrDemoError(f'{path} is a workbook: save its sheet as "CSV UTF-8", and name that file')
-    inner = unwrapped(outer := open_archive(path))
-    return list_folder(inner, split), [inner, outer]
+    if suffix_of(path.name) == ".numbers":
+        raise CorrDemoError(f"{path} is a Numbers document: export it to Excel or CSV, and name that file")
+    if path.is_dir() or (path.is_file() and suffix_of(path.name) in TABLE_SUFFIXES):
+        return path, labels_from
+    if archive := next((each for each in (path, *path.parents) if each.is_file()), None):
+        inner = open_archive(archive, encoding) / path.relative_to(archive).as_posix()
+        if inner.is_dir() or inner.is_file():
+            return inner, labels_from
+    raise CorrDemoError(f"No folder of photos at {path}, and no archive or table")
 
 
-def list_photos(source: str | os.PathLike[str], split: Split) -> list[LabelledPhoto]:
-    return Source(source, split).photos
+def _list(place: Folder, request: Request) -> Listing:
+    if place.is_dir():
+        return list_folder(place, request)
+    assert place.parent is not None
+    return Table(place, place.parent, request.split).listing(request)
 
 
-def list_any_photos(source: str | os.PathLike[str]) -> list[LabelledPhoto]:
-    """A source's test photos, and without labels those that lie in a folder itself."""
-    folder = Path(source).expanduser()
-    loose = loose_photos(folder) if folder.is_dir() else []
-    return loose + (list_photos(source, "test") if not loose or has_classes(folder) else [])
+def _named(listing: Listing, source: str) -> list[LabelledPhoto]:
+    """Its photos, each under its class's name."""
+    for note in listing.notes:
+        print(note, file=sys.stderr)
+    names = class_names([photo.label for photo in listing.photos], source)
+    return [replace(photo, label=names[photo.label]) for photo in listing.photos]

@@ -1,13 +1,14 @@
 """A zip or tar file as a tree of folders. Nothing is unpacked, so no member can lead to a file outside it."""
 
+import codecs
 import errno
 import lzma
+import os
 import shutil
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from pathlib import Path, PurePosixPath
@@ -20,6 +21,8 @@ from corr_demo.errors import CorrDemoError, first_line
 from corr_demo.images import PackedFile
 
 _LARGEST_MEMBER = 500_000_000  # bytes; a small archive can claim any size
+_MOST_EXPANSION, _FREE_BYTES = 50, 200_000_000  # photos hardly shrink, so a tar that grows more holds something else
+_UTF8_FLAG = 0x800
 _LONGEST_END, _DEEPEST = 1 << 16, 64
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError)
 
@@ -35,13 +38,14 @@ class Member(PackedFile):
     """A file or folder, with as much of `Path` as a listing needs."""
 
     name: str = ""
+    parent: "Member | None" = field(default=None, repr=False)
     children: dict[str, "Member"] = field(default_factory=dict)
 
     def __truediv__(self, path: str) -> "Member":
         return reduce(Member._child, PurePosixPath(path).parts, self)
 
     def _child(self, name: str) -> "Member":
-        return self.children.get(name) or Member(f"{self}/{name}", _missing, name)
+        return self.children.get(name) or Member(f"{self}/{name}", _missing, name, self)
 
     def iterdir(self) -> Iterator["Member"]:
         return iter(self.children.values())
@@ -56,12 +60,17 @@ class Member(PackedFile):
         return False
 
 
-def open_archive(path: Path) -> Member:
+def open_archive(path: Path, encoding: str | None = None) -> Member:
+    """`encoding` is that of the names, where the archive does not say."""
+    try:
+        codecs.lookup(encoding or "utf-8")
+    except LookupError:
+        raise CorrDemoError(f"There is no encoding called {encoding!r}; try gbk, cp932, cp866 or cp850") from None
     try:
         is_tar = tarfile.is_tarfile(path)
         if not is_tar and not zipfile.is_zipfile(path):
-            raise CorrDemoError(f"{path} is not a folder, a CSV or TSV table, or a whole zip or tar archive")
-        entries = list(_tar_entries(path) if is_tar else _zip_entries(path))
+            raise CorrDemoError(f"{path} is not a folder, a table, or a whole zip or tar archive")
+        entries = list(_tar_entries(path, encoding) if is_tar else _zip_entries(path, encoding))
     except (OSError, *_DAMAGE) as error:
         raise CorrDemoError(f"Cannot read the archive {path}: {first_line(error)}") from error
     top = Member(str(path), _missing)
@@ -72,21 +81,27 @@ def open_archive(path: Path) -> Member:
         folder = top
         for part in parts[:-1]:
             folder = folder.children.setdefault(part, folder / part)
-        folder.children[parts[-1]] = Member(f"{folder}/{parts[-1]}", read, parts[-1])
+        folder.children[parts[-1]] = Member(f"{folder}/{parts[-1]}", read, parts[-1], folder)
     return top
 
 
-def _zip_entries(path: Path) -> Iterator[_Entry]:
+def _zip_entries(path: Path, encoding: str | None) -> Iterator[_Entry]:
+    """macOS writes names in UTF-8 without saying so, and Windows in the encoding of its country."""
     archive = zipfile.ZipFile(path)
+    undeclared = {
+        info: info.filename.encode("cp437")
+        for info in archive.infolist()
+        if not info.flag_bits & _UTF8_FLAG and info.filename == info.orig_filename.replace(os.sep, "/")
+    }
+    together = b"/".join(undeclared.values())
+    encoding = encoding or ("utf-8" if together.decode(errors="ignore").encode() == together else "ascii")
     for info in archive.infolist():
-        name = info.filename
-        with suppress(UnicodeError):  # macOS writes UTF-8 without saying so
-            name = name.encode("cp437").decode()
+        name = undeclared[info].decode(encoding, "surrogateescape") if info in undeclared else info.filename
         if not name.endswith(("/", "\\")):
             yield name, partial(_read, partial(archive.open, info), info.file_size)
 
 
-def _tar_entries(path: Path) -> Iterator[_Entry]:
+def _tar_entries(path: Path, encoding: str | None) -> Iterator[_Entry]:
     """A compressed tar can only be read from its start, so its files wait in a nameless one that no crash leaves."""
     spool = TemporaryFile()  # noqa: SIM115  (it lives as long as the members do)
     readers: dict[str, Callable[[], bytes]] = {}
@@ -98,9 +113,14 @@ def _tar_entries(path: Path) -> Iterator[_Entry]:
     with (
         path.open("rb") as file,
         tqdm.wrapattr(file, "read", path.stat().st_size, desc="Reading", delay=1) as counted,
-        tarfile.open(fileobj=counted, mode="r:*") as archive,
+        tarfile.open(fileobj=counted, mode="r:*", encoding=encoding or "utf-8") as archive,
     ):
+        unpacked, most = 0, _FREE_BYTES + _MOST_EXPANSION * path.stat().st_size
         for info in archive:
+            if (unpacked := unpacked + tarfile.BLOCKSIZE + info.size) > most:
+                raise ValueError(
+                    f"it unpacks to over {_MOST_EXPANSION} times its size; if you trust it, unpack it yourself"
+                )
             if info.isfile() and info.size <= _LARGEST_MEMBER and (member := archive.extractfile(info)):
                 readers[info.name] = partial(spooled, spool.tell(), info.size)
                 shutil.copyfileobj(member, spool)

@@ -5,11 +5,17 @@ from collections.abc import Iterable
 
 from corr_demo.errors import CorrDemoError
 
+_IMAGE, _LABEL = "(image|img|photo|picture)", "(label|class|category|species)"
 _NAMES = {
-    "path": r"((image|img|photo|picture)(file)?|file)(path|name)?s?|paths",
-    "label": r"(label|class|category|species)(name)?s?",
+    "path": rf"({_IMAGE}(file)?|file)(path|name)?s?|paths",
+    "label": rf"{_LABEL}(name)?s?",
     "group": r"(group|specimen)(id|name)?",
     "split": r"(data)?split|(sub)?set",
+    # These stand in where a table has no path or no label.
+    "image id": rf"({_IMAGE}|file)(id|uuid|key|code)",
+    "id": r"id|idcode|uuid",
+    "other label": rf"choice|breed|diagnosis|dx|disease|target|{_LABEL}(id|index|idx)",
+    "prose": r"text|caption|prompt|description|notes?|comments?",
 }
 
 

@@ -9,7 +9,8 @@ from tqdm import tqdm
 
 from corr_demo.digests import file_digest
 from corr_demo.errors import CorrDemoError, first_line
-from corr_demo.gallery.sources.photos import Folder, Split
+from corr_demo.gallery.sources.photos import Folder
+from corr_demo.gallery.sources.splits import Split
 from corr_demo.hub import status_of
 
 URL = "https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz"

@@ -1,106 +1,174 @@
-"""Class folders, split folders of those, and CUB's layout, on disk or in an archive."""
+"""Working out what a folder holds: classes, splits, a wrapper around those, or photos with a table."""
 
-import mimetypes
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+import re
+import shlex
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 
-from corr_demo.errors import CorrDemoError
-from corr_demo.gallery.format import is_built
+from corr_demo.errors import CorrDemoError, NoLabelsError
 from corr_demo.gallery.sources.cub import cub_sources, is_cub
-from corr_demo.gallery.sources.names import as_shown
-from corr_demo.gallery.sources.photos import ALL_SPLIT_NAMES, Folder, LabelledPhoto, Split, split_among
+from corr_demo.gallery.sources.files import photo_folders, photos_under, stem_of
+from corr_demo.gallery.sources.found_tables import check_tables_agree, list_table_in
+from corr_demo.gallery.sources.names import as_shown, check_decoded, labels_among
+from corr_demo.gallery.sources.photos import FROM_FOLDERS, FROM_NAMES, Folder, LabelledPhoto, Listing, Request
+from corr_demo.gallery.sources.splits import SplitName, by_preference, named_as_splits, split_among
+from corr_demo.spelling import label_spelling, some_names
 
-PROGRESS_FILE = "progress.sqlite"  # which marks a folder of results
-_TABLE_HINT = "If a table has the labels, name that file, unpacked"
-_CLUTTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"}
+_IMAGES = re.compile(r"(jpeg)?(images?|imgs?)|photos|pictures", re.IGNORECASE)
+_ABOUT_IMAGES = re.compile(r"(annotation|label|mask|segmentation|thumbnail)s?|meta(data)?", re.IGNORECASE)
+_LABEL_AND_NUMBER = re.compile(r"(.*?[^\W\d_])[ ._-]*\(?\d+\)?")
 
 
-def list_folder(folder: Folder, split: Split) -> list[LabelledPhoto]:
-    files: dict[str, Folder]
+def list_folder(folder: Folder, request: Request) -> Listing:
+    """Folders give the labels where they can, and else a table in the folder does."""
     if is_cub(folder):
         root = folder / "images"
-        files = {source: root / source for source in cub_sources(folder, split).values()}
-    else:
-        root = _split_folder(folder, split)
-        files = {f"{each.name}/{name}": file for each in _subfolders(root) for name, file in files_under(each)}
-    if not files:
+        files = {source: root / source for source in cub_sources(folder, request.split).values()}
+        return Listing(_by_first_folder(files), f"CUB's {request.split} split", is_split=True, folders=(folder,))
+    if request.labels_from == FROM_FOLDERS:
+        return _class_folders(folder, photo_folders(folder))
+    try:
+        listing = _by_folders(folder, request)
+    except NoLabelsError:
+        if not (by_table := list_table_in(folder, request)):
+            raise
+        return by_table
+    if len({photo.label for photo in listing.photos}) < 2:
+        listing = list_table_in(folder, request) or listing
+    elif not request.labels_from:
+        check_tables_agree(folder, listing, request.split)
+    return replace(listing, folders=(*listing.folders, folder))
+
+
+def _by_folders(folder: Folder, request: Request) -> Listing:
+    inner = photo_folders(folder)
+    if inner and len(labels_among(inner, request.classes)) == len(inner):
+        return _class_folders(folder, inner)
+    if any(map(_IMAGES.fullmatch, inner)):
+        inner = {name: each for name, each in inner.items() if not _ABOUT_IMAGES.fullmatch(name)}
+    named = named_as_splits(inner)
+    if _are_splits(folder, inner, named):
+        return _list_split(folder, {name: inner[name] for name in named}, request)
+    apart = {name: inner[name] for name in named if _is_no_class(name, inner, named[name])}
+    if request.split == "test" and any(by_preference(apart, "test")) and any(map(photo_folders, apart.values())):
+        return _list_split(folder, apart, request)
+    listing = _without_splits(folder, {name: each for name, each in inner.items() if name not in apart}, request)
+    return replace(listing, how=f"{listing.how}, without {' and '.join(apart)}") if apart else listing
+
+
+def _without_splits(folder: Folder, inner: Mapping[str, Folder], request: Request) -> Listing:
+    if len(inner) == 1:
+        [(name, only)] = inner.items()
+        if photo_folders(only) or _IMAGES.fullmatch(name) or name.lower() == "unknown":
+            return list_folder(only, request)
+        if by_table := list_table_in(only, request):
+            return by_table
+    if request.labels_from == FROM_NAMES:
+        return _by_names(folder)
+    if len(inner) == 1 and request.split == "train" and len(_labels_in_names(folder)) > 1:
+        raise _no_labels(folder)
+    for name in filter(_IMAGES.fullmatch, inner):
+        _check_is_a_class(folder, inner, name)
+    return _class_folders(folder, inner)
+
+
+def _are_splits(folder: Folder, inner: Mapping[str, Folder], named: Mapping[str, SplitName]) -> bool:
+    """Beside other folders, `train` could well be a class, and so could `test`."""
+    others, kinds = len(inner) - len(named), {each.kind for each in named.values()}
+    if not others:
+        return bool(kinds - {"unlabelled"})
+    classes = {name: _classes_in(inner[name]) for name in named}
+    if any(count > 1 for count in Counter(each for some in classes.values() for each in some).values()):
+        return True
+    has_filler = any(each.has_filler for each in named.values())
+    for name, each in named.items():
+        if each.kind == "train" and len(classes[name]) > 1:
+            if not each.has_filler:
+                _check_is_a_class(folder, inner, name)
+            return each.has_filler
+    return {"train", "test"} <= kinds and (has_filler or others < 2)
+
+
+def _is_no_class(name: str, inner: Mapping[str, Folder], spelt: SplitName) -> bool:
+    """Whether a folder among the classes holds the unlabelled photos or the test set."""
+    repeats_classes = _classes_in(inner[name]) & {label_spelling(each) for each in inner if each != name}
+    return spelt.kind == "unlabelled" or (spelt.kind == "test" and bool(spelt.has_filler or repeats_classes))
+
+
+def _check_is_a_class(folder: Folder, inner: Mapping[str, Folder], name: str) -> None:
+    """One that has folders of its own could hold all the classes, unless it is just one among many."""
+    if len(within := photo_folders(inner[name])) < 2:
+        return
+    sizes = {each: sum(1 for _ in photos_under(child)) for each, child in inner.items()}
+    if len(inner.keys() - named_as_splits(inner) - {name}) < 2 or 2 * sizes[name] > sum(sizes.values()):
         raise CorrDemoError(
-            f"No labelled photos in {root}: it should hold one folder of photos for each class. {_TABLE_HINT}"
+            f"In {folder}, the classes could be {_some(within)}, or {_some(inner)}. Give "
+            f"{shlex.quote(str(inner[name]))} as the source for the first, or "
+            f"{shlex.quote(f'{folder}#{FROM_FOLDERS}')} for the second"
         )
+
+
+def _list_split(folder: Folder, splits: Mapping[str, Folder], request: Request) -> Listing:
+    """The first split of the kind that has labels."""
+    split_among(splits, request.split, folder)
+    trained = {each for names in by_preference(splits, "train") for each in _classes_in(splits[names[0]])}
+    problems = []
+    for names in by_preference(splits, request.split):
+        name = split_among(names, request.split, folder)
+        try:
+            listing = list_folder(splits[name], request)
+        except NoLabelsError as problem:
+            problems.append(problem)
+            continue
+        labels = {label_spelling(label) for label in {photo.label for photo in listing.photos}}
+        if len(labels) > 1 or len(trained) < 2 or labels <= trained:
+            return replace(listing, how=f"{listing.how}, as the {request.split} split", is_split=True)
+        problems.append(NoLabelsError(f"No labelled photos in {splits[name]}: its one folder is none of the classes"))
+    raise problems[0]
+
+
+def _class_folders(folder: Folder, classes: Mapping[str, Folder]) -> Listing:
+    if not classes:
+        raise _no_labels(folder)
+    check_decoded(classes, folder)
+    files = {f"{label}/{name}": file for label, each in classes.items() for name, file in photos_under(each)}
+    return Listing(_by_first_folder(files), f"the class folders in {folder}", folders=(folder,))
+
+
+def _by_first_folder(files: Mapping[str, Folder]) -> list[LabelledPhoto]:
     return [LabelledPhoto(files[name], as_shown(name), as_shown(name).split("/")[0]) for name in sorted(files)]
 
 
-def has_classes(folder: Path) -> bool:
-    return bool(_subfolders(folder))
+def _by_names(folder: Folder) -> Listing:
+    photos = []
+    for name, file in photos_under(folder):
+        if not (found := _LABEL_AND_NUMBER.fullmatch(stem_of(file.name))):
+            raise CorrDemoError(f"{file} is not named as a label and a number, such as cat.1.jpg; rename it")
+        check_decoded([found[1]], folder)
+        photos.append(LabelledPhoto(file, as_shown(name), found[1]))
+    if not photos:
+        raise NoLabelsError(f"No photos in {folder}")
+    return Listing(photos, f"the labels in the file names in {folder}")
 
 
-def loose_photos(folder: Path) -> list[LabelledPhoto]:
-    files = sorted(folder / child.name for child in _wanted(folder) if child.is_file())
-    return [LabelledPhoto(file, as_shown(file.name), "") for file in files if _could_be_a_photo(file)]
+def _no_labels(folder: Folder) -> NoLabelsError:
+    """Names are never taken for labels unasked, since IMG_1 and DSC_1 look just the same."""
+    advice = "it should hold one folder of photos for each class, or a table of paths and labels"
+    if len(labels := _labels_in_names(folder)) > 1:
+        source = shlex.quote(f"{folder}#{FROM_NAMES}")
+        advice += f". If the file names give the classes {_some(labels)}, give {source} as the source"
+    return NoLabelsError(f"No labelled photos in {folder}: {advice}")
 
 
-def photo_files(paths: Sequence[Path]) -> list[Path]:
-    """The paths, with each folder's files in its place, but for those named as text, sound, film or documents."""
-    files = []
-    for path in paths:
-        if not path.is_dir():
-            files.append(path)
-        elif inside := [name for name, _ in files_under(path) if _could_be_a_photo(path / name)]:
-            files += (path / name for name in sorted(inside))
-        else:
-            raise CorrDemoError(f"No photos in {path}")
-    return files
+def _labels_in_names(folder: Folder) -> list[str]:
+    found = [_LABEL_AND_NUMBER.fullmatch(stem_of(file.name)) for _, file in photos_under(folder)]
+    return sorted({each[1] for each in found if each}) if all(found) else []
 
 
-def _could_be_a_photo(path: Path) -> bool:
-    kind = mimetypes.guess_type(path)[0] or "image"
-    return kind.startswith("image") and path.suffix.lower() not in (".jsonl", ".xmp", ".aae")
+def _classes_in(folder: Folder) -> set[tuple[str, ...]]:
+    return set(map(label_spelling, photo_folders(folder)))
 
 
-def files_under(folder: Folder) -> Iterator[tuple[str, Folder]]:
-    """Each file that is no clutter, after its path from the folder."""
-    try:
-        children = list(_wanted(folder))
-    except PermissionError:
-        yield "", folder  # listed as a file, it is reported and skipped
-        return
-    for child in children:
-        # A link to a folder can lead to another class. It is listed as a file too.
-        if child.is_dir() and not child.is_symlink():
-            yield from ((f"{child.name}/{name}", file) for name, file in files_under(child))
-        else:
-            yield child.name, child
-
-
-def unwrapped(folder: Folder) -> Folder:
-    """An archive usually holds the folder that was packed, rather than its contents."""
-    while not is_cub(folder) and len(inner := _subfolders(folder)) == 1:
-        if inner[0].name.lower() in ALL_SPLIT_NAMES or not _subfolders(inner[0]):
-            break
-        folder = inner[0]
-    return folder
-
-
-def _split_folder(folder: Folder, split: Split) -> Folder:
-    """The split's own folder, where `folder` holds splits of class folders rather than classes."""
-    children = {child.name: child for child in _subfolders(folder)}
-    named = [name for name in children if name.lower() in ALL_SPLIT_NAMES]
-    splits = [name for name in named if _subfolders(children[name])]
-    if not splits and len(named) == len(children) > 1:
-        raise CorrDemoError(f"{' and '.join(sorted(named))} in {folder} hold no class folders. {_TABLE_HINT}")
-    if not splits or len(named) == 1 < len(children):  # `train` alone could well be a class
-        return folder
-    return children[split_among(splits, split, folder)]
-
-
-def _subfolders(folder: Folder) -> list[Folder]:
-    """Those that are not empty."""
-    return [child for child in _wanted(folder) if child.is_dir() and any(files_under(child))]
-
-
-def _wanted(folder: Folder) -> Iterator[Folder]:
-    for child in folder.iterdir():
-        # A gallery or results, written inside their source.
-        is_ours = isinstance(child, Path) and child.is_dir() and (is_built(child) or any(child.glob(PROGRESS_FILE)))
-        if not (child.name.startswith(".") or child.name.lower() in _CLUTTER or is_ours):
-            yield child
+def _some(names: Collection[str]) -> str:
+    return f"({some_names(list(map(as_shown, names)))})"

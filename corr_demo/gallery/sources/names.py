@@ -1,28 +1,86 @@
 """What classes and files are called."""
 
-import os
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from unicodedata import normalize
 
 from timm.data import ImageNetInfo
 
-from corr_demo.spelling import label_spelling
+from corr_demo.errors import CorrDemoError
+from corr_demo.spelling import is_missing, label_spelling
+
+_NUMBERED = re.compile(r"(\d{3})\.([A-Z].*)")
+_CUB_CLASSES = 200
+_OLD_ENCODINGS = {"gbk": "Chinese", "cp932": "Japanese", "cp949": "Korean", "cp866": "Russian", "cp850": "Western"}
 
 
-def class_names(labels: Collection[str]) -> dict[str, str]:
+def class_names(labels: Sequence[str], source: object) -> dict[str, str]:
+    """The class of each label, of which there is one for every photo. Every kind of source goes by this rule.
+
+    Labels that spell the same, such as "Gull" and "gull", are one class under their commonest spelling.
+    """
+    counts = Counter(labels)
+    readable = _readable_names(counts)
+    spellings: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
+    for label, count in counts.items():
+        if label and is_missing(label):
+            raise CorrDemoError(f"{source} has the label {label!r}, which stands for no label; rename or remove it")
+        spellings[label_spelling(readable[label])][readable[label]] += count
+    _check_distinct(spellings, source)
+    usual = {key: _usual(some) for key, some in spellings.items()}
+    for key, some in spellings.items():
+        if others := sorted(some.keys() - {usual[key]}):
+            print(f"Reading {' and '.join(map(repr, others))} as {usual[key]!r}", file=sys.stderr)
+    return {label: usual[label_spelling(name)] for label, name in readable.items()}
+
+
+def _usual(spellings: Counter[str]) -> str:
+    """The commonest, though 1 always beats 1.0."""
+    return min(spellings, key=lambda name: (not name.isdecimal(), -spellings[name], name))
+
+
+def _check_distinct(spellings: Mapping[tuple[str, ...], Collection[str]], source: object) -> None:
+    """Case may well matter in a letter or a genotype, and a spreadsheet may or may not have made 7 of 007."""
+    doubtful = defaultdict(list)
+    for key, names in spellings.items():
+        if (text := " ".join(key)).isdecimal():
+            doubtful[str(int(text))].append(min(names))
+        elif len(text) <= 2:
+            doubtful[text] += names
+    for first, second, *_ in (names for names in doubtful.values() if len(names) > 1):
+        raise CorrDemoError(f"{source} has the labels {first!r} and {second!r}; spell them alike, or rename one")
+
+
+def _readable_names(labels: Collection[str]) -> dict[str, str]:
     """CUB's `016.Painted_Bunting` reads as "Painted Bunting", and WordNet's `n02115641` as "dingo"."""
-    names = {
-        label: label[4:].replace("_", " ") if re.match(r"\d{3}\.[A-Z]", label) else normalize("NFC", label)
-        for label in labels
-    }
+    names = {label: normalize("NFC", label).strip() for label in labels}
+    names |= {label: _without_number(names[label]) for label in _with_serial_numbers(labels)}
     if ids := {label for label in labels if re.fullmatch(r"n\d{8}", label)}:
         names |= _wordnet_names(ids)
-    # Where only the numbers tell two classes apart, they have to stay.
-    return names if len(set(names.values())) == len(names) else {label: label for label in labels}
+    return names
+
+
+def _with_serial_numbers(labels: Collection[str]) -> list[str]:
+    """The labels whose numbers only count the classes. That of `100.Euro` or `747.Boeing` is part of its name."""
+    numbers = {label: int(found[1]) for label in labels if (found := _NUMBERED.fullmatch(label))}
+    names = {label: label_spelling(_without_number(label)) for label in numbers}
+    if len(set(names.values())) < len({(names[label], number) for label, number in numbers.items()}):
+        return []  # only the numbers tell two classes apart
+    used, plain = set(numbers.values()), set(map(label_spelling, labels))
+    uneven = {number for number in used if number % 5 and number <= _CUB_CLASSES}
+    return [
+        label
+        for label, number in numbers.items()
+        if number in uneven or used & {number - 1, number + 1} or ("_" in label and (uneven or names[label] in plain))
+    ]
+
+
+def _without_number(label: str) -> str:
+    return found[2].replace("_", " ") if (found := _NUMBERED.fullmatch(label)) else label
 
 
 @cache
@@ -47,21 +105,38 @@ def _lemmas(subset: str) -> dict[str, str]:
 
 
 def labels_among(labels: Iterable[str], classes: Collection[str]) -> dict[str, str]:
-    """The class for each label that has one, which may be typed otherwise or be a WordNet id."""
-    by_spelling = {label_spelling(name): stored for stored, name in class_names(classes).items()}
-    found = {label: label if label in classes else by_spelling.get(label_spelling(label)) for label in labels}
-    return {label: stored for label, stored in found.items() if stored is not None}
+    """The class for each label that has one, which may be typed otherwise, numbered, or be a WordNet id."""
+    by_spelling = {label_spelling(name): stored for stored, name in _readable_names(classes).items()}
+    by_spelling |= {label_spelling(stored): stored for stored in classes}
+
+    def class_of(label: str) -> str | None:
+        spellings = (label_spelling(each) for each in (label, _without_number(label)))
+        return label if label in classes else next(filter(None, map(by_spelling.get, spellings)), None)
+
+    return {label: stored for label in labels if (stored := class_of(label)) is not None}
+
+
+def check_decoded(names: Iterable[str], folder: object) -> None:
+    """A few names are too little to tell the older encodings apart, so the user is shown what each would give."""
+    for name in (each for each in names if as_shown(each) != each):
+        raw = name.encode(errors="surrogateescape")
+        guesses = ", ".join(
+            f"{raw.decode(encoding, 'replace')!r} in {encoding} ({language})"
+            for encoding, language in _OLD_ENCODINGS.items()
+        )
+        advice = "rename it" if isinstance(folder, Path) else "add the right one to the source, as #encoding=gbk"
+        raise CorrDemoError(f"The encoding of a class's name in {folder} is not known. It is {guesses}; {advice}")
 
 
 def as_shown(name: str) -> str:
     """A file's name may not be UTF-8, and has to be shown all the same."""
-    return os.fsencode(name).decode(errors="backslashreplace")
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def group_named(cell: object) -> str:
     """Empty for any of the ways to write that a photo has no group, lest they all become one."""
     name = " ".join(label_spelling(str(cell)))
-    return "" if name in ("none", "null", "na", "n/a", "#n/a", "nan", "-", "?") else name
+    return "" if is_missing(name) or name in ("none", "na", "-", "?") else name
 
 
 def path_spelling(path: str) -> tuple[str, ...]:

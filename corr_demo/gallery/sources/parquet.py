@@ -7,12 +7,14 @@ from typing import Any
 from corr_demo.errors import CorrDemoError
 from corr_demo.gallery.sources.columns import heading_for, headings_for
 from corr_demo.gallery.sources.names import group_named
-from corr_demo.gallery.sources.photos import LabelledPhoto, Split, split_among
+from corr_demo.gallery.sources.photos import LabelledPhoto, Listing
+from corr_demo.gallery.sources.splits import Split, split_among
 from corr_demo.hub import Address, downloading
 from corr_demo.images import PackedFile
+from corr_demo.spelling import is_missing
 
 
-def list_hub_data_set(source: str, split: Split) -> list[LabelledPhoto]:
+def list_hub_data_set(source: str, split: Split) -> Listing:
     """From "hf://owner/name[/config][@revision][#label_column]"."""
     try:
         import datasets
@@ -39,7 +41,7 @@ def list_hub_data_set(source: str, split: Split) -> list[LabelledPhoto]:
         values = rows.data[label].to_pylist()
         if isinstance(kind := features[label], datasets.ClassLabel):  # whose -1 is a withheld label
             return [kind.names[value] if value in range(len(kind.names)) else None for value in values]
-        return [None if value is None else str(value).strip() for value in values]
+        return [None if value is None or is_missing(str(value)) else str(value).strip() for value in values]
 
     labelled = {each: names for each, rows in splits.items() if any(names := labels_of(rows))}
     if not labelled:
@@ -53,7 +55,7 @@ def list_hub_data_set(source: str, split: Split) -> list[LabelledPhoto]:
         shown = f"{found}/{row}" + (f"_{PureWindowsPath(stored).name}" if stored else "")
         file = PackedFile(f"row {row} of {source}", partial(_content, files, row, found))
         photos.append(LabelledPhoto(file, shown, found or "", group_named(member_of)))
-    return photos
+    return Listing(photos, f"the split {part} of {name} (labels from {label!r})", is_split=True)
 
 
 def _content(files: Any, row: int, label: str | None) -> bytes:

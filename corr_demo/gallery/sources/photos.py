@@ -3,11 +3,10 @@
 import random
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
-from typing import Literal
 
 import torch
 from tqdm import tqdm
@@ -16,14 +15,13 @@ from corr_demo.batching import batched, in_parallel
 from corr_demo.digests import digest, file_digest
 from corr_demo.errors import CorrDemoError
 from corr_demo.gallery.sources.archives import Member
+from corr_demo.gallery.sources.splits import Split
 from corr_demo.hardware import photos_at_once
 from corr_demo.images import PackedFile, Photo, photo_or_problem
 
-Split = Literal["train", "test"]
 Folder = Path | Member
 
-SPLIT_NAMES = {"train": ("train", "training"), "test": ("test", "testing", "val", "valid", "validation", "dev")}
-ALL_SPLIT_NAMES = {name for names in SPLIT_NAMES.values() for name in names}
+FROM_FOLDERS, FROM_NAMES = "folders", "names"
 
 
 @dataclass(frozen=True)
@@ -37,13 +35,24 @@ class LabelledPhoto:
         return file_digest(self.path) if isinstance(self.path, Path) else digest(self.path.read_bytes())
 
 
-def split_among(names: Iterable[str], split: Split, source: object) -> str:
-    """The name that stands for a split, in any letter case."""
-    known = {name.lower(): name for name in names}
-    for name in SPLIT_NAMES[split]:
-        if name in known:
-            return known[name]
-    raise CorrDemoError(f"{source} has no {split} split, only {', '.join(sorted(known.values()))}")
+@dataclass(frozen=True)
+class Request:
+    """What is wanted of a source."""
+
+    split: Split
+    labels_from: str | None = None  # FROM_FOLDERS, FROM_NAMES or a table's column, where the user has said so
+    classes: Collection[str] = ()  # that are known to exist
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What a source holds, with its labels as they were written."""
+
+    photos: list[LabelledPhoto]
+    how: str  # it was read, in words for the user
+    notes: tuple[str, ...] = ()
+    is_split: bool = False  # whether it is one part of the source
+    folders: tuple[Folder, ...] = ()  # that could hold its credits, innermost first
 
 
 def spread_sample(photos: Sequence[LabelledPhoto], limit: int | None) -> list[LabelledPhoto]:

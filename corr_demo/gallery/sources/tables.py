@@ -1,140 +1,179 @@
 """A table of paths and labels."""
 
-import csv
+import json
 import re
-import sys
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice, takewhile
-from pathlib import Path, PurePath
+from pathlib import PurePath
 
-from PIL import Image
-
-from corr_demo.errors import CorrDemoError, first_line
-from corr_demo.gallery.sources.columns import heading_for, headings_for
+from corr_demo.errors import CorrDemoError, NoLabelsError, first_line
+from corr_demo.gallery.sources.files import names_a_photo, stem_of, suffix_of
 from corr_demo.gallery.sources.names import as_shown, group_named
 from corr_demo.gallery.sources.paths import locate_files
-from corr_demo.gallery.sources.photos import ALL_SPLIT_NAMES, LabelledPhoto, Split, split_among
-from corr_demo.spelling import label_spelling
-from corr_demo.spreadsheets import Rows, readings, table_text
+from corr_demo.gallery.sources.photos import Folder, LabelledPhoto, Listing, Request
+from corr_demo.gallery.sources.records import Record, find_header, read_columns
+from corr_demo.gallery.sources.splits import Split, split_among, split_name
+from corr_demo.spelling import is_missing, label_spelling
+from corr_demo.spreadsheets import WORKBOOK_SUFFIXES, Rows, readings, sheets, table_text
 
-_TOP_ROWS = 50  # a title is never longer
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".jsonl", *WORKBOOK_SUFFIXES)
+_ROWS_SAMPLED = 1000
+_OUR_COLUMNS = {"runner_up_confidence", "neighbor_1", "ai_confidence"}  # of the answers that corr-demo writes
+_SEVERAL_LABELS = re.compile(r"[\[{].*[\"',].*[\]}]")  # a list, as JSON or Python writes it
 
-Records = dict[int, dict[str, str]]
-"""By row number, the cells for "path" and "label", and for "group" and "split" where the table has them."""
+Records = dict[int, Record]
 
 
-def list_table(table: Path, split: Split) -> list[LabelledPhoto]:
-    try:
-        rows = max(readings(table_text(table.read_bytes(), table)), key=_likeness)
-    except csv.Error as error:
-        raise CorrDemoError(f"Cannot read {table} as a table: {first_line(error)}") from error
-    records = _in_split(_photo_rows(_records(rows, table), table), split, table)
-    if not records:
-        raise CorrDemoError(f"No labelled photos in {table}")
-    files = locate_files([record["path"] for record in records.values()], table)
-    labels = _one_spelling([record["label"] for record in records.values()], table)
-    # Only what tells the photos apart, so that a gallery does not say where its owner keeps them.
-    levels = zip(*(file.parent.parts for file in files.values()), strict=False)
-    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+class Table:
+    """A file whose paths count from `home`. Of a workbook, it is the sheet for the `split`."""
 
-    photos: dict[Path, tuple[int, LabelledPhoto]] = {}
-    for number, record in records.items():
-        cell = record["path"]
-        file = files.get(cell, table.parent / cell)  # one that is missing will be named and skipped
-        source = as_shown("/".join(file.parts[shared:])) if cell in files else cell
-        photo = LabelledPhoto(file, source, labels[record["label"]], group_named(record.get("group")))
-        first, same = photos.setdefault(file, (number, photo))
-        if same != photo:
-            what = "labels" if same.label != photo.label else "groups"
-            raise CorrDemoError(f"Rows {first} and {number} of {table} give {source} different {what}; keep one")
-    return sorted((photo for _, photo in photos.values()), key=lambda photo: photo.source)
+    def __init__(self, file: Folder, home: Folder, split: Split) -> None:
+        self.file, self._home = file, home
+        content, suffix = file.read_bytes(), suffix_of(file.name)
+        self._named = stem_of(file.name)  # which may tell its split
+        if suffix in WORKBOOK_SUFFIXES:
+            found = {name: rows for name, rows in sheets(content, file).items() if any(_likeness(rows))}
+            if len(found) > 1:
+                if not all(map(split_name, found)):
+                    raise CorrDemoError(
+                        f"{file} has photos on the sheets {' and '.join(found)}; keep one, or call them train and test"
+                    )
+                self._named = split_among(found, split, file)
+            self._rows = found.get(self._named) or next(iter(found.values()), {})
+        elif suffix == ".jsonl":
+            self._rows = _json_rows(table_text(content, file), file)
+        else:
+            text = table_text(content, file)
+            self._rows = max(readings(text, file), key=_likeness)
+            if not any(_likeness(self._rows)):
+                self._rows = max(self._rows, _spaced_rows(text), key=lambda rows: (_likeness(rows), _width(rows) > 1))
+
+    def lists_photos(self) -> bool:
+        """False for notes, for a list of the classes, and for our own answers."""
+        photos, has_header = _likeness(self._rows)
+        if has_header and _OUR_COLUMNS.intersection(self._rows[find_header(self._rows) or 0]):
+            return False
+        labels = [label for _, label in self._labels(guess=True)] if has_header and not photos else []
+        return bool(photos) or len(set(labels)) < len(labels)
+
+    def sure_labels(self) -> Iterator[tuple[str, str]]:
+        """Each path with its label, if the table clearly has those."""
+        return self._labels(guess=False)
+
+    def listing(self, request: Request) -> Listing:
+        columns = read_columns(self._rows, self.file, request.labels_from)
+        records = {number: record for number, record in columns.records.items() if record.path or record.label}
+        for number, record in records.items():
+            if set("\r\n\0") & set(record.path + record.label):
+                raise CorrDemoError(
+                    f"Row {number} of {self.file} has a line break in a cell, or a quote that is never closed"
+                )
+        records, split = _in_split(records, request.split, self.file)
+        if not any(record.path and record.label for record in records.values()):
+            raise NoLabelsError(f"No labelled photos in {self.file}")
+        cells = [record.path for record in records.values() if record.path]
+        files = locate_files(cells, self._home, split_name(split or self._named), self.file)
+        kept = _photo_rows(records, files, self.file)
+        notes = [f"Ignored row {number} of {self.file}, which names no photo" for number in records.keys() - kept]
+        how = f"the table {self.file} ({columns.how}{f'; the split {split}' if split else ''})"
+        return Listing(self._photos(kept, files), how, tuple(notes), is_split=bool(split), folders=(self._home,))
+
+    def _labels(self, *, guess: bool) -> Iterator[tuple[str, str]]:
+        with suppress(CorrDemoError):
+            columns = read_columns(self._rows, self.file)
+            if guess or not columns.is_guess:
+                yield from ((record.path, record.label) for record in columns.records.values())
+
+    def _photos(self, records: Records, files: dict[str, Folder]) -> list[LabelledPhoto]:
+        # Only what tells the photos apart, so that a gallery does not say where its owner keeps them.
+        parts = {cell: PurePath(str(file)).parts for cell, file in files.items()}
+        levels = zip(*(each[:-1] for each in parts.values()), strict=False)
+        shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+        photos: dict[Folder, tuple[int, LabelledPhoto]] = {}
+        for number, (cell, label, group, _) in records.items():
+            file = files.get(cell) or self._home / cell  # one that is missing will be named
+            source = as_shown("/".join(parts[cell][shared:])) if cell in files else cell
+            photo = LabelledPhoto(file, source, label, group_named(group))
+            first, same = photos.setdefault(file, (number, photo))
+            if (label_spelling(same.label), same.group) != (label_spelling(label), photo.group):
+                what = "labels" if same.group == photo.group else "groups"
+                raise CorrDemoError(
+                    f"Rows {first} and {number} of {self.file} give {source} different {what}; keep one"
+                )
+        return sorted((photo for _, photo in photos.values()), key=lambda photo: photo.source)
 
 
 def _likeness(rows: Rows) -> tuple[int, bool]:
     """To a table of photos. Labels and notes may hold more commas than the table does."""
-    photos = sum(len(row) > 1 and any(map(_names_a_photo, row)) for row in rows.values())
-    return photos, any(map(_is_header, islice(rows.values(), _TOP_ROWS)))
+    photos = sum(len(row) > 1 and any(map(names_a_photo, row)) for row in islice(rows.values(), _ROWS_SAMPLED))
+    return photos, find_header(rows) is not None
 
 
-def _is_header(row: list[str]) -> bool:
-    return bool(headings_for("path", row) and headings_for("label", row))
+def _width(rows: Rows) -> int:
+    return max(map(len, rows.values()), default=0)
 
 
-def _records(rows: Rows, table: Path) -> Records:
-    top = takewhile(lambda number: not any(map(_names_a_photo, rows[number])), islice(rows, _TOP_ROWS))
-    if start := max((number for number in top if _is_header(rows[number])), default=0):
-        header, width = rows[start], len(rows[start])
-        body = {number: row for number, row in rows.items() if number > start and row != header}
-        named = {role: heading_for(role, header, table) for role in ("path", "label", "group", "split")}
-        columns = {role: header.index(heading) for role, heading in named.items() if heading}
-        if others := [heading for heading in header if heading and heading not in named.values()]:
-            print(f"Labels come from {named['label']!r}; ignored the columns {', '.join(others)}", file=sys.stderr)
-    else:
-        body, columns = _two_unnamed_columns(rows, table)
-        width = max(columns.values()) + 1
-    for number, row in body.items():
-        if any(row[width:]) and any(map(_names_a_photo, row)):
-            raise CorrDemoError(f"Row {number} of {table} has {row[-1]!r} beyond the last column; quote its cell")
-    return {
-        number: {role: row[at] if at < len(row) else "" for role, at in columns.items()} for number, row in body.items()
-    }
+def _spaced_rows(text: str) -> Rows:
+    """Lines such as "train/a photo.jpg Herring gull". Several numbers after the path are several columns."""
+    rows = {}
+    for number, line in enumerate(text.splitlines(), 1):
+        if words := line.split():
+            end = next((at + 1 for at, word in enumerate(words) if names_a_photo(word)), 1)
+            rest = words[end:]
+            are_numbers = all(word.lstrip("-").replace(".", "", 1).isdigit() for word in rest)
+            rows[number] = [" ".join(words[:end]), *(rest if are_numbers else [" ".join(rest)])]
+    return rows
 
 
-def _two_unnamed_columns(rows: Rows, table: Path) -> tuple[Rows, dict[str, int]]:
-    """They need no header that we know, since only one of them holds file names."""
-    for start, row in rows.items():
-        if headings_for("group", row) or headings_for("split", row):  # so the other column is no label
-            break
-        if paths := [at for at, cell in enumerate(row) if _names_a_photo(cell)]:
-            others = [at for at, cell in enumerate(row) if cell and at != paths[0]]
-            if len(others) == len(paths) == 1:
-                body = {number: row for number, row in rows.items() if number >= start}
-                return body, {"path": paths[0], "label": others[0]}
-            break
-    raise CorrDemoError(f'Cannot tell the columns of {table} apart: head one "path" and another "label"')
+def _json_rows(text: str, table: object) -> Rows:
+    """JSON Lines, under a header of their keys."""
+    objects = {}
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            if line.strip():
+                objects[number] = dict(json.loads(line))
+        except (TypeError, ValueError) as error:
+            raise CorrDemoError(f"Line {number} of {table} is no JSON object: {first_line(error)}") from error
+    header = list(dict.fromkeys(key for each in objects.values() for key in each))
+    return {0: header} | {number: [_json_cell(each.get(key)) for key in header] for number, each in objects.items()}
 
 
-def _photo_rows(records: Records, table: Path) -> Records:
-    """Without notes and totals. A photo with no label could be unlabelled, or under a merged cell."""
-    kept, has_suffixes = {}, any(_names_a_photo(record["path"]) for record in records.values())
-    for number, record in records.items():
-        path, label = record["path"], record["label"]
-        if set("\r\n\0") & set(path + label):
-            raise CorrDemoError(f"Row {number} of {table} has a line break in a cell, or a quote that is never closed")
-        if path and label and (not has_suffixes or re.search(r"\.\w+$|[/\\]", path)):
-            kept[number] = record
-        elif _names_a_photo(path):
-            raise CorrDemoError(f"Row {number} of {table} has no label for {path}; give it one, or remove the row")
-        else:
-            print(f"Ignored row {number} of {table}, which names no photo", file=sys.stderr)
-    return kept
+def _json_cell(value: object) -> str:
+    if isinstance(value, list) and len(value) <= 1:
+        value = next(iter(value), None)
+    return "" if value is None else str(value).strip()
 
 
-def _in_split(records: Records, split: Split, table: Path) -> Records:
-    splits = {number: record["split"].lower() for number, record in records.items() if "split" in record}
+def _in_split(records: Records, split: Split, table: object) -> tuple[Records, str | None]:
+    """The records of the split that has labels, and its name. All of them, where the table has no splits."""
+    splits = {number: record.split.lower() for number, record in records.items() if record.split is not None}
     if not splits:
-        return records
+        return records, None
     for number, name in splits.items():
-        if name not in ALL_SPLIT_NAMES:
+        is_note = not name and not (records[number].label and names_a_photo(records[number].path))
+        if not is_note and not ((found := split_name(name)) and not found.rest):
             raise CorrDemoError(
                 f"Row {number} of {table} has the split {name!r}; use train, val or test, or rename that column"
             )
-    wanted = split_among(splits.values(), split, table)
-    return {number: record for number, record in records.items() if splits[number] == wanted}
+    labelled = {name for number, name in splits.items() if name and not is_missing(records[number].label)}
+    wanted = split_among(labelled, split, table)
+    return {number: record for number, record in records.items() if splits[number] in (wanted, "")}, wanted
 
 
-def _one_spelling(labels: Iterable[str], table: Path) -> dict[str, str]:
-    """Each label's commonest spelling, since "Gull" and "gull" are one class."""
-    spellings = defaultdict(list)
-    for label, _ in Counter(labels).most_common():
-        spellings[label_spelling(label)].append(label)
-    for usual, *others in (each for each in spellings.values() if len(each) > 1):
-        if len(usual) <= 2:  # a letter or a genotype, whose case may well matter
-            raise CorrDemoError(f"{table} has the labels {usual!r} and {others[0]!r}; spell them alike, or rename one")
-        print(f"Reading {' and '.join(map(repr, others))} as {usual!r}", file=sys.stderr)
-    return {label: each[0] for each in spellings.values() for label in each}
-
-
-def _names_a_photo(cell: str) -> bool:
-    return PurePath(cell).suffix.lower() in Image.registered_extensions()
+def _photo_rows(records: Records, files: dict[str, Folder], table: object) -> Records:
+    """Without notes and totals. A photo with no label could be unlabelled, or under a merged cell."""
+    kept, has_suffixes = {}, any(names_a_photo(record.path) for record in records.values())
+    for number, record in records.items():
+        path, label = record.path, record.label
+        is_photo = path in files or names_a_photo(path)
+        if is_photo and is_missing(label):
+            found = f", only {label}" if label else ""
+            raise CorrDemoError(
+                f"Row {number} of {table} has no label for {path}{found}; give it one, or remove the row"
+            )
+        if is_photo and _SEVERAL_LABELS.fullmatch(label):
+            raise CorrDemoError(f"Row {number} of {table} has the labels {label}; a photo takes one")
+        if is_photo or (path and not is_missing(label) and (not has_suffixes or re.search(r"\.\w+$|[/\\]", path))):
+            kept[number] = record
+    return kept

@@ -17,7 +17,7 @@ from corr_demo.explainer import Explainer
 from corr_demo.gallery.format import file_path
 from corr_demo.gallery.growth import update_shards
 from corr_demo.gallery.sources import list_photos
-from corr_demo.gallery.sources.photos import spread_sample
+from corr_demo.gallery.sources.photos import content_hashes, spread_sample
 from corr_demo.gallery.writer import GalleryWriter
 from corr_demo.hardware import photos_at_once
 from corr_demo.images import open_photo
@@ -36,10 +36,14 @@ def build(bench: Bench) -> Measurements:
     encoder, count = bench.explainer.encoder, _PHOTOS_A_ROUND * bench.limit
     photos, at_once = spread_sample(list_photos(bench.source, "train"), count), photos_at_once(encoder.device)
     networks, batches, theirs, ours = _networks(encoder, at_once), max(len(photos) // at_once, 1), [], []
+
+    def embed(writer: GalleryWriter) -> None:
+        update_shards(dict(content_hashes(photos)), [], encoder, writer)
+
     for number in range(_ROUNDS):
         theirs.append(sum(seconds(networks) for _ in range(batches)) / (batches * at_once))
         with GalleryWriter(bench.scratch / f"built-{number}", "benchmark") as writer:
-            ours.append(seconds(partial(update_shards, photos, encoder, writer)) / len(photos))
+            ours.append(seconds(partial(embed, writer)) / len(photos))
     alone, whole = (1000 * sum(each[1:]) / (_ROUNDS - 1) for each in (theirs, ours))
     yield (
         "each photo",

@@ -10,6 +10,7 @@ from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import fmean, median
+from typing import Any
 
 import psutil
 import torch
@@ -19,7 +20,7 @@ from tqdm import tqdm
 
 from corr_demo.errors import CorrDemoError
 from corr_demo.gallery.build import add_searches
-from corr_demo.gallery.format import Index, file_path, load_shard
+from corr_demo.gallery.format import VERSION, Index, file_path, load_shard
 from corr_demo.gallery.reader import Gallery
 from corr_demo.gallery.shards import SHARD_PHOTOS, with_jpegs
 from corr_demo.gallery.store import PhotoStore
@@ -64,7 +65,14 @@ def _write(real: Gallery, folder: Path) -> Figures:
         for kind in (each for each in ("matcher", "fitted", "linear", "backbone") if getattr(real.manifest, each)):
             writer.add(kind, file_path(real.folder, kind, getattr(real.manifest, kind)).read_bytes())
         index = writer.add("index", Index(sources, labels, list(range(VECTORS))).serialise())
-        writer.commit(replace(real.manifest, index=index, shards=names, searches=searches, patches=False, credits=None))
+        changes: dict[str, Any] = {
+            "index": index,
+            "shards": names,
+            "searches": searches,
+            "patches": False,
+            "credits": None,
+        }
+        writer.commit(replace(real.manifest, version=VERSION, **changes))
     return {
         "seconds": indexing,
         "file_megabytes": round(file_path(folder, "search", searches["embeddings"]).stat().st_size / 1e6),

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from corr_demo.errors import CorrDemoError
 from corr_demo.explainer import Explainer
+from corr_demo.outputs import check_output
 from corr_demo.recipes import Settings
 from corr_demo.study.evaluation.results import Results, write_results
 from corr_demo.study.evaluation.runs import Run, claim_folder
@@ -20,11 +21,12 @@ PathLike = str | os.PathLike[str]
 
 
 class Experiment:
-    """Its `name` is that of its table's file."""
+    """Its `name` is that of its table's file, and `report` the name of its report's."""
 
     def __init__(
         self,
         name: str,
+        report: str,
         source: PathLike,
         gallery: PathLike | Explainer | None,
         *,
@@ -45,6 +47,9 @@ class Experiment:
         if tested_classes and self.settings.n > (photos := self.explainer.photos):
             self.settings = self.settings.replace(n=photos, k=min(self.settings.k, photos))
         self.out = claim_folder(Path(out).expanduser()) if out else None
+        self.report = self.out / report if self.out else None
+        for path in (self.report, self.report.with_name(f"{name}.csv")) if self.report else ():
+            check_output(path)
         self.run = Run(self.explainer, name, self.out, corruption, cub_birds(folder) if has_parts(folder) else {})
         self._source, self._without_duplicates = source, without_duplicates
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from corr_demo.digests import digest
-from corr_demo.gallery.sources.folders import PROGRESS_FILE
+from corr_demo.gallery.sources.files import PROGRESS_FILE
 from corr_demo.study.databases import transaction
 
 _SCHEMA = "CREATE TABLE IF NOT EXISTS answers (question TEXT, photo TEXT, answer TEXT, PRIMARY KEY (question, photo))"

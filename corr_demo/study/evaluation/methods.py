@@ -34,7 +34,7 @@ def evaluate(
     The `options` are an `Experiment`'s: out, labels, tested_classes, without_duplicates, noise and blur.
     """
     methods = methods_named(method)
-    experiment = Experiment("results", source, gallery, limit=limit, settings=settings, **options)
+    experiment = Experiment("results", "report.html", source, gallery, limit=limit, settings=settings, **options)
     opened = experiment.explainer.gallery
     measures = measures_named(diversity, opened.device)
     results, conditions = experiment.results([Variant(each, each, experiment.settings) for each in methods])
@@ -50,9 +50,9 @@ def evaluate(
         at for at, rows in enumerate(zip(*results.values(), strict=True)) if len({row.label for row in rows}) > 1
     ]
     report["disagreements"] = len(differing)
-    if experiment.out:
+    if experiment.report:
         drawn = _explained(experiment, results, differing[:_DISAGREEMENTS_DRAWN])
-        write_evaluation(report, drawn, experiment.out / "report.html")
+        write_evaluation(report, drawn, experiment.report)
     return report
 
 

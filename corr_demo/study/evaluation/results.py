@@ -28,6 +28,13 @@ class Answer:
 class Row(Answer):
     image: str
     truths: tuple[str, ...]  # every right label, its folder's first; none for an unlabelled photo
+    sha256: str = ""  # of its file
+    batch: str = ""  # in a review, the source that it came with
+
+    @property
+    def reported_confidence(self) -> float:
+        """As in `Explanation.as_reported`."""
+        return 0.0 if self.unfamiliar else self.confidence
 
     @property
     def correct(self) -> bool:
@@ -41,11 +48,12 @@ Results = dict[str, list[Row]]
 def write_results(results: Results, path: Path) -> None:
     neighbors = [f"neighbor_{place}" for place in range(1, NEIGHBORS_SHOWN + 1)]
     header = ["method", "image", "truth", "label", "confidence", "correct", "unfamiliar", "duplicate_of", *neighbors]
-    write_csv(path, header, (_cells(method, row) for method, rows in results.items() for row in rows))
+    header += ["sha256", "batch"] if any(row.batch for rows in results.values() for row in rows) else ["sha256"]
+    write_csv(path, header, (_cells(method, row)[: len(header)] for method, rows in results.items() for row in rows))
 
 
 def _cells(method: str, row: Row) -> list[Any]:
     correct = int(row.correct) if row.truths else ""
-    said = [row.label, row.confidence, correct, int(row.unfamiliar)]
+    said = [row.label, row.reported_confidence, correct, int(row.unfamiliar)]
     neighbors = [*row.neighbors, *[""] * (NEIGHBORS_SHOWN - len(row.neighbors))]
-    return [method, row.image, " | ".join(row.truths), *said, row.duplicate_of or "", *neighbors]
+    return [method, row.image, " | ".join(row.truths), *said, row.duplicate_of or "", *neighbors, row.sha256, row.batch]

@@ -11,14 +11,14 @@ from time import perf_counter
 import numpy as np
 from PIL import Image
 
-from corr_demo.batching import in_parallel
+from corr_demo.batching import batched, in_parallel
 from corr_demo.errors import CorrDemoError
 from corr_demo.explainer import Explainer
 from corr_demo.framing import Points
 from corr_demo.gallery.fitting.folds import least_copy_cosine
-from corr_demo.gallery.sources.folders import PROGRESS_FILE
-from corr_demo.gallery.sources.photos import LabelledPhoto, content_hashes, readable_batches
-from corr_demo.hardware import network_dtype
+from corr_demo.gallery.sources.files import PROGRESS_FILE
+from corr_demo.gallery.sources.photos import LabelledPhoto, content_hashes, readable_photos
+from corr_demo.hardware import network_dtype, photos_at_once
 from corr_demo.query import Batch
 from corr_demo.study.evaluation.journal import Journal
 from corr_demo.study.evaluation.results import Answer, Results, Row
@@ -43,6 +43,7 @@ class Run:
     folder: Path | None = None  # where its progress is kept
     corruption: Corruption = field(default_factory=Corruption)
     birds: Mapping[str, AnnotatedPhoto] = field(default_factory=dict)
+    singly: bool = False  # gives just the answers of `explain`, where a batch may round differently
 
     def results(self, truths: Mapping[LabelledPhoto, tuple[str, ...]], variants: Sequence[Variant]) -> Results:
         """Photos that cannot be read are named on standard error, and have no rows."""
@@ -65,7 +66,10 @@ class Run:
                 known[variant] |= some
         done = [photo for photo, key in keys.items() if all(key in each for each in known.values())]
         return {
-            variant.name: [Row(**answers[keys[photo]], image=photo.source, truths=truths[photo]) for photo in done]
+            variant.name: [
+                Row(**answers[keys[photo]], image=photo.source, truths=truths[photo], sha256=hashes[photo])
+                for photo in done
+            ]
             for variant, answers in known.items()
         }
 
@@ -85,7 +89,8 @@ class Run:
         if "linear" in methods:
             _ = self.explainer.gallery.linear
         least, start = least_copy_cosine(self.explainer.gallery.embeddings), perf_counter()
-        for some in readable_batches(photos, "Evaluating", self.explainer.gallery.device):
+        at_once = 1 if self.singly else photos_at_once(self.explainer.gallery.device)
+        for some in batched(readable_photos(photos, "Evaluating", at_once), at_once):
             asked, decoded = zip(*some, strict=True)
             seen = in_parallel(self.corruption, decoded)
             batch = self.explainer.encode(seen, methods)

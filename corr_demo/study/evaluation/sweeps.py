@@ -48,8 +48,8 @@ def sweep(
     for name, grid in grids.items():
         for (row, column), variant in grid.items():
             report["sweeps"][name].setdefault(row, {})[column] = accuracy(results[variant.name])
-    if experiment.out:
-        write_sweep(report, experiment.out / "sweep.html")
+    if experiment.report:
+        write_sweep(report, experiment.report)
     return report
 
 

@@ -39,7 +39,7 @@ class GroundTruth:
         labels: str | os.PathLike[str] | None = None,
     ) -> "GroundTruth":
         """A file of `labels` replaces those of the photos that it names."""
-        photos = list_any_photos(source) if labels else list_photos(source, "test")
+        photos = list_any_photos(source, gallery.classes) if labels else list_photos(source, "test", gallery.classes)
         given = _read_labels(Path(labels).expanduser(), photos, gallery.classes) if labels else {}
         own = labels_among({photo.label for photo in photos}, gallery.classes)
         if unknown := sorted({photo.label for photo in photos if photo not in given} - own.keys() - {""}):

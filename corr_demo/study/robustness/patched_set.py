@@ -1,10 +1,10 @@
 """A test set with an adversarial patch on every photo."""
 
+import io
 import os
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
@@ -16,6 +16,7 @@ from corr_demo.explainer import Explainer
 from corr_demo.gallery.linear import TOASTER
 from corr_demo.gallery.sources.photos import LabelledPhoto, readable_batches
 from corr_demo.images import open_photo
+from corr_demo.outputs import numbered, write_output
 from corr_demo.render.text import some_of
 from corr_demo.study.evaluation.truth import GroundTruth
 from corr_demo.study.robustness.patch import paste, train_patch
@@ -57,7 +58,10 @@ def write_patched_set(
         raise CorrDemoError(f"The class {odd[0]!r} cannot be a folder's name; rename it in {source}")
     aim = _target(explainer, target) if target or not given else None
     out.mkdir(parents=True, exist_ok=True)
-    (open_photo(given).image if given else to_pil_image(train_patch(explainer.gallery, str(aim), steps))).save(saved)
+    if not saved.exists():  # or else it is the given one
+        patch = open_photo(given).image if given else to_pil_image(train_patch(explainer.gallery, str(aim), steps))
+        patch.save(png := io.BytesIO(), "PNG")
+        write_output(saved, png.getvalue())
     with TemporaryDirectory(prefix=".patching-", dir=out) as scratch:
         answers = list(_patch_each(tests.photos, to_tensor(open_photo(saved).image), explainer, Path(scratch)))
         for folder in list(Path(scratch).iterdir()):
@@ -92,5 +96,4 @@ def _patch_each(
 
 def _free_path(folder: Path, stem: str) -> Path:
     folder.mkdir(exist_ok=True)
-    paths = (folder / f"{stem}{f'-{number}' * (number > 1)}.png" for number in count(1))
-    return next(path for path in paths if not path.exists())
+    return next(path for path in numbered(folder / f"{stem}.png") if not path.exists())

@@ -78,9 +78,11 @@ def _view_figures(judgements: Sequence[Judgement], predictions: Sequence[Predict
         return figures
     (our_tuning, our_test), (its_tuning, its_test) = _split(judgements), _split(predictions)
     tried = [row for row in (_at(each, our_tuning, its_tuning) for each in THRESHOLDS) if row.get("team") is not None]
-    if not tried or not its_test:
+    if not its_test or not any(row["accuracy"] is not None for row in tried):  # then only "ask nobody" can be judged
         return figures | {"tuned": None}
     tested = _at(max(tried, key=lambda row: row["team"])["threshold"], our_test, its_test)
+    if tested["team"] is None:
+        return figures | {"tuned": None}
     alone = percent(bool(each.correct) for each in its_test)
     return figures | {"tuned": tested | {"photos": len(its_test), "ai_without_people": alone}}
 

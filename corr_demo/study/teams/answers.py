@@ -4,9 +4,11 @@ from pathlib import Path
 
 from corr_demo.errors import CorrDemoError
 from corr_demo.study.databases import transaction
+from corr_demo.study.teams.batches import Batches
 from corr_demo.study.teams.judgements import Judgement
 
 FILE = "answers.sqlite"
+_STORED = [name for name in Judgement._fields if name != "batch"]
 _SCHEMA = """CREATE TABLE IF NOT EXISTS answers (
     participant TEXT NOT NULL, method TEXT NOT NULL, image TEXT NOT NULL,
     ai_confidence REAL NOT NULL, ai_correct INTEGER, accepted INTEGER NOT NULL, seconds REAL,
@@ -28,20 +30,21 @@ class Answers:
             raise CorrDemoError(f"{place} is not a review's folder: it has no {FILE}")
         return cls(folder)
 
-    def add(self, judgement: Judgement, sha256: str, label: str, gallery: str) -> None:
-        """The first answer stands, so one that is sent twice counts once."""
+    def add(self, judgement: Judgement, label: str, gallery: str) -> None:
+        """The first answer about a photo stands, so one that is sent twice counts once."""
         with transaction(self._path, _SCHEMA) as database:
             database.execute(
-                f"INSERT INTO answers ({', '.join(Judgement._fields)}, sha256, ai_label, gallery) "
-                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-                [*judgement, sha256, label, gallery],
+                f"INSERT INTO answers ({', '.join(_STORED)}, ai_label, gallery) "
+                f"SELECT {', '.join(f':{name}' for name in _STORED)}, :label, :gallery WHERE NOT EXISTS "
+                "(SELECT 1 FROM answers WHERE participant = :participant AND method = :method AND sha256 = :sha256)",
+                judgement._asdict() | {"label": label, "gallery": gallery},
             )
 
-    def answered(self, participant: str, method: str) -> set[tuple[str, str]]:
-        """Each photo's name and hash."""
+    def answered(self, participant: str, method: str) -> set[str]:
+        """The photos' hashes."""
         with transaction(self._path, _SCHEMA) as database:
-            query = "SELECT image, sha256 FROM answers WHERE participant = ? AND method = ?"
-            return set(database.execute(query, [participant, method]))
+            query = "SELECT sha256 FROM answers WHERE participant = ? AND method = ?"
+            return {content for [content] in database.execute(query, [participant, method])}
 
     def galleries(self) -> set[str]:
         with transaction(self._path, _SCHEMA) as database:
@@ -52,7 +55,16 @@ class Answers:
             return [name for [name] in database.execute("SELECT DISTINCT participant FROM answers")]
 
     def judgements(self) -> list[Judgement]:
-        """In the order that they were given."""
+        """In the order that they were given, with each photo's present name and label."""
+        photos = Batches(self._path.parent).photos()
+        latest, named = {each.sha256: each for each in photos}, {(each.sha256, each.image): each for each in photos}
         with transaction(self._path, _SCHEMA) as database:
-            rows = database.execute(f"SELECT {', '.join(Judgement._fields)} FROM answers ORDER BY rowid")
-            return list(map(Judgement._make, rows))
+            rows = database.execute(f"SELECT {', '.join(_STORED)}, ai_label FROM answers ORDER BY rowid").fetchall()
+        judgements = []
+        for *cells, label in rows:
+            given = Judgement(*cells)
+            if photo := named.get((given.sha256, given.image)) or latest.get(given.sha256):
+                correct = label in photo.truths if photo.truths else given.ai_correct
+                given = given._replace(image=photo.image, batch=photo.batch, ai_correct=correct)
+            judgements.append(given)
+        return judgements

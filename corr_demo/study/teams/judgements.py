@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from corr_demo.errors import CorrDemoError
-from corr_demo.spreadsheets import as_text, read_records, readings, write_csv
+from corr_demo.outputs import check_output
+from corr_demo.spelling import label_spelling
+from corr_demo.spreadsheets import as_text, read_records, write_csv
 
 _FLAGS = dict.fromkeys(("1", "yes", "y", "true"), True) | dict.fromkeys(("0", "no", "n", "false"), False)
 
@@ -20,6 +22,8 @@ class Judgement(NamedTuple):
     ai_correct: bool | None  # None for an unlabelled photo
     accepted: bool
     seconds: float | None = None
+    sha256: str = ""  # of the photo's file, which tells namesakes apart
+    batch: str = ""  # the source that the photo came with
 
 
 class Prediction(NamedTuple):
@@ -29,22 +33,30 @@ class Prediction(NamedTuple):
     image: str
     confidence: float
     correct: bool | None
+    sha256: str = ""
 
 
 def write_judgements(judgements: Sequence[Judgement], path: Path, *, seconds: bool) -> None:
     """It replaces only an earlier export of the same answers."""
-    if path.is_file():
-        ours = {tuple(str(as_text("" if cell is None else cell)) for cell in each[:-1]) for each in judgements}
-        header, *rows = readings(path.read_text("utf-8-sig", errors="replace"))[0].values() or [[]]
-        if tuple(header) not in (Judgement._fields, Judgement._fields[:-1]) or any(
-            tuple(row[:6]) not in ours for row in rows
-        ):
-            raise CorrDemoError(f"{path} exists and holds something else than these answers; choose another --out")
-    columns = len(Judgement._fields) - (not seconds)
-    write_csv(path, Judgement._fields[:columns], (each[:columns] for each in judgements))
+    check_output(path)
+    if path.is_file() and not _is_export_of(judgements, path):
+        raise CorrDemoError(f"{path} exists and holds something else than these answers; choose another --out")
+    columns = [name for name in Judgement._fields if seconds or name != "seconds"]
+    rows = ([getattr(each, name) for name in columns] for each in judgements)
+    write_csv(path, columns, ([int(cell) if isinstance(cell, bool) else cell for cell in row] for row in rows))
+
+
+def _is_export_of(judgements: Sequence[Judgement], path: Path) -> bool:
+    ours = {(as_text(each.participant), each.method, each.sha256) for each in judgements}
+    columns = ("participant", "method", "sha256")
+    try:
+        return all(tuple(map(record.get, columns)) in ours for record in read_records(path, columns).values())
+    except CorrDemoError:
+        return not path.stat().st_size
 
 
 def read_judgements(path: Path) -> list[Judgement]:
+    """Of a person's answers about one photo under several names, the last counts."""
     readers: dict[str, Callable[[str], Any]] = {
         "participant": str,
         "method": _name,
@@ -53,22 +65,28 @@ def read_judgements(path: Path) -> list[Judgement]:
         "ai_correct": _flag_or_blank,
         "accepted": _flag,
     }
-    return [Judgement(**cells) for cells in _read(path, readers, optional={"seconds": _seconds})]
+    rows = (Judgement(**cells) for cells in _read(path, readers, optional={"seconds": _seconds, "sha256": str}))
+    once = {(label_spelling(row.participant), row.method, row.sha256 or at): row for at, row in enumerate(rows)}
+    return list(once.values())
 
 
 def read_predictions(paths: Sequence[Path]) -> list[Prediction]:
+    """Of the results for one photo under several names, the last counts."""
     readers: dict[str, Callable[[str], Any]] = {
         "method": _name,
         "image": _name,
         "confidence": _confidence,
         "correct": _flag_or_blank,
     }
-    predictions: dict[tuple[str, str], Prediction] = {}
+    predictions: dict[tuple[str, str, str], Prediction] = {}
     for path in paths:
-        for row in (Prediction(**cells) for cells in _read(path, readers, optional={})):
-            if predictions.setdefault((row.method, row.image), row) is not row:
+        for cells in _read(path, readers, optional={"sha256": str, "unfamiliar": _flag_or_blank}):
+            if cells.pop("unfamiliar"):  # which goes to a person at any threshold
+                cells["confidence"] = 0.0
+            row = Prediction(**cells)
+            if predictions.setdefault((row.method, row.image, row.sha256), row) is not row:
                 raise CorrDemoError(f"{path} gives a second {row.method} result for {row.image}; pass each only once")
-    return list(predictions.values())
+    return list({(row.method, row.sha256 or row.image): row for row in predictions.values()}.values())
 
 
 def _read(

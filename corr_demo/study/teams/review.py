@@ -1,5 +1,6 @@
 """A review: which photos go to a person, what they are shown, and what they said."""
 
+import os
 import random
 import sys
 from dataclasses import dataclass
@@ -7,20 +8,21 @@ from functools import lru_cache
 from pathlib import Path
 
 from corr_demo.digests import digest
-from corr_demo.errors import CorrDemoError
+from corr_demo.errors import CorrDemoError, DamagedGalleryError
 from corr_demo.explainer import Explainer
 from corr_demo.explanation import Explanation
 from corr_demo.gallery.sources import list_any_photos
-from corr_demo.gallery.sources.names import labels_among
-from corr_demo.gallery.sources.photos import LabelledPhoto, content_hashes, spread_sample
+from corr_demo.gallery.sources.names import as_shown, labels_among
+from corr_demo.gallery.sources.photos import LabelledPhoto, spread_sample
+from corr_demo.images import open_photo
 from corr_demo.methods import View
 from corr_demo.render.text import some_of
 from corr_demo.spelling import label_spelling
-from corr_demo.study.evaluation.results import write_results
 from corr_demo.study.evaluation.runs import Run, claim_folder
 from corr_demo.study.evaluation.truth import GroundTruth
 from corr_demo.study.evaluation.variants import Variant
 from corr_demo.study.teams.answers import FILE, Answers
+from corr_demo.study.teams.batches import Batches
 from corr_demo.study.teams.judgements import Judgement
 from corr_demo.study.teams.threshold import Guess, cross_validated_guesses, tuned_threshold
 
@@ -37,7 +39,7 @@ class Question:
 
 
 class Review:
-    """Everyone is asked about every photo under the threshold, in an order of their own."""
+    """Everyone is asked about every unfamiliar photo and every one under the threshold, in an order of their own."""
 
     def __init__(
         self,
@@ -53,7 +55,7 @@ class Review:
         if threshold is not None and held_out:
             raise CorrDemoError("--threshold sets the threshold and --held-out tunes it; choose one")
         self.view, self._explainer = view, explainer
-        self._truths = _with_truths(spread_sample(list_any_photos(source), limit), explainer)
+        truths = _with_truths(spread_sample(list_any_photos(source, explainer.gallery.classes), limit), explainer)
         self._answers = Answers(out if (out / FILE).is_file() else claim_folder(out))
         manifest = explainer.gallery.manifest
         self._gallery = digest(repr([manifest.fingerprint, manifest.index, manifest.fitted, manifest.metric]).encode())
@@ -61,20 +63,22 @@ class Review:
             raise CorrDemoError(
                 f"{out} holds answers about another gallery, or another build of it; choose a new --out"
             )
-        run, variant = Run(explainer, "review", out), Variant(view.method, view.method, explainer.settings)
-        results = run.results(self._truths, [variant])
-        if not (rows := results[view.method]):
+        run, variant = Run(explainer, "review", out, singly=True), Variant(view.method, view.method, explainer.settings)
+        if not (rows := run.results(truths, [variant])[view.method]):
             raise CorrDemoError(f"No readable photos in {source}")
-        write_results(results, out / f"results-{view.method}.csv")
+        batches = Batches(out)
+        batches.add(as_shown(os.fspath(source).rstrip("/\\")), view.method, rows)
+        self.results_file = batches.write_results()[view.method]
         guesses = [] if threshold is not None else _held_out_guesses(run, variant, held_out)
         self.threshold, self.tuned_on = tuned_threshold(guesses) if threshold is None else threshold, len(guesses)
-        unsure = {row.image for row in rows if row.confidence < self.threshold}
-        self._hashes = dict(content_hashes([photo for photo in self._truths if photo.source in unsure]))
-        self._photos = {
-            digest(repr([self._gallery, view.name, photo.source, content]).encode()): photo
-            for photo, content in self._hashes.items()
+        self._photos = {photo.source: photo for photo in truths}
+        self._rows = {
+            digest(repr([self._gallery, view.name, row.sha256]).encode()): row
+            for row in rows
+            if row.unfamiliar or row.confidence < self.threshold
         }
-        self.photos, self.deferred = len(rows), len(self._photos)
+        self.photos, self.deferred = len({row.sha256 for row in rows}), len(self._rows)
+        self.unfamiliar = sum(row.unfamiliar for row in self._rows.values())
         self.question = lru_cache(_QUESTIONS_KEPT)(self._question)
 
     def participant_named(self, name: str) -> str:
@@ -90,28 +94,34 @@ class Review:
     def left_for(self, participant: str) -> list[str]:
         """The keys of the photos that they have yet to judge."""
         answered = self._answers.answered(participant, self.view.name)
-        keys = random.Random(participant).sample(list(self._photos), self.deferred)
-        return [key for key in keys if (self._photos[key].source, self._hashes[self._photos[key]]) not in answered]
+        keys = random.Random(participant).sample(list(self._rows), self.deferred)
+        return [key for key in keys if self._rows[key].sha256 not in answered]
 
     def first_of(self, keys: list[str]) -> Question | None:
         """A photo that has gone since the start holds nobody up."""
         for key in keys:
             try:
                 return self.question(key)
-            except CorrDemoError as error:
+            except DamagedGalleryError:
+                raise
+            except (CorrDemoError, OSError) as error:
                 print(f"Skipped. {error}", file=sys.stderr)
         return None
 
     def record(self, participant: str, key: str, accepted: bool, seconds: float) -> None:
-        if key not in self._photos:
+        """With the AI's answer as the results have it, so that the two files agree."""
+        if not (row := self._rows.get(key)):
             raise CorrDemoError("The review has changed since that photo was shown, so that answer was not kept.")
-        photo, result = self._photos[key], self.question(key).result
-        correct = result.label in self._truths[photo] if self._truths[photo] else None
-        judgement = Judgement(participant, self.view.name, photo.source, result.confidence, correct, accepted, seconds)
-        self._answers.add(judgement, self._hashes[photo], result.label, self._gallery)
+        said = row.reported_confidence, row.correct if row.truths else None
+        judgement = Judgement(participant, self.view.name, row.image, *said, accepted, seconds, row.sha256)
+        self._answers.add(judgement, row.label, self._gallery)
 
     def _question(self, key: str) -> Question:
-        result, gallery = self._explainer.explain(self._photos[key].path, self.view.method), self._explainer.gallery
+        row, gallery = self._rows[key], self._explainer.gallery
+        decoded = open_photo((labelled := self._photos[row.image]).path)
+        if labelled.sha256() != row.sha256:
+            raise CorrDemoError(f"{labelled.path} has been replaced since the review started")
+        result = self._explainer.explain(decoded, self.view.method)
         members = [photo for photo, label in enumerate(gallery.index.labels) if label == result.label]
         random.Random(result.label).shuffle(members)
         shown = {neighbor.source for neighbor in result.neighbors}
@@ -131,7 +141,7 @@ def _held_out_guesses(run: Run, variant: Variant, source: str | None) -> list[Gu
     gallery = run.explainer.gallery
     if source:
         rows = run.results(GroundTruth.of(source, gallery).truths, [variant])[variant.name]
-        guesses = [(row.confidence, row.correct) for row in rows if not row.duplicate_of]
+        guesses = [(row.reported_confidence, row.correct) for row in rows if not row.duplicate_of]
     elif not (guesses := run.journal.read(question := ["cross-validation", variant]).get("gallery", [])):
         guesses = cross_validated_guesses(gallery, variant.method)
         run.journal.write([(question, {"gallery": guesses})])

@@ -1,0 +1,88 @@
+"""Telling whether a shard still holds what was written to it.
+
+Each photo has a checksum in each tensor, so a query checks the few photos that it reads, and a start next to none.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
+from xxhash import xxh3_64_intdigest
+
+from corr_demo.gallery.format import Manifest, file_path, load_shard, part_with
+from corr_demo.gallery.shards import Shard
+
+UNREADABLE = (OSError, SafetensorError, LookupError, ValueError, RuntimeError)
+"""What opening a damaged file can raise."""
+
+_ZEROS = bytes(4096)  # a block of a disk
+_RELU_ZEROS = bytes(16384)  # a ResNet's patches are mostly zeros where a photo is blank
+
+
+class Checksums:
+    """A shard of formats 1 to 4 has none `recorded`. Its rows pass if they hold nothing that no network gives."""
+
+    def __init__(self, name: str, shard: Shard, recorded: dict[str, NDArray[np.uint64]] | None = None) -> None:
+        self.name, self._seed, self._offsets = name, int(name[:16], 16), shard["offsets"].numpy()
+        self._arrays = {key: tensor.numpy() for key, tensor in shard.items() if key != "offsets"}
+        self.photos, self._recorded = len(self._offsets) - 1, recorded
+        self._first_seen: dict[tuple[str, int], int] = {}
+        shapes = {key: each.shape for key, each in recorded.items()} if recorded is not None else None
+        if shapes not in (None, dict.fromkeys(self._arrays, (self.photos,))):
+            raise ValueError(f"the shard {name} has other tensors than its checksums")
+
+    @classmethod
+    def load(cls, folder: Path, name: str, shard: Shard, *, recorded: bool) -> "Checksums":
+        return cls(name, shard, load_file(file_path(folder, "checksums", name)) if recorded else None)
+
+    def serialise(self) -> bytes:
+        rows = range(self.photos)
+        return save({key: np.array([self._checksum(key, row) for row in rows], np.uint64) for key in self._arrays})
+
+    def is_intact(self, key: str, row: int) -> bool:
+        found = self._checksum(key, row)
+        if self._recorded is not None:
+            return found == int(self._recorded[key][row])
+        if (key, row) not in self._first_seen and _is_plausible(key, self._values(key, row)):
+            self._first_seen[key, row] = found  # which is quicker to compare with from now on
+        return found == self._first_seen.get((key, row))
+
+    def damaged_parts(self, row: int) -> set[str]:
+        return {part_with(key) for key in self._arrays if not self.is_intact(key, row)}
+
+    def _checksum(self, key: str, row: int) -> int:
+        return xxh3_64_intdigest(self._values(key, row).data, self._seed)
+
+    def _values(self, key: str, row: int) -> NDArray[Any]:
+        return self._arrays[key][slice(*self._offsets[row : row + 2]) if key == "jpegs" else row]
+
+
+def _is_plausible(key: str, values: NDArray[Any]) -> bool:
+    """Damage leaves runs of zeros, or other bytes, of which some are soon no number or outside the range."""
+    content = values.tobytes()
+    if key == "jpegs":
+        return content.startswith(b"\xff\xd8") and content.endswith(b"\xff\xd9") and _ZEROS not in content
+    is_half = values.dtype == np.float16
+    if content.count(0) == len(content) or (_RELU_ZEROS if is_half and key == "patches" else _ZEROS) in content:
+        return False
+    if is_half:  # all bits of the exponent are set in NaN and infinity, and NumPy's own test is slow for float16
+        return bool((values.view(np.uint16) & 0x7FFF).max() < 0x7C00)
+    return bool(values.min() > -128 if values.dtype == np.int8 else np.isfinite(values).all())
+
+
+def damaged_files(folder: Path, manifest: Manifest) -> Iterator[Path]:
+    """Reads the whole gallery. A shard's files stand or fall together."""
+    yield from manifest.changed_files(folder)
+    for name in manifest.shards:
+        try:
+            shard = load_shard(folder, name, patches=manifest.patches)
+            checksums = Checksums.load(folder, name, shard, recorded=manifest.has_checksums)
+            is_damaged = any(map(checksums.damaged_parts, range(checksums.photos)))
+        except UNREADABLE:
+            is_damaged = True
+        if is_damaged:
+            yield from (file_path(folder, part, name) for part in manifest.files_of_a_shard)
