@@ -1,5 +1,6 @@
 """From a table's rows to a path and a label for each, whatever its columns."""
 
+import re
 import shlex
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -13,7 +14,8 @@ from corr_demo.spelling import label_spelling, some_names
 from corr_demo.spreadsheets import Rows
 
 _TOP_ROWS = 50  # a title is never longer
-_TICKS = {"1": True, "true": True, "x": True, "0": False, "false": False, "": False}
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum):?", re.IGNORECASE)
+_TICKS = {"true": True, "yes": True, "x": True, "false": False, "no": False, "": False}
 
 
 class Record(NamedTuple):
@@ -47,6 +49,7 @@ def find_header(rows: Rows) -> int | None:
 def read_columns(rows: Rows, table: object, label_column: str | None = None) -> Columns:
     start = find_header(rows)
     header, body = _no_header(rows) if start is None else (rows[start], _under(rows, start))
+    body = {number: row for number, row in body.items() if not _is_total(row)}
     for number, row in body.items():
         if any(row[len(header) :]) and any(map(names_a_photo, row)):
             raise CorrDemoError(f"Row {number} of {table} has {row[-1]!r} beyond the last column; quote its cell")
@@ -75,6 +78,10 @@ def read_columns(rows: Rows, table: object, label_column: str | None = None) -> 
         how += f"; ignored {_quoted(ignored)}"
     is_known = len(chosen) > 1 or headings_for("label", chosen) or headings_for("other label", chosen)
     return Columns(records, how, is_guess=start is not None and not is_known)
+
+
+def _is_total(row: list[str]) -> bool:
+    return bool(_TOTAL.fullmatch(next(filter(None, row)))) and not any(map(names_a_photo, row))
 
 
 def _under(rows: Rows, start: int) -> Rows:
@@ -128,7 +135,10 @@ def _ticked(classes: list[str], column: Callable[[str], list[str]], numbers: lis
 @lru_cache
 def _tick(cell: str) -> bool | None:
     """None for a cell that is no yes or no."""
-    return _TICKS.get(" ".join(label_spelling(cell)))
+    try:
+        return {1.0: True, 0.0: False}.get(float(cell.replace(",", ".")))
+    except ValueError:
+        return _TICKS.get(cell.casefold())
 
 
 def _filled(row: list[str]) -> int:

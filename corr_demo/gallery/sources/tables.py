@@ -129,7 +129,7 @@ def _spaced_rows(text: str) -> Rows:
 def _json_rows(text: str, table: object) -> Rows:
     """JSON Lines, under a header of their keys."""
     objects = {}
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
         try:
             if line.strip():
                 objects[number] = dict(json.loads(line))
