@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageCms
 
 _BAND_PIXELS = 1 << 23
+STRAY_SHARE = 1e-4  # of a photo's values, which may be a sensor's hot pixels
 _WHITE_14_BIT, _WHITE_16_BIT = 16383, 65535
 
 
@@ -50,9 +51,17 @@ def _white_of(values: NDArray[Any]) -> float:
     lowest, peak = (float(extreme.reduce(values, axis=None)) for extreme in (np.fmin, np.fmax))  # which skip NaN
     white = 1 if values.dtype.kind == "f" else _WHITE_16_BIT
     if values.dtype.kind != "f" and peak > 255:
+        strays = values.size * STRAY_SHARE
+        fitting = (each for each in (1023, 4095) if peak <= each or np.count_nonzero(values > each) <= strays)
+        if (
+            (narrow := next(fitting, None))
+            and lowest >= 0
+            and (peak <= narrow or np.count_nonzero(values > 255) > strays)
+        ):
+            return narrow
         # A dark 16-bit photo looks much like a 14-bit one, so that needs highlights. Widening 8 bits multiplies by 257.
-        has_14_bits = 0.9 * _WHITE_14_BIT < peak <= _WHITE_14_BIT and peak % 257
-        white = _WHITE_14_BIT if has_14_bits else next((each for each in (1023, 4095) if peak <= each), white)
+        if 0.9 * _WHITE_14_BIT < peak <= _WHITE_14_BIT and peak % 257:
+            white = _WHITE_14_BIT
     if lowest < -white / 4 or (peak and not white / 16 <= peak <= 2 * white):  # surely on some other scale
         reach = lowest if lowest < -white / 4 else peak
         raise ValueError(f"its values reach {reach:g}, and white is {white}; rescale it or save it as 8-bit")

@@ -13,7 +13,7 @@ from PIL import Image, PngImagePlugin, UnidentifiedImageError
 from PIL.TiffImagePlugin import PREFIXES as TIFF_PREFIXES
 from pillow_heif import register_heif_opener
 
-from corr_demo.colours import picture_from
+from corr_demo.colours import STRAY_SHARE, picture_from
 from corr_demo.errors import first_line
 from corr_demo.jpeg_ends import whole_without_end_marker
 
@@ -73,7 +73,7 @@ def read_picture(file: IO[bytes], least_side: int) -> Iterator[tuple[Image.Image
                 raise
             image = mended
         is_deep_colour = image.format == "PNG" and start[_PNG_BIT_DEPTH] == 16 and image.mode.startswith("RGB")
-        if is_deep_colour and np.max(image.getextrema()[:3]) < _DARK:
+        if is_deep_colour and _is_dark(image):
             image = _dark_png(file, image)
         yield image, size
 
@@ -109,13 +109,25 @@ def _room_for(size: tuple[int, int], deep_bytes: int = 0) -> AbstractContextMana
 def _what_it_is(start: bytes) -> str:
     if not start:
         return "the file is empty"
-    for name, signature in _UNREAD_FORMATS.items():
-        if re.match(signature, start, re.DOTALL):
-            return _unread(name)
-    for name in _SIGNED_FORMATS:
-        if (accepts := Image.OPEN.get(name, (None, None))[1]) and accepts(start[:16]):
-            return f"this {name} file is cut short, damaged or of an unusual kind"
+    if name := _unread_format(start):
+        return _unread(name)
+    if name := _signed_format(start):
+        return f"this {name} file is cut short, damaged or of an unusual kind"
     return "not a photo in a known format"
+
+
+def is_a_picture(start: bytes) -> bool:
+    """Whether a file starts as one, in a format that is read or at least named."""
+    return bool(_signed_format(start) or _unread_format(start) or start.startswith(b"BM"))
+
+
+def _unread_format(start: bytes) -> str | None:
+    return next((name for name, signature in _UNREAD_FORMATS.items() if re.match(signature, start, re.DOTALL)), None)
+
+
+def _signed_format(start: bytes) -> str | None:
+    tests = {name: Image.OPEN.get(name, (None, None))[1] for name in _SIGNED_FORMATS}
+    return next((name for name, accepts in tests.items() if accepts and accepts(start[:16])), None)
 
 
 def _unread(name: str) -> str:
@@ -127,7 +139,7 @@ def _scientific_tiff(file: IO[bytes], start: bytes) -> Image.Image | None:
     from corr_demo import tiff  # only here, since it would slow every start
 
     pages = tiff.first_pages(file)
-    if re.match(_UNREAD_FORMATS[_RAW], start, re.DOTALL) or any(map(tiff.is_raw, pages)):
+    if _unread_format(start) == _RAW or any(map(tiff.is_raw, pages)):
         raise ValueError(_unread(_RAW))
     if not (page := tiff.page_beyond_pillow(pages)):
         return None
@@ -137,6 +149,11 @@ def _scientific_tiff(file: IO[bytes], start: bytes) -> Image.Image | None:
         except Exception as error:  # each codec has errors of its own
             raise ValueError(_DAMAGED.format(first_line(error))) from error
         return tiff.as_picture(samples, page)
+
+
+def _is_dark(image: Image.Image) -> bool:
+    counts = np.reshape(image.histogram(), (-1, 256))[:3]
+    return bool(counts[:, _DARK:].sum() <= STRAY_SHARE * counts.sum())
 
 
 def _dark_png(file: IO[bytes], image: Image.Image) -> Image.Image:

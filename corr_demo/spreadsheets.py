@@ -10,7 +10,7 @@ from itertools import chain, zip_longest
 from pathlib import Path
 
 from corr_demo.errors import CorrDemoError, first_line
-from corr_demo.outputs import write_output
+from corr_demo.outputs import Kind, write_output
 
 Rows = dict[int, list[str]]
 """The rows that are not empty, by their numbers in a spreadsheet."""
@@ -20,7 +20,7 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"
 _ACCENTED = "[À-ÖØ-öø-ÿŒœŠšŽž]"
 _NOT_WESTERN = re.compile(
     rf"[\ufffdƒ\u201a\u02c6\u02dc¤¦¨¬¯\u00b8]|[ÃÂ][\x80-\xbf]|{_ACCENTED}{{3}}|(?<![a-zA-Z]){_ACCENTED}{{2}}(?![a-zA-Z])"
-    rf"|[^\W\d_][£¥±¹¼½¾¿¡÷¶]|[£¥³¹¼½¾÷¶][^\W\d_]|[a-z]Ž"
+    rf"|[^\W\d_][£¥±¹¼½¾¿¡÷¶]|[£¥³¹¼½¾÷¶][^\W\d_]|[a-zA-Z][ŽŠšŸ‡‰]"
 )
 """What other alphabets look like when they are taken for cp1252."""
 
@@ -90,12 +90,12 @@ def read_records(path: Path, columns: Collection[str]) -> dict[int, dict[str, st
     raise CorrDemoError(f"{path} needs a header with the columns {', '.join(columns)}")
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+def write_csv(path: Path, kind: Kind, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     def line(row: Iterable[object]) -> bytes:
         csv.writer(text := io.StringIO()).writerow(map(as_text, row))
         return text.getvalue().encode()
 
-    write_output(path, chain([BOM_UTF8, line(header)], map(line, rows)))  # Excel needs the BOM
+    write_output(path, kind, chain([BOM_UTF8, line(header)], map(line, rows)))  # Excel needs the BOM
 
 
 def as_text(cell: object) -> object:

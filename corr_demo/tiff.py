@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
-from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
 from corr_demo.colours import picture_from
 
@@ -36,12 +36,14 @@ def is_raw(page: TiffPage) -> bool:
 
 
 def page_beyond_pillow(pages: list[TiffPage]) -> TiffPage | None:
-    """The picture's page, if it comes after a preview, has over 8 bits, or has several bands that are tagged grey."""
-    if not (page := next((each for each in pages if not each.is_reduced), None)):
-        return None
+    """The picture's page, unless Pillow reads it correctly."""
+    page = next((each for each in pages if not each.is_reduced), None)
+    if page is None or page is not pages[0]:  # Pillow would take the preview
+        return page
     is_grey = page.photometric in _GREY
-    is_unusual = page is not pages[0] or np.max(page.bitspersample) > 8 or (is_grey and page.samplesperpixel > 1)
-    return page if is_unusual and (is_grey or page.photometric == PHOTOMETRIC.RGB or page.is_jfif) else None
+    has_bands = is_grey and page.samplesperpixel > 2
+    is_unusual = np.max(page.bitspersample) > 8 or has_bands or page.compression > COMPRESSION.DEFLATE
+    return page if is_unusual and (is_grey or page.photometric == PHOTOMETRIC.RGB) else None
 
 
 def unpacked_bytes(page: TiffPage) -> int:
@@ -60,6 +62,10 @@ def read_samples(page: TiffPage) -> NDArray[Any]:
 
 def as_picture(samples: NDArray[Any], page: TiffPage) -> Image.Image:
     """In 8 bits, with the page's colour profile and orientation."""
+    if page.photometric not in (*_GREY, PHOTOMETRIC.RGB) and not page.is_jfif:
+        raise ValueError("it is neither grey nor RGB, and lies behind a preview; export it as PNG or JPEG")
+    if page.nodata:  # what maps have outside their area
+        samples[samples == page.nodata] = 0
     extras = list(enumerate(page.extrasamples, samples.shape[2] - len(page.extrasamples)))
     band, kind = next(((band, kind) for band, kind in extras if kind in _ALPHA), (None, None))
     colours = samples[..., :band] if page.photometric in _GREY else samples[..., :3]

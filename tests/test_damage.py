@@ -6,10 +6,12 @@ import shutil
 
 import pytest
 from photos import FISH, files
+from safetensors.numpy import load
+from seeded import DATA
 
 from corr_demo import CorrDemoError, Explainer, build_gallery, publish
 from corr_demo.gallery.checksums import damaged_files
-from corr_demo.gallery.format import Manifest
+from corr_demo.gallery.format import Manifest, part_with
 from corr_demo.gallery.location import locate_gallery
 
 ZEROS, NOISE, ONE_BYTE = bytes(16384), random.Random(0).randbytes(16384), b"U"
@@ -20,6 +22,14 @@ def damage(folder, part, content):
     with path.open("r+b") as file:
         file.seek(path.stat().st_size // 5)
         file.write(content)
+
+
+def overwrite(folder, key, content):
+    """The start of one tensor."""
+    tensors = load((path := next((folder / part_with(key)).iterdir())).read_bytes())
+    original = tensors[key].tobytes()
+    changed = (content + original[len(content) :])[: len(original)]
+    path.write_bytes(path.read_bytes().replace(original, changed, 1))
 
 
 def as_format_4(folder):
@@ -68,6 +78,29 @@ def test_it_is_found_in_a_gallery_that_is_open_and_ends_a_batch(gallery_copy, ru
     with pytest.raises(CorrDemoError, match="damaged"):
         publish(gallery_copy, "lab/fish", dry_run=tmp_path / "upload")
     assert [each.name for each in tmp_path.iterdir()] == ["gallery"]
+
+
+@pytest.mark.parametrize(
+    ("version", "key", "content"),
+    [
+        (1, "patches", bytes(16000)),
+        *((2, key, b"text" * 128) for key in ("embeddings", "scales", "attention", "descriptions", "sizes")),
+        (2, "patches", b"\xff" * 16000),
+        (2, "jpegs", NOISE[:4096]),
+    ],
+    ids=lambda value: "" if isinstance(value, bytes) else None,
+)
+def test_an_earlier_format_is_checked_by_what_a_build_can_write(version, key, content, tmp_path):
+    folder = shutil.copytree(DATA / f"gallery-format-{version}", tmp_path / "gallery")
+    assert not any(damaged_files(folder, Manifest.read(folder)))
+    overwrite(folder, key, content)
+    assert any(damaged_files(folder, Manifest.read(folder)))
+
+
+def test_damage_to_the_photos_hashes_is_repaired_unasked(small_source, gallery_copy):
+    overwrite(gallery_copy, "sha256", NOISE)
+    built = build_gallery(small_source, gallery_copy)
+    assert (built.embedded, built.removed) == (6, 0)
 
 
 def test_lost_checksums_cost_no_photo(small_source, small_gallery, gallery_copy):

@@ -61,6 +61,11 @@ TRAINING = {
     "classes and test images": filed("") | flat("test_images/", TESTS),
     "sidecars": filed("")
     | dict.fromkeys(["bird/p0.xmp", "bird/p0.CR2", "bird/p1.jpg.json", "fish/p2.txt", "fish/clip.MOV"], ""),
+    "beside models and code": filed("dataset/") | {"models/best.ckpt": "weights", "code/train.r": "x <- 1"},
+    "splits beside samples": filed("train/") | flat("test/", "abcdef") | flat("samples/", "ab") | flat("Meta/", "ab"),
+    "a copy inside itself": filed("flowers/") | filed("flowers/flowers/"),
+    "a table and its checksums": flat("")
+    | {"labels.csv": CSV, "sums.txt": table("", "{0}.jpg 1f{0}"), "sizes.csv": table("file,width", "{}.jpg,5")},
     "classes and their table": filed("") | {"labels.csv": CSV},
     "classes and notes": filed("") | {"notes.csv": "file,photographer\np0.jpg,Lee\np1.jpg,Ito"},
     "classes and our answers": filed("") | {"a.csv": "photo,label,runner_up_confidence\np0.jpg,a,0\np1.jpg,b,0"},
@@ -85,6 +90,10 @@ SPLIT = {
     "loose test": filed("a/train/") | filed("a/valid/", TESTS) | flat("a/test/", ["x"]) | flat("a/samples/", ["y"]),
     "test among the classes": filed("") | filed("test/", TESTS),
     "two tables": flat("images/", LABELS | TESTS) | {"train.csv": CSV, "val.csv": TEST_CSV},
+    "lists of the splits": filed("images/", LABELS | TESTS)
+    | {"meta/train.txt": table("", "{1}/{0}"), "meta/test.txt": table("", "{1}/{0}", TESTS)},
+    "a column of splits": filed("", LABELS | TESTS)
+    | {"all.csv": table("file,label,split", "{}.jpg,{},train") + table("", "{}.jpg,{},test", TESTS)},
     "one table for both": flat("train/")
     | flat("test/", TESTS)
     | {"labels.csv": table("image_id,label", "{}.jpg,{}", LABELS | TESTS)},
@@ -116,6 +125,7 @@ def test_the_training_photos_never_stand_in_for_a_test_set_without_labels(make, 
         ["freight_train", "test_tube"],
         ["masks", "no_masks"],
         ["drawings", "photos"],
+        ["invoice", "label", "photos"],
     ],
 )
 def test_classes_may_sound_like_splits(make, folders):
@@ -136,6 +146,8 @@ NAMED = {f"train/{label}.{name[1]}.jpg": "" for name, label in LABELS.items()} |
     [
         (filed("train/") | flat("extra/", TESTS), [{"bird", "fish"}, {"train", "extra"}]),
         (filed("images/") | flat("extra/", TESTS), [{"bird", "fish"}, {"images", "extra"}]),
+        (filed("train/") | flat("a/", "x") | flat("b/", "y"), [{"bird", "fish"}, {"train", "a", "b"}]),
+        (IN_BATCHES | {"labels.csv": CSV.replace("label", "Art")}, [{"bird", "fish"}, {"may", "june"}]),
         (IN_BATCHES, [{"bird", "fish"}, {"may", "june"}]),
         (flat("") | {"a.csv": CSV, "b.csv": CSV.replace("fish", "eel")}, [{"bird", "fish"}, {"bird", "eel"}]),
         (NAMED, [{"bird", "fish"}]),
@@ -148,6 +160,24 @@ def test_what_is_ambiguous_stops_and_names_sources_that_work(make, files, readin
     advice = re.split("[Gg]ive (?=['/])", str(stop.value), maxsplit=1)[1]
     offered = [word for word in shlex.split(advice) if word.startswith(str(source))]
     assert [{photo.label for photo in list_photos(each, "train")} for each in offered] == readings
+
+
+def test_a_column_after_a_folder_goes_by_its_table(make):
+    source = make(IN_BATCHES)
+    assert labels_of(list_photos(f"{source}#label", "train")) == LABELS
+    with pytest.raises(CorrDemoError, match="no column of labels called 'fodlers'"):
+        list_photos(f"{source}#fodlers", "train")
+
+
+def test_a_validation_table_does_not_take_the_test_photos_of_the_same_names(make):
+    with pytest.raises(CorrDemoError, match=r"could be test/p0\.jpg or train/p0\.jpg"):
+        list_photos(make(flat("train/") | flat("test/") | {"val.csv": CSV}), "test")
+
+
+def test_letters_in_two_cases_are_two_classes_when_that_is_asked_for(make):
+    with pytest.raises(CorrDemoError, match="add #folders"):
+        list_photos(source := make(filed("", letters := {"p0": "A", "p1": "a"})), "train")
+    assert labels_of(list_photos(f"{source}#folders", "train")) == letters
 
 
 def test_it_says_how_it_was_read(make):
@@ -163,6 +193,7 @@ def test_it_says_how_it_was_read(make):
         (flat("", [*LABELS, "x"]) | {"labels.csv": CSV}, LABELS | {"x": ""}),
         (flat("images/", TESTS), dict.fromkeys(TESTS, "")),
         (SPLIT["training_set"], TESTS),
+        (TRAINING["train and test1"], dict.fromkeys(TESTS, "")),
     ],
 )
 def test_a_review_gets_the_unlabelled_photos_too(make, files, labels):

@@ -59,7 +59,7 @@ def test_a_run_that_fails_or_is_interrupted_leaves_the_earlier_output(name, run,
 
     run("explain", FISH, "--out", name)
     before = files(tmp_path)
-    assert "stays as it was" in run("explain", "gone.jpg", "--out", name)[0]
+    assert "stays as it was" in run("explain", FISH, "gone.jpg", "lost.jpg", "--out", name)[0]
     monkeypatch.setattr(Explainer, "embed", interrupted)
     assert run("explain", FISH, WINDMILL, "--out", name)[0] == 130
     assert files(tmp_path) == before
@@ -70,17 +70,22 @@ def test_an_edit_during_the_run_and_the_new_output_both_survive(tmp_path):
         yield b"new"
         path.write_bytes(b"old, with notes")
 
-    write_output(path := tmp_path / "a.csv", b"old")
+    write_output(path := tmp_path / "a.csv", "answers", b"old")
     with pytest.raises(CorrDemoError, match=r"the new one is .*a-2\.csv"):
-        write_output(path, slowly())
+        write_output(path, "answers", slowly())
     assert files(tmp_path) == {"a.csv": b"old, with notes", "a-2.csv": b"new"}
 
 
+def test_one_command_does_not_replace_what_another_wrote(run, tmp_path):
+    write_output(tmp_path / "answers.csv", "export", b"people's answers")
+    assert "holds something else" in run("explain", FISH, "--out", "answers.csv")[0]
+
+
 def test_a_link_and_the_permissions_stay(tmp_path):
-    write_output(path := tmp_path / "a.csv", b"old")
+    write_output(path := tmp_path / "a.csv", "answers", b"old")
     path.chmod(0o600)
     (link := tmp_path / "latest.csv").symlink_to(path)
-    write_output(link, b"new")
+    write_output(link, "answers", b"new")
     assert (link.is_symlink(), path.read_bytes(), path.stat().st_mode & 0o777) == (True, b"new", 0o600)
 
 

@@ -107,6 +107,7 @@ SAME_PIXELS = {
     "infrared.tif": tiff(with_band(deep(65535), 9), extrasamples=["unspecified"]),
     "three-bands.tif": tiff(np.asarray(CLEAN), "minisblack", planarconfig="contig"),
     "three-planes.tif": in_planes(deep(65535), "minisblack"),
+    "jpeg-2000.tif": tiff(np.asarray(CLEAN), compression="jpeg2000"),
     "preview-first.tif": after_a_preview,
     "long-history.png": with_long_history,
     "odd-exif.png": lambda path: CLEAN.save(path, exif=b"Exif" + bytes(14)),
@@ -169,6 +170,13 @@ def test_a_dark_16_bit_photo_stays_dark(brightest, tmp_path):
     for name, write in (("dark.tif", tiff), ("dark.png", png)):
         write(deep(65535, picture=dark))(tmp_path / name)
         assert difference(open_photo(tmp_path / name), dark) == 0
+
+
+def test_a_hot_pixel_does_not_turn_a_12_bit_photo_black(tmp_path):
+    (values := deep(4095))[0, 0] = 65535
+    for name, write in (("hot.tif", tiff), ("hot.png", png)):
+        write(values)(tmp_path / name)
+        assert np.array_equal(np.asarray(open_photo(tmp_path / name).image)[1:], np.asarray(CLEAN)[1:])
 
 
 def jpeg(**options):

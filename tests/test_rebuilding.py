@@ -57,8 +57,31 @@ def test_a_class_does_not_go_unasked_however_small(source_copy, gallery_copy):
     shutil.copy(STARTER / "hammer/hammer_02.jpg", source_copy / "hammer")
     build_gallery(source_copy, gallery_copy)
     (source_copy / "hammer/hammer_02.jpg").unlink()
-    with pytest.raises(CorrDemoError, match=r"remove 1 of the 7 photos .* the class hammer"):
+    with pytest.raises(CorrDemoError, match="remove the class hammer and 1 of the 7 photos"):
         build_gallery(source_copy, gallery_copy)
+
+
+def test_labels_do_not_go_unasked_though_their_photos_stay(small_source, gallery_copy, tmp_path):
+    for number, photo in enumerate(sorted(small_source.glob("*/*"))):
+        (day := tmp_path / "days" / f"day{number % 2}").mkdir(parents=True, exist_ok=True)
+        shutil.copy(photo, day)
+    with pytest.raises(CorrDemoError, match="would remove the classes fish, windmill from"):
+        build_gallery(tmp_path / "days", gallery_copy)
+
+
+def test_an_unreadable_photo_does_not_go_unasked_when_its_folder_is_renamed(source_copy, gallery_copy):
+    min(source_copy.glob("fish/*")).write_bytes(b"")
+    (source_copy / "fish").rename(source_copy / "fishes")
+    with pytest.raises(CorrDemoError, match=r"remove 1 of the 6 photos .* cannot be read"):
+        build_gallery(source_copy, gallery_copy)
+
+
+def test_without_its_manifest_a_gallery_keeps_its_photos_and_its_recipe(small_source, other, gallery_copy, tmp_path):
+    paper = shutil.copytree(DATA / "gallery-format-1", tmp_path / "paper")
+    for gallery, source, message in ((gallery_copy, other, "6 of the 6"), (paper, small_source, "pass its --recipe")):
+        (gallery / "manifest.json").unlink()
+        with pytest.raises(CorrDemoError, match=message):
+            build_gallery(source, gallery)
 
 
 @pytest.mark.parametrize("damaged", ["manifest.json", "index/*", "photos/*"])
@@ -66,7 +89,7 @@ def test_a_damaged_gallery_is_guarded_too(gallery_copy, tmp_path, damaged):
     for label in ("bird", "hammer"):
         shutil.copytree(STARTER / label, tmp_path / "other" / label)
     next(gallery_copy.glob(damaged)).write_text("{")
-    with pytest.raises(CorrDemoError, match="would remove 6 of the 6 photos"):
+    with pytest.raises(CorrDemoError, match="6 of the 6 photos"):
         build_gallery(tmp_path / "other", gallery_copy)
 
 
@@ -86,7 +109,7 @@ def test_a_photo_that_is_listed_but_unreadable_keeps_its_features(source_copy, g
 
 def test_an_unreadable_photo_does_not_go_unasked_when_the_networks_change(source_copy, gallery_copy):
     min(source_copy.glob("fish/*")).write_bytes(b"")
-    with pytest.raises(CorrDemoError, match="1 of them would have to be embedded again, and cannot be read"):
+    with pytest.raises(CorrDemoError, match="seems to have 1 of them, but they cannot be read"):
         build_gallery(source_copy, gallery_copy, backbone="resnet50.tv_in1k")
 
 

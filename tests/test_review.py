@@ -97,6 +97,13 @@ def test_a_corrected_label_changes_the_truth_and_nothing_counts_twice(explainer,
     assert sorted((row["image"], row["correct"]) for row in rows_of(first.results_file)) == sorted(correct.items())
 
 
+def test_one_folder_never_mixes_the_results_of_two_galleries(explainer, paper, photos, tmp_path):
+    for each in (explainer, paper):
+        Review(photos, each, REVIEW_VIEWS["kNN"], tmp_path / "review", threshold=0)
+    with pytest.raises(CorrDemoError, match="results of another gallery"):
+        Review(photos / "bird", explainer, REVIEW_VIEWS["kNN"], tmp_path / "review", threshold=0)
+
+
 def test_results_with_notes_stay_and_do_not_hold_up_the_review(explainer, photos, tmp_path):
     def review():
         return Review(photos, explainer, REVIEW_VIEWS["kNN"], tmp_path / "review", threshold=2).results_file

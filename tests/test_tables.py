@@ -42,7 +42,9 @@ def separated(separator):
         CLEAN.replace("gull/", "/data/local-files/?d=gull/").replace(" 1", "%201").replace("label", "choice"),
         CLEAN.replace("path,label", "id,image_id,dx,site").replace("\ngull", "\n7,gull").replace("\ntern", "\n8,tern"),
         separated(" ").removeprefix("path label\n"),
-        'file,Tern,"Gull, herring",site\ngull/a.jpg,0,1,a\nTotal,1,2\ntern/a.jpg,1.0,0E+00,b\ngull/Möwe 1.jpg, FALSE, TRUE,c',
+        'file,Tern,"Gull, herring"\ngull/a.jpg,0,1\nTotal,1,2\ntern/a.jpg,1.0,0E+00\ngull/Möwe 1.jpg, FALSE, TRUE',
+        'file,Tern,"Gull, herring",target,site\ngull/a.jpg,0,1,0,a\ntern/a.jpg,1,0,0,b\ngull/Möwe 1.jpg,,1,,c',
+        CLEAN.replace(".jpg", "").replace("path,label", "Bild,Art"),
         *map(separated, ";\t|"),
         "sep=;\n" + separated(";"),
         separated("\t").encode("utf-16"),
@@ -104,11 +106,14 @@ def test_labels_stay_as_they_were_typed(read):
         ),
         (CLEAN.encode() + b"tern/b.jpg,caf\xe9", 'save it as "CSV UTF-8"'),
         ("gull/a.jpg,gull,2024", "could be 'column 2' or 'column 3'.*labels.csv#column 2"),
-        ("file_name,text\ngull/a.jpg,A gull in flight", "the label could be 'text'"),
+        ("file_name,text\ngull/a.jpg,A gull in flight", "Cannot tell the columns"),
         *((CLEAN.replace("Tern", cell), f"Row 4 .* no label .* only {cell}") for cell in ("#N/A", "#REF!", "nan")),
         ("path,gull,tern\ngull/a.jpg,1,1\ntern/a.jpg,0,1\ngull/Möwe 1.jpg,1,0", "Row 2 .* labels 'gull', 'tern'"),
         ("path,gull,tern\ngull/a.jpg,0,0\ntern/a.jpg,0,1\ngull/Möwe 1.jpg,1,0", "Row 2 .* has no label"),
         ('image,choice\ngull/a.jpg,"{""choices"": [""gull"", ""tern""]}"', "Row 2 .* a photo takes one"),
+        ("file,bird,day,night\ngull/a.jpg,gull,1,0\ntern/a.jpg,tern,0,1", "could be 'bird' or 'day' or 'night'"),
+        ("gull/a.jpg gull train\ntern/a.jpg tern test", "could be 'column 2' or 'column 3'"),
+        (CLEAN.encode("mac_roman"), 'save it as "CSV UTF-8"'),
         ("id,label\ngull/a,gull\ntern/a,", "Row 3 .* has no label for tern/a"),
         ("path,label\ngull/a.jpg,007\ntern/a.jpg,7", "labels '007' and '7'"),
         ("path,group\ngull/a.jpg,7", 'head one "path" and another "label"'),
@@ -178,10 +183,13 @@ def test_the_column_of_labels_can_be_chosen(read, tmp_path):
         list_photos(f"{tmp_path}/birds/labels.csv#family", "train")
 
 
-@pytest.mark.parametrize("folder", ["/nas/fish", "Z:\\2026\\fish", "/nas"])
+@pytest.mark.parametrize("folder", ["/nas/fish", "Z:\\2026\\fish", "/nas", "/nas/DCIM/100CANON", "unplugged"])
 def test_photos_on_an_absent_drive_are_not_replaced_by_namesakes_beside_the_table(read, folder, tmp_path):
     for name in ("IMG_1.jpg", "IMG_2.jpg"):
-        (tmp_path / "birds" / name).touch()
+        for beside in ("", "100CANON", "backup/unplugged"):
+            (tmp_path / "birds" / beside).mkdir(parents=True, exist_ok=True)
+            (tmp_path / "birds" / beside / name).touch()
+    (tmp_path / "birds/unplugged").symlink_to("/media/gone")
     with pytest.raises(CorrDemoError, match=r"None of the files .* Connect their drive"):
         read(f"{folder}/IMG_1.jpg,fish\n{folder}/IMG_2.jpg,eel")
 

@@ -96,4 +96,9 @@ def test_a_photo_under_two_names_counts_once_and_an_unfamiliar_one_goes_to_peopl
         "knn,fish/a.jpg,0.98,1,1,f1",
     ]
     (tmp_path / "r.csv").write_text("\n".join(rows))
-    assert read_predictions([tmp_path / "r.csv"]) == [Prediction("knn", "fish/a.jpg", 0, True, "f1")]
+    assert read_predictions([tmp_path / "r.csv"]) == [Prediction("knn", "fish/a.jpg", 0.98, True, "f1", True)]
+    figures = team_figures(read_judgements(tmp_path / "a.csv"), read_predictions([tmp_path / "r.csv"]))["methods"]
+    assert [at(figures["kNN"], 0)[key] for key in ("by_ai", "trials", "team")] == [0, 1, 100]
+    (tmp_path / "old.csv").write_text("method,image,confidence,correct\nknn,fish/a.jpg,0.98,1")
+    with pytest.raises(CorrDemoError, match="a second knn result"):
+        read_predictions([tmp_path / "old.csv", tmp_path / "r.csv"])

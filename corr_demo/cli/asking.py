@@ -85,8 +85,8 @@ def explain(
 
     def answers() -> Iterator[tuple[str, Layout | str]]:
         yield from ((as_shown(str(path)), answer(path)) for path in files)
-        if out and out.exists() and len(failures) == len(files):
-            raise CorrDemoError(f"No photo could be answered, so {out} stays as it was")
+        if out and out.exists() and 2 * len(failures) > len(files):
+            raise CorrDemoError(f"Most photos could not be answered, so {out} stays as it was")
 
     if out and write:
         write(tqdm(answers(), "Explaining", len(files), unit="photo"), out)
@@ -154,7 +154,7 @@ def _check_figure(figure: Path | None, heat_map: bool, photos: list[Path]) -> No
     if figure and figure.resolve() in (photo.resolve() for photo in photos):
         raise CorrDemoError(f"--figure would overwrite the photo {figure}")
     if figure:
-        check_output(figure)
+        check_output(figure, "figure")
 
 
 def _draw(layout: "Layout | PairLayout", figure: Path) -> None:

@@ -102,9 +102,9 @@ def audit(
 
     if out.suffix.lower() != ".html":
         raise CorrDemoError(f"Cannot write {out}: --out takes a name that ends in .html")
-    check_output(out)
+    check_output(out, "audit")
     found = auditing.audit(gallery, against=against)
-    write_output(out, html.render("audit", audit=found, album=html.Album()).encode())
+    write_output(out, "audit", html.render("audit", audit=found, album=html.Album()).encode())
     counts = [
         f"{counted(len(found.duplicates), 'set')} of duplicates",
         *[f"{len(found.test_duplicates)} of {found.test_photos} test photos in the gallery"] * bool(against),

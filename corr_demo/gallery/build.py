@@ -25,7 +25,7 @@ from corr_demo.gallery.sources import Source
 from corr_demo.gallery.sources.photos import LabelledPhoto, content_hashes
 from corr_demo.gallery.store import PhotoStore
 from corr_demo.gallery.vectors import SMALL_GALLERY, Vectors
-from corr_demo.gallery.writer import GalleryWriter, check_destination
+from corr_demo.gallery.writer import Finished, GalleryWriter, check_destination
 from corr_demo.hardware import pick_device
 from corr_demo.hub import is_address
 from corr_demo.matching.weights import load_matcher, serialise_matcher
@@ -105,7 +105,13 @@ def build_gallery(
         with GalleryWriter(out, fingerprint, patches=choices.patches) as writer:
             confirm = allow_removal if callable(allow_removal) else lambda _: allow_removal
             losses = Losses(out, check_destination(out), confirm)  # read again, now that no other build can change it
-            shards, rows, embedded = _update(listed.photos, losses, encoder, writer)
+            finished = list(writer.finished_shards())
+            if losses.held and not (previous or finished or recipe):
+                raise CorrDemoError(
+                    f"{out} has no readable manifest, and was not built with the default options; pass its --recipe "
+                    "and any others again"
+                )
+            shards, rows, embedded = _update(listed.photos, finished, losses, encoder, writer)
             settings, index = _settings(list(rows), chosen, k, to_the_letter=recipe is not None), _index(rows)
             opened = [load_shard(out, name, patches=writer.patches) for name in shards]
             store = PhotoStore(opened, index.rows, chosen, where, lambda: encoder)
@@ -164,8 +170,13 @@ def build_gallery(
     )
 
 
-def _update(photos: Sequence[LabelledPhoto], losses: Losses, encoder: Encoder, writer: GalleryWriter) -> Growth:
-    finished = list(writer.finished_shards())
+def _update(
+    photos: Sequence[LabelledPhoto],
+    finished: Sequence[Finished],
+    losses: Losses,
+    encoder: Encoder,
+    writer: GalleryWriter,
+) -> Growth:
     embedded = {content for each in finished for content in each.intact}
     hashes = losses.keep_unreadable(dict(content_hashes(photos)), embedded)
     losses.check(hashes)

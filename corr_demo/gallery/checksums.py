@@ -14,22 +14,20 @@ from safetensors.numpy import load_file, save
 from xxhash import xxh3_64_intdigest
 
 from corr_demo.gallery.format import Manifest, file_path, load_shard, part_with
+from corr_demo.gallery.plausibility import is_plausible
 from corr_demo.gallery.shards import Shard
 
 UNREADABLE = (OSError, SafetensorError, LookupError, ValueError, RuntimeError)
 """What opening a damaged file can raise."""
 
-_ZEROS = bytes(4096)  # a block of a disk
-_RELU_ZEROS = bytes(16384)  # a ResNet's patches are mostly zeros where a photo is blank
-
 
 class Checksums:
-    """A shard of formats 1 to 4 has none `recorded`. Its rows pass if they hold nothing that no network gives."""
+    """A shard of formats 1 to 4 has none `recorded`. Its rows pass if they are plausible."""
 
     def __init__(self, name: str, shard: Shard, recorded: dict[str, NDArray[np.uint64]] | None = None) -> None:
         self.name, self._seed, self._offsets = name, int(name[:16], 16), shard["offsets"].numpy()
         self._arrays = {key: tensor.numpy() for key, tensor in shard.items() if key != "offsets"}
-        self.photos, self._recorded = len(self._offsets) - 1, recorded
+        self.photos, self._shard, self._recorded = len(self._offsets) - 1, shard, recorded
         self._first_seen: dict[tuple[str, int], int] = {}
         shapes = {key: each.shape for key, each in recorded.items()} if recorded is not None else None
         if shapes not in (None, dict.fromkeys(self._arrays, (self.photos,))):
@@ -47,7 +45,7 @@ class Checksums:
         found = self._checksum(key, row)
         if self._recorded is not None:
             return found == int(self._recorded[key][row])
-        if (key, row) not in self._first_seen and _is_plausible(key, self._values(key, row)):
+        if (key, row) not in self._first_seen and is_plausible(key, self._values(key, row), self._shard, row):
             self._first_seen[key, row] = found  # which is quicker to compare with from now on
         return found == self._first_seen.get((key, row))
 
@@ -59,19 +57,6 @@ class Checksums:
 
     def _values(self, key: str, row: int) -> NDArray[Any]:
         return self._arrays[key][slice(*self._offsets[row : row + 2]) if key == "jpegs" else row]
-
-
-def _is_plausible(key: str, values: NDArray[Any]) -> bool:
-    """Damage leaves runs of zeros, or other bytes, of which some are soon no number or outside the range."""
-    content = values.tobytes()
-    if key == "jpegs":
-        return content.startswith(b"\xff\xd8") and content.endswith(b"\xff\xd9") and _ZEROS not in content
-    is_half = values.dtype == np.float16
-    if content.count(0) == len(content) or (_RELU_ZEROS if is_half and key == "patches" else _ZEROS) in content:
-        return False
-    if is_half:  # all bits of the exponent are set in NaN and infinity, and NumPy's own test is slow for float16
-        return bool((values.view(np.uint16) & 0x7FFF).max() < 0x7C00)
-    return bool(values.min() > -128 if values.dtype == np.int8 else np.isfinite(values).all())
 
 
 def damaged_files(folder: Path, manifest: Manifest) -> Iterator[Path]:

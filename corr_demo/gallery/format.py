@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 from safetensors.torch import load_file
 from torch import Tensor
 
-from corr_demo.digests import file_digest
+from corr_demo.digests import digest, file_digest
 from corr_demo.errors import CorrDemoError
 from corr_demo.recipes import RECIPES, Recipe, Settings
 from corr_demo.vote import VoteWeights
@@ -51,6 +51,10 @@ def part_with(key: str) -> str:
 
 def shard_parts(patches: bool) -> tuple[str, ...]:
     return tuple(part for part in SHARD_PARTS if patches or part != "descriptions")
+
+
+def shard_name(fingerprint: str, hashes: Iterable[str], *, patches: bool) -> str:
+    return digest("".join([fingerprint, "" if patches else "no patches", *hashes]).encode())
 
 
 def load_shard(folder: Path, name: str, *, patches: bool) -> dict[str, Tensor]:

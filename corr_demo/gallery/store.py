@@ -41,19 +41,26 @@ class _Shards:
 
     def places(self, rows: Sequence[int], *keys: str) -> list[Place]:
         """Where the rows are, once their values under the `keys` have been checked."""
-        numbers = self._starts.searchsorted(rows, side="right") - 1
-        found = list(zip(numbers.tolist(), (rows - self._starts[numbers]).tolist(), strict=True))
-        if self._check:
-            for key, (number, row) in product(keys, found):
-                self._check(number, key, row)
+        found = self._locate(rows)
+        self._verify(found, keys)
         return [(self._shards[number], row) for number, row in found]
 
     def read(self, key: str, rows: Sequence[int]) -> Tensor:
-        values = [shard[key][row] for shard, row in self.places(rows)]
+        found = self._locate(rows)
+        values = [self._shards[number][key][row] for number, row in found]
         if len(rows) <= _MOST_SCATTERED:
             read_ahead(values)
-        self.places(rows, key)  # only now, since a check waits for the disk
+        self._verify(found, [key])  # only now, since it waits for the disk
         return torch.stack(values)
+
+    def _locate(self, rows: Sequence[int]) -> list[tuple[int, int]]:
+        numbers = self._starts.searchsorted(rows, side="right") - 1
+        return list(zip(numbers.tolist(), (rows - self._starts[numbers]).tolist(), strict=True))
+
+    def _verify(self, found: list[tuple[int, int]], keys: Sequence[str]) -> None:
+        if self._check:
+            for key, (number, row) in product(keys, found):
+                self._check(number, key, row)
 
     def frame(self, row: int) -> Frame:
         [(shard, at)] = self.places([row], "sizes", *(["frames"] if self._recipe.fitted else []))

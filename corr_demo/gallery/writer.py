@@ -22,6 +22,7 @@ from corr_demo.gallery.format import (
     load_shard,
     own_files,
     part_with,
+    shard_name,
     shard_parts,
 )
 from corr_demo.gallery.shards import Shard, hashes_in
@@ -66,7 +67,7 @@ class GalleryWriter:
         return name
 
     def add_shard(self, shard: Shard) -> str:
-        name = self._shard_name(hashes_in(shard), self.patches)
+        name = shard_name(self._fingerprint, hashes_in(shard), patches=self.patches)
         self.add_checksums(name, shard)  # first, so that the other files are never without them
         for part in shard_parts(self.patches):
             tensors = {key: tensor for key, tensor in shard.items() if part_with(key) == part}
@@ -82,7 +83,7 @@ class GalleryWriter:
             patches = self.patches or (self._folder / "descriptions" / path.name).exists()
             with suppress(*UNREADABLE):  # incomplete or damaged, so its photos are embedded again
                 shard = load_shard(self._folder, name := path.stem, patches=patches)
-                if name == self._shard_name(hashes := hashes_in(shard), patches):
+                if name == shard_name(self._fingerprint, hashes := hashes_in(shard), patches=patches):
                     checksums = self._checksums_of(name, shard)
                     intact = {content: row for row, content in enumerate(hashes) if not checksums.damaged_parts(row)}
                     yield Finished(name, shard, hashes, intact)
@@ -102,9 +103,6 @@ class GalleryWriter:
             return Checksums.load(self._folder, name, shard, recorded=True)
         except (OSError, SafetensorError):  # as in formats 1 to 4
             return Checksums(name, shard)
-
-    def _shard_name(self, hashes: list[str], patches: bool) -> str:
-        return digest("".join([self._fingerprint, "" if patches else "no patches", *hashes]).encode())
 
     def _write(self, path: Path, content: bytes | memoryview) -> None:
         if path.is_file() and not path.is_symlink() and file_digest(path) == digest(content):

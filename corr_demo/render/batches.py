@@ -33,7 +33,7 @@ def writer_for(path: Path) -> Callable[[Answers, Path], None]:
     writers = {".jsonl": _write_json_lines, ".csv": _write_csv, ".html": _write_report}
     if path.suffix.lower() not in writers:
         raise CorrDemoError(f"Cannot tell what to write in {path}: end its name in {' or '.join(writers)}")
-    check_output(path)
+    check_output(path, "answers")
     return writers[path.suffix.lower()]
 
 
@@ -42,11 +42,13 @@ def json_line(photo: str, answer: Layout | str) -> str:
 
 
 def _write_json_lines(answers: Answers, path: Path) -> None:
-    write_output(path, (f"{json_line(photo, answer)}\n".encode() for photo, answer in answers))
+    write_output(path, "answers", (f"{json_line(photo, answer)}\n".encode() for photo, answer in answers))
 
 
 def _write_csv(answers: Answers, path: Path) -> None:
-    write_csv(path, _COLUMNS, (map(({"photo": photo} | _cells(answer)).get, _COLUMNS) for photo, answer in answers))
+    write_csv(
+        path, "answers", _COLUMNS, (map(({"photo": photo} | _cells(answer)).get, _COLUMNS) for photo, answer in answers)
+    )
 
 
 def _cells(answer: Layout | str) -> dict[str, Any]:
@@ -67,4 +69,4 @@ def _write_report(answers: Answers, path: Path) -> None:
         evidence = html.render("answer", layout=answer, album=album) if isinstance(answer, Layout) else ""
         entries.append({"photo": photo, "evidence": evidence} | _cells(answer))
     counts = Counter(entry["label"] for entry in entries if "label" in entry and not entry["unfamiliar"])
-    write_output(path, html.render("answers", entries=entries, counts=counts, album=album).encode())
+    write_output(path, "answers", html.render("answers", entries=entries, counts=counts, album=album).encode())

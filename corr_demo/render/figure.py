@@ -46,7 +46,7 @@ _STYLE = {
 def save_figure(layout: Layout | PairLayout, path: Path) -> None:
     if path.suffix.lower() not in _FORMATS:
         raise CorrDemoError(f"Cannot write {path}: a figure's name must end in one of {', '.join(_FORMATS)}")
-    write_output(path, figure_bytes(layout, path.suffix[1:].lower()))
+    write_output(path, "figure", figure_bytes(layout, path.suffix[1:].lower()))
 
 
 def figure_bytes(layout: Layout | PairLayout, kind: str, dpi: int = 200) -> bytes:

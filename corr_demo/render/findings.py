@@ -81,7 +81,7 @@ def _write(path: Path, title: str, report: Report, tables: list[Table], **more: 
     pairs = [list(each.values()) for each in report["duplicates"]]
     tables = [*tables, Table("Test photos that are in the gallery", ["Test photo", "Gallery photo"], pairs, names=2)]
     values = {"heading": title, "report": report, "conditions": _conditions(report), "tables": tables}
-    write_output(path, html.render("findings", album=html.Album(), **values, **more).encode())
+    write_output(path, "report", html.render("findings", album=html.Album(), **values, **more).encode())
 
 
 def _interval(row: Report) -> str:

@@ -40,12 +40,12 @@ def train_to_file(pascal: Path, cub: Path, out: Path, sharing: Sharing, *, votin
     """Train on the photos of PF-PASCAL's training pairs, paired freely within a class, and on CUB's training split."""
     if out.suffix != ".safetensors":
         raise CorrDemoError(f"Cannot write {out}: name a .safetensors file")
-    check_output(out)
+    check_output(out, "matcher")
     device = pick_device()
     objects = list(dict.fromkeys(photo for pair in pascal_pairs(pascal, "train") for photo in pair))
     pairs = TrainingPairs(objects, list(cub_birds(cub, ["train"]).values()), device)
     config = replace(BUNDLED_HEAD, sharing=sharing, radius=BUNDLED_HEAD.radius if voting else 0)
-    write_output(out, serialise_matcher(train_matcher(pairs, config, Schedule(steps), device)))
+    write_output(out, "matcher", serialise_matcher(train_matcher(pairs, config, Schedule(steps), device)))
 
 
 def train_matcher(pairs: TrainingPairs, config: HeadConfig, schedule: Schedule, device: torch.device) -> DinoMatcher:

@@ -14,8 +14,8 @@ from corr_demo.gallery.sources.files import children, photos_under, suffix_of
 from corr_demo.gallery.sources.folders import list_folder
 from corr_demo.gallery.sources.names import as_shown, class_names
 from corr_demo.gallery.sources.parquet import list_hub_data_set
-from corr_demo.gallery.sources.photos import Folder, LabelledPhoto, Listing, Request
-from corr_demo.gallery.sources.splits import Split
+from corr_demo.gallery.sources.photos import FROM_FOLDERS, Folder, LabelledPhoto, Listing, Request
+from corr_demo.gallery.sources.splits import Split, by_preference, named_as_splits
 from corr_demo.gallery.sources.tables import TABLE_SUFFIXES, Table
 from corr_demo.hub import is_address
 from corr_demo.spelling import some_names
@@ -32,12 +32,13 @@ class Source:
     """
 
     def __init__(self, source: str | os.PathLike[str], split: Split, classes: Collection[str] = ()) -> None:
+        labels_from = None
         if is_address(name := os.fspath(source)):
             self._listing = list_hub_data_set(name, split)
         else:
             place, labels_from = _open(name)
             self._listing = _list(place, Request(split, labels_from, classes))
-        self.photos = _named(self._listing, name)
+        self.photos = _named(self._listing, name, labels_from)
 
     def summary(self) -> str:
         """How it was read."""
@@ -68,8 +69,12 @@ def list_any_photos(source: str | os.PathLike[str], classes: Collection[str] = (
             raise
         listing = Listing([], "")
     listed = {os.path.abspath(str(photo.path)) for photo in listing.photos}  # noqa: PTH100  (it may be in an archive)
-    others = photos_under(place) if place.is_dir() and not listing.is_split else ()
-    return _named(listing, name) + [
+    others = list(photos_under(place)) if place.is_dir() and not listing.is_split else []
+    if not listing.photos:  # an unlabelled test set leaves out the training photos
+        others = [
+            (path, file) for path, file in others if not by_preference(named_as_splits(path.split("/")[:-1]), "train")
+        ] or others
+    return _named(listing, name, labels_from) + [
         LabelledPhoto(file, as_shown(path), "")
         for path, file in others
         if os.path.abspath(str(file)) not in listed and not file.is_dir()  # noqa: PTH100
@@ -107,9 +112,9 @@ def _list(place: Folder, request: Request) -> Listing:
     return Table(place, place.parent, request.split).listing(request)
 
 
-def _named(listing: Listing, source: str) -> list[LabelledPhoto]:
+def _named(listing: Listing, source: str, labels_from: str | None) -> list[LabelledPhoto]:
     """Its photos, each under its class's name."""
     for note in listing.notes:
         print(note, file=sys.stderr)
-    names = class_names([photo.label for photo in listing.photos], source)
+    names = class_names([photo.label for photo in listing.photos], source, as_written=labels_from == FROM_FOLDERS)
     return [replace(photo, label=names[photo.label]) for photo in listing.photos]

@@ -1,14 +1,14 @@
 """A zip or tar file as a tree of folders. Nothing is unpacked, so no member can lead to a file outside it."""
 
-import codecs
 import errno
 import lzma
 import os
+import re
 import shutil
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from pathlib import Path, PurePosixPath
@@ -22,7 +22,8 @@ from corr_demo.images import PackedFile
 
 _LARGEST_MEMBER = 500_000_000  # bytes; a small archive can claim any size
 _MOST_EXPANSION, _FREE_BYTES = 50, 200_000_000  # photos hardly shrink, so a tar that grows more holds something else
-_UTF8_FLAG = 0x800
+_UTF8_FLAG, _WINDOWS = 0x800, 0
+_BACKSLASH = re.compile(r"(?<![\udc80-\udcff])\\")  # after an undecoded byte, it may be half of a character
 _LONGEST_END, _DEEPEST = 1 << 16, 64
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError)
 
@@ -63,7 +64,7 @@ class Member(PackedFile):
 def open_archive(path: Path, encoding: str | None = None) -> Member:
     """`encoding` is that of the names, where the archive does not say."""
     try:
-        codecs.lookup(encoding or "utf-8")
+        "a".encode(encoding or "utf-8")
     except LookupError:
         raise CorrDemoError(f"There is no encoding called {encoding!r}; try gbk, cp932, cp866 or cp850") from None
     try:
@@ -75,7 +76,7 @@ def open_archive(path: Path, encoding: str | None = None) -> Member:
         raise CorrDemoError(f"Cannot read the archive {path}: {first_line(error)}") from error
     top = Member(str(path), _missing)
     for name, read in entries:
-        parts = PurePosixPath(name.replace("\\", "/").lstrip("/")).parts
+        parts = PurePosixPath(_BACKSLASH.sub("/", name).lstrip("/")).parts
         if ".." in parts or not 0 < len(parts) <= _DEEPEST:
             raise CorrDemoError(f"{path} holds {name!r}, which is not a plain path inside it; pack it again")
         folder = top
@@ -93,12 +94,19 @@ def _zip_entries(path: Path, encoding: str | None) -> Iterator[_Entry]:
         for info in archive.infolist()
         if not info.flag_bits & _UTF8_FLAG and info.filename == info.orig_filename.replace(os.sep, "/")
     }
-    together = b"/".join(undeclared.values())
-    encoding = encoding or ("utf-8" if together.decode(errors="ignore").encode() == together else "ascii")
+    encoding = encoding or ("utf-8" if _are_utf8(undeclared) else "ascii")
     for info in archive.infolist():
         name = undeclared[info].decode(encoding, "surrogateescape") if info in undeclared else info.filename
         if not name.endswith(("/", "\\")):
             yield name, partial(_read, partial(archive.open, info), info.file_size)
+
+
+def _are_utf8(names: Mapping[zipfile.ZipInfo, bytes]) -> bool:
+    """A few Chinese characters from Windows can pass for UTF-8, though only for its letters of two bytes."""
+    together = b"/".join(names.values())
+    text = together.decode(errors="ignore")
+    could_be_chance = any(info.create_system == _WINDOWS for info in names) and max(text, default="") < "\u0800"
+    return text.encode() == together and not could_be_chance
 
 
 def _tar_entries(path: Path, encoding: str | None) -> Iterator[_Entry]:

@@ -10,14 +10,18 @@ from PIL import Image
 from corr_demo.errors import CorrDemoError
 from corr_demo.gallery.format import is_built
 from corr_demo.gallery.sources.photos import Folder
+from corr_demo.photo_files import is_a_picture
 
 PROGRESS_FILE = "progress.sqlite"  # which marks a folder of results
 _CLUTTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r", "readme", "license", "licence"}
 _TYPES = mimetypes.MimeTypes().types_map[True]  # Python's own, which are the same on every machine
 _DOCUMENTS = {suffix for suffix, kind in _TYPES.items() if not kind.startswith("image")} | {
-    *(".aae", ".cat", ".db", ".docx", ".dop", ".gz", ".identifier", ".ini", ".jsonl", ".log", ".m4v", ".mat", ".md"),
-    *(".mkv", ".mts", ".npy", ".ods", ".pp3", ".sqlite", ".tab", ".thm", ".xlsm", ".xlsx", ".xmp", ".yaml", ".yml"),
+    *(".aae", ".cat", ".db", ".docx", ".dop", ".gz", ".identifier", ".info", ".ini", ".ipynb", ".jsonl", ".lnk"),
+    *(".log", ".m4v", ".mat", ".md", ".mkv", ".mts", ".npy", ".ods", ".pp3", ".pt", ".pth", ".roi", ".sqlite"),
+    *(".tab", ".thm", ".url", ".xlsm", ".xlsx", ".xmp", ".yaml", ".yml"),
 }
+_NEVER_SIDECARS = ("", ".csv", ".jsonl", ".xlsx")
+_FILES_SNIFFED = 3
 
 
 def suffix_of(name: str) -> str:
@@ -44,7 +48,7 @@ def children(folder: Folder) -> list[Folder]:
             return True
         if child.is_dir():
             return not (isinstance(child, Path) and (is_built(child) or any(child.glob(PROGRESS_FILE))))
-        return not suffix_of(child.name) or stem_of(child.name) not in photos
+        return suffix_of(child.name) in _NEVER_SIDECARS or stem_of(child.name) not in photos
 
     return list(filter(is_wanted, found))
 
@@ -73,7 +77,25 @@ def photo_folders(folder: Folder) -> dict[str, Folder]:
             raise CorrDemoError(
                 f"{child} is a link to {child.readlink()}, which is not there; connect its drive, or remove the link"
             )
-    return {child.name: child for child in found if child.is_dir() and any(photos_under(child))}
+    return {child.name: child for child in found if child.is_dir() and _holds_photos(child)}
+
+
+def _holds_photos(folder: Folder) -> bool:
+    """Unlike one of models or code. Files whose names say nothing are judged by how the first few start."""
+    others: list[Folder] = []
+    for _, file in photos_under(folder):
+        if names_a_photo(file.name):
+            return True
+        others.append(file)
+    return any(map(_starts_as_a_picture, others[:_FILES_SNIFFED]))
+
+
+def _starts_as_a_picture(file: Folder) -> bool:
+    try:
+        with file.open("rb") if isinstance(file, Path) else file.unpacked() as stream:
+            return is_a_picture(stream.read(1024))
+    except OSError:
+        return True  # so that it is named as unreadable
 
 
 def photo_files(paths: Sequence[Path]) -> list[Path]:

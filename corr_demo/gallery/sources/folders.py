@@ -5,19 +5,24 @@ import shlex
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from statistics import median
 
 from corr_demo.errors import CorrDemoError, NoLabelsError
 from corr_demo.gallery.sources.cub import cub_sources, is_cub
 from corr_demo.gallery.sources.files import photo_folders, photos_under, stem_of
-from corr_demo.gallery.sources.found_tables import check_tables_agree, list_table_in
+from corr_demo.gallery.sources.found_tables import apply_tables, list_table_in
 from corr_demo.gallery.sources.names import as_shown, check_decoded, labels_among
 from corr_demo.gallery.sources.photos import FROM_FOLDERS, FROM_NAMES, Folder, LabelledPhoto, Listing, Request
 from corr_demo.gallery.sources.splits import SplitName, by_preference, named_as_splits, split_among
 from corr_demo.spelling import label_spelling, some_names
 
 _IMAGES = re.compile(r"(jpeg)?(images?|imgs?)|photos|pictures", re.IGNORECASE)
-_ABOUT_IMAGES = re.compile(r"(annotation|label|mask|segmentation|thumbnail)s?|meta(data)?", re.IGNORECASE)
-_LABEL_AND_NUMBER = re.compile(r"(.*?[^\W\d_])[ ._-]*\(?\d+\)?")
+_NO_CLASSES = re.compile(
+    r"(annotation|label|mask|segmentation|thumbnail|sample|example|figure|plot|doc|output|result)s?|meta(data)?",
+    re.IGNORECASE,
+)
+"""What else a data set has pictures of, beside its images or splits."""
+_LABEL_AND_NUMBER = re.compile(r"(.*?[^\W_])(?:[ ._-]+|(?<!\d))\(?\d+\)?")
 
 
 def list_folder(folder: Folder, request: Request) -> Listing:
@@ -28,6 +33,8 @@ def list_folder(folder: Folder, request: Request) -> Listing:
         return Listing(_by_first_folder(files), f"CUB's {request.split} split", is_split=True, folders=(folder,))
     if request.labels_from == FROM_FOLDERS:
         return _class_folders(folder, photo_folders(folder))
+    if request.column and (by_table := list_table_in(folder, request)):
+        return by_table
     try:
         listing = _by_folders(folder, request)
     except NoLabelsError:
@@ -37,24 +44,57 @@ def list_folder(folder: Folder, request: Request) -> Listing:
     if len({photo.label for photo in listing.photos}) < 2:
         listing = list_table_in(folder, request) or listing
     elif not request.labels_from:
-        check_tables_agree(folder, listing, request.split)
+        listing = apply_tables(folder, listing, request.split)
     return replace(listing, folders=(*listing.folders, folder))
 
 
 def _by_folders(folder: Folder, request: Request) -> Listing:
-    inner = photo_folders(folder)
-    if inner and len(labels_among(inner, request.classes)) == len(inner):
-        return _class_folders(folder, inner)
-    if any(map(_IMAGES.fullmatch, inner)):
-        inner = {name: each for name, each in inner.items() if not _ABOUT_IMAGES.fullmatch(name)}
+    """The first rule that fits decides."""
+    found = photo_folders(folder)
+    if found and not request.labels_from and len(labels_among(found, request.classes)) == len(found):
+        return _class_folders(folder, found)
+    inner = _without_extras(folder, found)
     named = named_as_splits(inner)
-    if _are_splits(folder, inner, named):
+    if _are_splits(inner, named):
         return _list_split(folder, {name: inner[name] for name in named}, request)
     apart = {name: inner[name] for name in named if _is_no_class(name, inner, named[name])}
-    if request.split == "test" and any(by_preference(apart, "test")) and any(map(photo_folders, apart.values())):
+    if request.split == "test" and by_preference(apart, "test") and any(map(photo_folders, apart.values())):
         return _list_split(folder, apart, request)
-    listing = _without_splits(folder, {name: each for name, each in inner.items() if name not in apart}, request)
-    return replace(listing, how=f"{listing.how}, without {' and '.join(apart)}") if apart else listing
+    classes = {name: each for name, each in inner.items() if name not in apart}
+    listing = _without_splits(folder, classes, request)
+    left_out = sorted(found.keys() - classes.keys())
+    return replace(listing, how=f"{listing.how}, without {some_names(left_out)}") if left_out else listing
+
+
+def _without_extras(folder: Folder, inner: Mapping[str, Folder]) -> Mapping[str, Folder]:
+    """Without masks and the like beside images or splits, and without a copy of the folder inside itself."""
+    rest = {name: each for name, each in inner.items() if not _NO_CLASSES.fullmatch(name)}
+    has_splits = named_as_splits(rest).keys() == rest.keys() and (
+        len(rest) > 1 or any(map(photo_folders, rest.values()))
+    )
+    if rest and (has_splits or (len(rest) == 1 and _IMAGES.fullmatch(min(rest)))):
+        return rest
+    is_doubled = folder.name in inner and len(_classes_in(inner[folder.name]) & set(map(label_spelling, inner))) > 1
+    return {name: each for name, each in inner.items() if not (is_doubled and name == folder.name)}
+
+
+def _are_splits(inner: Mapping[str, Folder], named: Mapping[str, SplitName]) -> bool:
+    """Beside other folders, `train` could well be a class, and so could `test`."""
+    others, kinds = len(inner) - len(named), {each.kind for each in named.values()}
+    if not others:
+        return bool(kinds - {"unlabelled"})
+    classes = {name: _classes_in(inner[name]) for name in named}
+    if any(count > 1 for count in Counter(each for some in classes.values() for each in some).values()):
+        return True
+    if nested := [each for name, each in named.items() if each.kind == "train" and len(classes[name]) > 1]:
+        return any(each.has_filler for each in nested)
+    return {"train", "test"} <= kinds and (others < 2 or any(each.has_filler for each in named.values()))
+
+
+def _is_no_class(name: str, inner: Mapping[str, Folder], spelt: SplitName) -> bool:
+    """Whether a folder among the classes holds the unlabelled photos or the test set."""
+    repeats_classes = _classes_in(inner[name]) & {label_spelling(each) for each in inner if each != name}
+    return spelt.kind == "unlabelled" or (spelt.kind == "test" and bool(spelt.has_filler or repeats_classes))
 
 
 def _without_splits(folder: Folder, inner: Mapping[str, Folder], request: Request) -> Listing:
@@ -66,42 +106,23 @@ def _without_splits(folder: Folder, inner: Mapping[str, Folder], request: Reques
             return by_table
     if request.labels_from == FROM_NAMES:
         return _by_names(folder)
+    if request.column:
+        raise NoLabelsError(f"{folder} has no table for the column {request.column!r}; or use #folders or #names")
     if len(inner) == 1 and request.split == "train" and len(_labels_in_names(folder)) > 1:
         raise _no_labels(folder)
-    for name in filter(_IMAGES.fullmatch, inner):
-        _check_is_a_class(folder, inner, name)
+    for name in inner:
+        if _IMAGES.fullmatch(name) or by_preference(named_as_splits([name]), "train"):
+            _check_is_a_class(folder, inner, name)
     return _class_folders(folder, inner)
 
 
-def _are_splits(folder: Folder, inner: Mapping[str, Folder], named: Mapping[str, SplitName]) -> bool:
-    """Beside other folders, `train` could well be a class, and so could `test`."""
-    others, kinds = len(inner) - len(named), {each.kind for each in named.values()}
-    if not others:
-        return bool(kinds - {"unlabelled"})
-    classes = {name: _classes_in(inner[name]) for name in named}
-    if any(count > 1 for count in Counter(each for some in classes.values() for each in some).values()):
-        return True
-    has_filler = any(each.has_filler for each in named.values())
-    for name, each in named.items():
-        if each.kind == "train" and len(classes[name]) > 1:
-            if not each.has_filler:
-                _check_is_a_class(folder, inner, name)
-            return each.has_filler
-    return {"train", "test"} <= kinds and (has_filler or others < 2)
-
-
-def _is_no_class(name: str, inner: Mapping[str, Folder], spelt: SplitName) -> bool:
-    """Whether a folder among the classes holds the unlabelled photos or the test set."""
-    repeats_classes = _classes_in(inner[name]) & {label_spelling(each) for each in inner if each != name}
-    return spelt.kind == "unlabelled" or (spelt.kind == "test" and bool(spelt.has_filler or repeats_classes))
-
-
 def _check_is_a_class(folder: Folder, inner: Mapping[str, Folder], name: str) -> None:
-    """One that has folders of its own could hold all the classes, unless it is just one among many."""
+    """One that has folders of its own could hold all the classes, unless it is one among others of about its size."""
     if len(within := photo_folders(inner[name])) < 2:
         return
-    sizes = {each: sum(1 for _ in photos_under(child)) for each, child in inner.items()}
-    if len(inner.keys() - named_as_splits(inner) - {name}) < 2 or 2 * sizes[name] > sum(sizes.values()):
+    others = inner.keys() - named_as_splits(inner) - {name}
+    size, *sizes = (sum(1 for _ in photos_under(inner[each])) for each in (name, *others))
+    if len(sizes) < 2 or size > 2 * median(sizes):
         raise CorrDemoError(
             f"In {folder}, the classes could be {_some(within)}, or {_some(inner)}. Give "
             f"{shlex.quote(str(inner[name]))} as the source for the first, or "
@@ -125,7 +146,7 @@ def _list_split(folder: Folder, splits: Mapping[str, Folder], request: Request) 
         if len(labels) > 1 or len(trained) < 2 or labels <= trained:
             return replace(listing, how=f"{listing.how}, as the {request.split} split", is_split=True)
         problems.append(NoLabelsError(f"No labelled photos in {splits[name]}: its one folder is none of the classes"))
-    raise problems[0]
+    raise max(problems, key=lambda problem: "as the source" in str(problem))  # one with advice, if any has
 
 
 def _class_folders(folder: Folder, classes: Mapping[str, Folder]) -> Listing:

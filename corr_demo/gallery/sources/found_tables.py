@@ -1,21 +1,22 @@
 """The tables that lie in a source's folder, which may hold its labels or anything else."""
 
 import os
+import re
 import shlex
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import replace
 
 from corr_demo.errors import CorrDemoError, NoLabelsError
 from corr_demo.gallery.sources.files import children, photo_folders, stem_of, suffix_of
-from corr_demo.gallery.sources.paths import PathIndex
-from corr_demo.gallery.sources.photos import FROM_FOLDERS, FROM_NAMES, Folder, Listing, Request
+from corr_demo.gallery.sources.paths import TABLE_FOLDERS, PathIndex
+from corr_demo.gallery.sources.photos import FROM_FOLDERS, FROM_NAMES, Folder, LabelledPhoto, Listing, Request
 from corr_demo.gallery.sources.splits import Split, by_preference, named_as_splits, split_among, split_name
 from corr_demo.gallery.sources.tables import TABLE_SUFFIXES, Table
 from corr_demo.spelling import is_missing, label_spelling
 
-_NOT_LABELS = ("credits", "submission", "licen")  # in a table's name
-_TABLE_FOLDERS = ("meta", "metadata", "labels", "annotations")
+_NOT_LABELS = re.compile("credits|submission|licen", re.IGNORECASE)  # in a table's name
+_LABELS = re.compile("label|class|annot|truth|train|metadata", re.IGNORECASE)
 _MOST_TABLES = 50  # a folder with more has one for each photo
 
 
@@ -23,67 +24,97 @@ def list_table_in(folder: Folder, request: Request) -> Listing | None:
     """The photos of the one table that labels the split. None if the folder has no table for it."""
     if request.labels_from == FROM_NAMES:
         return None
-    tables = _tables_in(folder, request.split)
-    names = {table: stem_of(table.file.name) for table in tables}
-    ranked = [*by_preference(names.values(), request.split), [name for name in names.values() if not split_name(name)]]
-    problems = []
-    for equals in ranked:
-        listings = {}
-        for table in (each for each in tables if names[each] in equals):
+    tables = {
+        table.file.name: table
+        for table in _tables_in(folder, request.split)
+        if table.lists_photos(trusted=bool(request.column or _LABELS.search(table.file.name)))
+    }
+    stems = {name: stem_of(name) for name in tables}
+    for_any_split = [stem for stem in stems.values() if not split_name(stem)]
+    unlabelled = []
+    for equals in (*by_preference(stems.values(), request.split), for_any_split):
+        outcomes: dict[Table, Listing | CorrDemoError] = {}
+        for table in (tables[name] for name, stem in stems.items() if stem in equals):
             try:
-                listing = table.listing(request)
-                is_split = listing.is_split or bool(split_name(names[table]))
-                listings[table] = replace(listing, is_split=True) if is_split else _in_split(listing, folder, request)
-            except CorrDemoError as problem:
-                problems.append((table, problem))
-        # A table with a mistake in it must not lose to one that merely reads.
-        rivals = [*listings, *(table for table, problem in problems if not isinstance(problem, NoLabelsError))]
-        if len(rivals) > 1:
-            files = " or ".join(shlex.quote(str(table.file)) for table in rivals)
+                outcomes[table] = _listing_of(table, folder, request)
+            except NoLabelsError as problem:
+                unlabelled.append(problem)
+            except CorrDemoError as problem:  # a table with a mistake in it must not lose to one that merely reads
+                outcomes[table] = problem
+        if len(outcomes) > 1:
+            files = " or ".join(shlex.quote(str(table.file)) for table in outcomes)
             raise CorrDemoError(f"{folder} holds several tables of labels; give {files} as the source")
-        if rivals and not listings:
-            raise next(problem for table, problem in problems if table in rivals)
-        if listings:
-            return listings[rivals[0]]
-    if problems:
-        raise problems[0][1]
+        for outcome in outcomes.values():
+            if isinstance(outcome, CorrDemoError):
+                raise outcome
+            return outcome
+    if unlabelled:
+        raise unlabelled[0]
     return None
 
 
-def check_tables_agree(folder: Folder, listing: Listing, split: Split) -> None:
-    """Folders whose photos have several labels in a table may be batches or days, rather than classes."""
+def apply_tables(folder: Folder, listing: Listing, split: Split) -> Listing:
+    """The photos of class folders, narrowed to their split where tables beside them give one, as Food-101's do."""
     if not (tables := _tables_in(folder, split)):
-        return
-    folders = {photo.source: photo.label for photo in listing.photos}
-    index = PathIndex(folders)
-    for table in tables:
-        if (named := split_name(stem_of(table.file.name))) and named.kind != split:
-            continue
-        labels = defaultdict(set)
-        for path, label in table.sure_labels():
-            if not is_missing(label) and len(found := index.find(path)) == 1:
-                labels[folders[found[0]]].add(label_spelling(label))
-        if mixed := [name for name, some in labels.items() if len(some) > 1]:
-            raise CorrDemoError(
-                f"{table.file} gives the photos in the folder {mixed[0]} different labels. Give "
-                f"{shlex.quote(str(table.file))} as the source to go by the table, or "
-                f"{shlex.quote(f'{listing.folders[0]}#{FROM_FOLDERS}')} to go by the folders"
-            )
+        return listing
+    photos = {photo.source: photo for photo in listing.photos}
+    index = PathIndex(photos)
+    by_stem = {stem_of(table.file.name): table for table in tables}
+    named = {stem: each for stem in by_stem if (each := split_name(stem))}
+    for stem, table in by_stem.items():
+        if stem not in named or named[stem].kind == split:
+            _check_agrees(table, listing, photos, index)
+    if listing.is_split:
+        return listing
+    has_lists = {"train", "test"} <= {each.kind for each in named.values()}
+    for table in [by_stem[stem] for stems in by_preference(named, split) for stem in stems] if has_lists else tables:
+        paths = table.paths() if has_lists else table.paths_in(split)
+        sources = {found[0] for path in paths if len(found := index.find(path)) == 1}
+        if 2 * len(sources) > len(paths):
+            how = f"{listing.how}, as far as {table.file} lists them for the {split} split"
+            return replace(listing, photos=[photos[each] for each in photos if each in sources], how=how, is_split=True)
+    return listing
+
+
+def _check_agrees(table: Table, listing: Listing, photos: Mapping[str, LabelledPhoto], index: PathIndex) -> None:
+    """Folders whose photos have several labels in a table may be batches or days, rather than classes."""
+    labels = defaultdict(set)
+    for path, label in table.labels(trusted=bool(_LABELS.search(table.file.name))):
+        if not is_missing(label) and len(found := index.find(path)) == 1:
+            labels[photos[found[0]].label].add(label_spelling(label))
+    if mixed := [name for name, some in labels.items() if len(some) > 1]:
+        raise CorrDemoError(
+            f"{table.file} gives the photos in the folder {mixed[0]} different labels. Give "
+            f"{shlex.quote(str(table.file))} as the source to go by the table, or "
+            f"{shlex.quote(f'{listing.folders[0]}#{FROM_FOLDERS}')} to go by the folders"
+        )
 
 
 def _tables_in(folder: Folder, split: Split) -> list[Table]:
-    homes = [folder, *(each for each in children(folder) if each.name.lower() in _TABLE_FOLDERS and each.is_dir())]
+    """One that cannot be read is passed over, unless it is a spreadsheet whose name says that it has labels."""
+    homes = [folder, *(each for each in children(folder) if each.name.lower() in TABLE_FOLDERS and each.is_dir())]
     tables = []
     for home in homes:
         files = [each for each in children(home) if suffix_of(each.name) in TABLE_SUFFIXES and each.is_file()]
         for file in files if len(files) <= _MOST_TABLES else ():
-            if not any(word in file.name.lower() for word in _NOT_LABELS):
-                with suppress(CorrDemoError, OSError):
-                    tables.append(Table(file, folder, split))
-    return [table for table in tables if table.lists_photos()]
+            try:
+                tables += [] if _NOT_LABELS.search(file.name) else [Table(file, folder, split)]
+            except (CorrDemoError, OSError) as error:
+                if _LABELS.search(file.name) and suffix_of(file.name) != ".txt":
+                    raise CorrDemoError(
+                        f"{error}. To go by class folders, add #{FROM_FOLDERS} to the source"
+                    ) from error
+    return [table for table in tables if not table.is_our_output()]
 
 
-def _in_split(listing: Listing, folder: Folder, request: Request) -> Listing:
+def _listing_of(table: Table, folder: Folder, request: Request) -> Listing:
+    listing = table.listing(request)
+    if listing.is_split or split_name(stem_of(table.file.name)):
+        return replace(listing, is_split=True)
+    return _in_split_folder(listing, folder, request)
+
+
+def _in_split_folder(listing: Listing, folder: Folder, request: Request) -> Listing:
     """A table for all the photos gives only those in the split's folder, where there are such folders."""
     inner = photo_folders(folder)
     tops = {name: os.path.abspath(str(inner[name])) + os.sep for name in named_as_splits(inner)}  # noqa: PTH100

@@ -15,27 +15,41 @@ from corr_demo.spelling import is_missing, label_spelling
 
 _NUMBERED = re.compile(r"(\d{3})\.([A-Z].*)")
 _CUB_CLASSES = 200
-_OLD_ENCODINGS = {"gbk": "Chinese", "cp932": "Japanese", "cp949": "Korean", "cp866": "Russian", "cp850": "Western"}
+_OLD_ENCODINGS = {
+    "gbk": "Chinese",
+    "cp932": "Japanese",
+    "cp949": "Korean",
+    "cp866": "Russian",
+    "cp850": "Western",
+    "utf-8": "Unicode",
+}
 
 
-def class_names(labels: Sequence[str], source: object) -> dict[str, str]:
+def class_names(labels: Sequence[str], source: object, *, as_written: bool = False) -> dict[str, str]:
     """The class of each label, of which there is one for every photo. Every kind of source goes by this rule.
 
-    Labels that spell the same, such as "Gull" and "gull", are one class under their commonest spelling.
+    Labels that spell the same, such as "Gull" and "gull", are one class under their commonest spelling. Doubtful
+    ones are refused, or else taken `as_written`.
     """
     counts = Counter(labels)
     readable = _readable_names(counts)
     spellings: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
     for label, count in counts.items():
-        if label and is_missing(label):
+        if label and is_missing(label) and not as_written:
             raise CorrDemoError(f"{source} has the label {label!r}, which stands for no label; rename or remove it")
         spellings[label_spelling(readable[label])][readable[label]] += count
-    _check_distinct(spellings, source)
+    doubtful = _doubtful(spellings)
+    if doubtful and not as_written:
+        first, second, *_ = doubtful
+        raise CorrDemoError(
+            f"{source} has the labels {first!r} and {second!r}; spell them alike, or rename one. "
+            "If they are folders of different classes, add #folders to the source"
+        )
     usual = {key: _usual(some) for key, some in spellings.items()}
     for key, some in spellings.items():
-        if others := sorted(some.keys() - {usual[key]}):
+        if others := sorted(some.keys() - {usual[key], *doubtful}):
             print(f"Reading {' and '.join(map(repr, others))} as {usual[key]!r}", file=sys.stderr)
-    return {label: usual[label_spelling(name)] for label, name in readable.items()}
+    return {label: name if name in doubtful else usual[label_spelling(name)] for label, name in readable.items()}
 
 
 def _usual(spellings: Counter[str]) -> str:
@@ -43,16 +57,15 @@ def _usual(spellings: Counter[str]) -> str:
     return min(spellings, key=lambda name: (not name.isdecimal(), -spellings[name], name))
 
 
-def _check_distinct(spellings: Mapping[tuple[str, ...], Collection[str]], source: object) -> None:
+def _doubtful(spellings: Mapping[tuple[str, ...], Collection[str]]) -> list[str]:
     """Case may well matter in a letter or a genotype, and a spreadsheet may or may not have made 7 of 007."""
-    doubtful = defaultdict(list)
+    alike = defaultdict(list)
     for key, names in spellings.items():
         if (text := " ".join(key)).isdecimal():
-            doubtful[str(int(text))].append(min(names))
-        elif len(text) <= 2:
-            doubtful[text] += names
-    for first, second, *_ in (names for names in doubtful.values() if len(names) > 1):
-        raise CorrDemoError(f"{source} has the labels {first!r} and {second!r}; spell them alike, or rename one")
+            alike[str(int(text))].append(min(names))
+        elif len(text) <= 2 and not text.startswith("-"):
+            alike[text] += names
+    return [name for names in alike.values() if len(names) > 1 for name in names]
 
 
 def _readable_names(labels: Collection[str]) -> dict[str, str]:
@@ -75,7 +88,9 @@ def _with_serial_numbers(labels: Collection[str]) -> list[str]:
     return [
         label
         for label, number in numbers.items()
-        if number in uneven or used & {number - 1, number + 1} or ("_" in label and (uneven or names[label] in plain))
+        if number in uneven
+        or used & {number - 1, number + 1}
+        or ("_" in label and (uneven or label.startswith("0") or names[label] in plain))
     ]
 
 
@@ -118,7 +133,7 @@ def labels_among(labels: Iterable[str], classes: Collection[str]) -> dict[str, s
 
 def check_decoded(names: Iterable[str], folder: object) -> None:
     """A few names are too little to tell the older encodings apart, so the user is shown what each would give."""
-    for name in (each for each in names if as_shown(each) != each):
+    for name in (each for each in names if re.search("[\udc80-\udcff]", each)):
         raw = name.encode(errors="surrogateescape")
         guesses = ", ".join(
             f"{raw.decode(encoding, 'replace')!r} in {encoding} ({language})"

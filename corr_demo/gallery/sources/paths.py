@@ -16,6 +16,11 @@ from corr_demo.gallery.sources.splits import SplitName, split_name
 
 _LABEL_STUDIO = re.compile(r"/data/upload/\d+/(?P<upload>[^/]+)|/data/local-files/\?d=/?(?P<local>.+)")
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # which Label Studio puts before a file's name
+_COMMON_NAME = re.compile(
+    r"(_?(img|dsc[fn]?|pict|gopr|dji|photo|image)[_-]?)?\d+(\.\w+)?", re.IGNORECASE
+)  # such as IMG_2.jpg
+_COMMON_FOLDER = re.compile(r"dcim|\d{3}\w{5}|camera|images?|photos?|pictures", re.IGNORECASE)
+TABLE_FOLDERS = ("meta", "metadata", "labels", "annotations")
 _MASKS = re.compile(r"mask|annotation|segmentation|thumb")
 
 
@@ -48,11 +53,15 @@ def locate_files(cells: Sequence[str], home: Folder, split: SplitName | None, ta
     paths = {cell: _as_path(cell) for cell in cells}
     if isinstance(home, Path):
         home = Path(os.path.abspath(home))  # noqa: PTH100  (resolve() would follow links)
+        unplugged = {each.name for each in home.iterdir() if each.is_symlink() and not each.exists()}
+        paths = {cell: path for cell, path in paths.items() if unplugged.isdisjoint(path.parts[:1])}
     found = _from(home, paths)
     if 2 * len(found) <= len(paths):
         found = max(found, _below(home, paths, split, table), key=len)
     if 2 * len(found) <= len(paths) and home.parent:
         found = max(found, _from(home.parent, paths), key=len)
+    if not found and home.parent and home.name.lower() in TABLE_FOLDERS:
+        found = _below(home.parent, paths, split, table)
     if not found:
         raise CorrDemoError(
             f"None of the files in {table}, such as {cells[0]!r}, is there or near the table. "
@@ -91,10 +100,17 @@ def _moved(full: dict[str, tuple[str, ...]], find: Callable[[Sequence[str]], Fol
     by_start: dict[tuple[str, ...], dict[str, Folder]] = defaultdict(dict)
     for length in range(1, max(map(len, full.values()), default=0) - 1):
         for cell, parts in full.items():
-            if len(parts) - length >= 2 and (file := find(parts[length:])):
+            if _is_telling(parts[length:]) and (file := find(parts[length:])):
                 by_start[parts[:length]][cell] = file
     most = max(by_start.values(), key=len, default={})
     return most if 2 * len(most) >= len(full) else {}
+
+
+def _is_telling(ending: Sequence[str]) -> bool:
+    """Unlike `IMG_2.jpg` or `DCIM/100CANON/IMG_2.jpg`, which every camera has."""
+    if len(ending) < 2:
+        return False
+    return not (_COMMON_NAME.fullmatch(ending[-1]) and all(map(_COMMON_FOLDER.fullmatch, ending[:-1])))
 
 
 def _below(
@@ -106,7 +122,8 @@ def _below(
     for cell, path in relative.items():
         names = index.ending_in(str(path))
         if not names and _LABEL_STUDIO.fullmatch(cell):
-            names = index.find(_UPLOAD_PREFIX.sub("", str(path)))
+            original = _UPLOAD_PREFIX.sub("", str(path))
+            names = index.find(original) or index.find(original.replace("_", " "))
         if names := _in_the_split(names, len(path.parts), split):
             matches[cell] = names
     # Other folders may repeat some of the names, and only one hold them all.
@@ -129,10 +146,9 @@ def _in_the_split(names: Collection[str], named_parts: int, split: SplitName | N
     if not split:
         return photos
     splits = {name: [each for each in map(split_name, above[name]) if each] for name in photos}
-    same_word = [name for name in photos if any(each.word == split.word for each in splits[name])]
-    same_kind = [name for name in photos if any(each.kind == split.kind for each in splits[name])]
+    same = [name for name in photos if any(each.word[:3] == split.word[:3] for each in splits[name])]  # val is valid
     unsplit = [name for name in photos if all(each.rest for each in splits[name])]
-    return same_word or same_kind or (unsplit if split.kind == "train" else photos)
+    return same or (unsplit if split.kind == "train" else photos)
 
 
 def _existing(file: Folder) -> Folder | None:

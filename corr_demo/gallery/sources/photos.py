@@ -43,6 +43,10 @@ class Request:
     labels_from: str | None = None  # FROM_FOLDERS, FROM_NAMES or a table's column, where the user has said so
     classes: Collection[str] = ()  # that are known to exist
 
+    @property
+    def column(self) -> str | None:
+        return None if self.labels_from in (FROM_FOLDERS, FROM_NAMES) else self.labels_from
+
 
 @dataclass(frozen=True)
 class Listing:

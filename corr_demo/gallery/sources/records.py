@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import islice, takewhile
@@ -10,6 +11,7 @@ from typing import NamedTuple
 from corr_demo.errors import CorrDemoError, NoLabelsError
 from corr_demo.gallery.sources.columns import heading_for, headings_for
 from corr_demo.gallery.sources.files import names_a_photo
+from corr_demo.gallery.sources.splits import split_name
 from corr_demo.spelling import label_spelling, some_names
 from corr_demo.spreadsheets import Rows
 
@@ -49,7 +51,9 @@ def find_header(rows: Rows) -> int | None:
 def read_columns(rows: Rows, table: object, label_column: str | None = None) -> Columns:
     start = find_header(rows)
     header, body = _no_header(rows) if start is None else (rows[start], _under(rows, start))
-    body = {number: row for number, row in body.items() if not _is_total(row)}
+    totals = {number: first for number, row in body.items() if (first := _total_in(row))}
+    repeats = Counter(totals.values())  # which would make it a class
+    body = {number: row for number, row in body.items() if number not in totals or repeats[totals[number]] > 1}
     for number, row in body.items():
         if any(row[len(header) :]) and any(map(names_a_photo, row)):
             raise CorrDemoError(f"Row {number} of {table} has {row[-1]!r} beyond the last column; quote its cell")
@@ -61,7 +65,7 @@ def read_columns(rows: Rows, table: object, label_column: str | None = None) -> 
     with_photos = [heading for heading in header if any(map(names_a_photo, column(heading)[:_TOP_ROWS]))]
     path = heading_for("path", header, table) or heading_for("image id", header, table)
     path = with_photos[0] if not path and len(with_photos) == 1 else path or heading_for("id", header, table)
-    if path is None and start is None and len(header) == 2 and not with_photos:
+    if path is None and start is None and len(header) > 1 and not with_photos:
         path = header[0]
     if path is None:
         raise NoLabelsError(f'Cannot tell the columns of {table} apart: head one "path" and another "label"')
@@ -80,8 +84,9 @@ def read_columns(rows: Rows, table: object, label_column: str | None = None) -> 
     return Columns(records, how, is_guess=start is not None and not is_known)
 
 
-def _is_total(row: list[str]) -> bool:
-    return bool(_TOTAL.fullmatch(next(filter(None, row)))) and not any(map(names_a_photo, row))
+def _total_in(row: list[str]) -> str | None:
+    first = next(filter(None, row))
+    return first if _TOTAL.fullmatch(first) and not any(map(names_a_photo, row)) else None
 
 
 def _under(rows: Rows, start: int) -> Rows:
@@ -105,17 +110,21 @@ def _label_columns(
         if found := [heading for heading in headings if label_spelling(heading) == label_spelling(asked)]:
             return found[:1]
         raise CorrDemoError(f"{table} has no column of labels called {asked!r}, only {_quoted(headings)}")
-    found = headings_for("label", headings) or headings_for("other label", headings)
     possible = [heading for heading in headings if not headings_for("prose", [heading])]
+    if not possible:
+        raise NoLabelsError(f'Cannot tell the columns of {table} apart: head one "path" and another "label"')
+    if len(found := headings_for("label", possible)) == 1:
+        return found
+    found = found or headings_for("other label", possible)
+    ticks = [heading for heading in possible if all(_tick(cell) is not None for cell in set(column(heading)))]
+    single = [sum(map(bool, map(_tick, cells))) == 1 for cells in zip(*map(column, ticks), strict=True)]
+    # Two such columns beside others may as well be day and night, or train and test.
+    are_enough = len(ticks) > 2 or (len(ticks) == 2 and ticks == possible)
+    if are_enough and set(found) <= set(ticks) and 2 * sum(single) > len(single) and not all(map(split_name, ticks)):
+        return ticks
     if len(found or possible) == 1:
         return found or possible
-    ticks = [heading for heading in headings if all(_tick(cell) is not None for cell in set(column(heading)))]
-    single = [sum(map(bool, map(_tick, cells))) == 1 for cells in zip(*map(column, ticks), strict=True)]
-    if not found and len(ticks) > 1 and 2 * sum(single) > len(single):
-        return ticks
-    if not headings:
-        raise NoLabelsError(f'Cannot tell the columns of {table} apart: head one "path" and another "label"')
-    options = found or headings
+    options = found or possible
     source = shlex.quote(f"{table}#{options[0]}")
     raise (CorrDemoError if found else NoLabelsError)(
         f"In {table}, the label could be {' or '.join(map(repr, options))}; give the like of {source} as the source"

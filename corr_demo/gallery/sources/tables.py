@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice, takewhile
 from pathlib import PurePath
@@ -12,7 +13,7 @@ from corr_demo.gallery.sources.files import names_a_photo, stem_of, suffix_of
 from corr_demo.gallery.sources.names import as_shown, group_named
 from corr_demo.gallery.sources.paths import locate_files
 from corr_demo.gallery.sources.photos import Folder, LabelledPhoto, Listing, Request
-from corr_demo.gallery.sources.records import Record, find_header, read_columns
+from corr_demo.gallery.sources.records import Columns, Record, find_header, read_columns
 from corr_demo.gallery.sources.splits import Split, split_among, split_name
 from corr_demo.spelling import is_missing, label_spelling
 from corr_demo.spreadsheets import WORKBOOK_SUFFIXES, Rows, readings, sheets, table_text
@@ -34,6 +35,7 @@ class Table:
         self._named = stem_of(file.name)  # which may tell its split
         if suffix in WORKBOOK_SUFFIXES:
             found = {name: rows for name, rows in sheets(content, file).items() if any(_likeness(rows))}
+            found = {name: rows for name, rows in found.items() if _likeness(rows)[0]} or found
             if len(found) > 1:
                 if not all(map(split_name, found)):
                     raise CorrDemoError(
@@ -49,17 +51,41 @@ class Table:
             if not any(_likeness(self._rows)):
                 self._rows = max(self._rows, _spaced_rows(text), key=lambda rows: (_likeness(rows), _width(rows) > 1))
 
-    def lists_photos(self) -> bool:
-        """False for notes, for a list of the classes, and for our own answers."""
-        photos, has_header = _likeness(self._rows)
-        if has_header and _OUR_COLUMNS.intersection(self._rows[find_header(self._rows) or 0]):
-            return False
-        labels = [label for _, label in self._labels(guess=True)] if has_header and not photos else []
-        return bool(photos) or len(set(labels)) < len(labels)
+    def is_our_output(self) -> bool:
+        return bool(_OUR_COLUMNS.intersection(next(iter(self._rows.values()), [])))
 
-    def sure_labels(self) -> Iterator[tuple[str, str]]:
-        """Each path with its label, if the table clearly has those."""
-        return self._labels(guess=False)
+    def lists_photos(self, *, trusted: bool) -> bool:
+        """False for notes, for a list of the classes, and for a value that each photo has of its own.
+
+        Unless the table is `trusted` to have labels, numbers under an unknown heading are none.
+        """
+        photos, has_header = _likeness(self._rows)
+        if not (columns := self._columns()):
+            return bool(photos)  # so that its problem is told
+        labels = [record.label for record in columns.records.values()]
+        if columns.is_guess and not trusted and all(re.fullmatch(r"[\d.,-]*", label) for label in labels):
+            return False
+        repeats = len(set(labels)) < len(labels)
+        return bool(photos and (repeats or trusted or (has_header and not columns.is_guess))) or (
+            has_header and repeats
+        )
+
+    def labels(self, *, trusted: bool) -> list[tuple[str, str]]:
+        """Each path with its label, if the table clearly has those or is `trusted` to."""
+        columns = self._columns()
+        records = columns.records.values() if columns and (trusted or not columns.is_guess) else ()
+        return [(record.path, record.label) for record in records]
+
+    def paths(self) -> list[str]:
+        """Those of a table with labels, or of a plain list."""
+        return [path for path, _ in self.labels(trusted=True)] or [row[0] for row in self._rows.values()]
+
+    def paths_in(self, split: Split) -> list[str]:
+        """None, unless a column gives the splits."""
+        with suppress(CorrDemoError):
+            records, name = _split_rows(read_columns(self._rows, self.file).records, split, self.file)
+            return [record.path for record in records.values()] if name else []
+        return []
 
     def listing(self, request: Request) -> Listing:
         columns = read_columns(self._rows, self.file, request.labels_from)
@@ -69,7 +95,7 @@ class Table:
                 raise CorrDemoError(
                     f"Row {number} of {self.file} has a line break in a cell, or a quote that is never closed"
                 )
-        records, split = _in_split(records, request.split, self.file)
+        records, split = _split_rows(records, request.split, self.file)
         if not any(record.path and record.label for record in records.values()):
             raise NoLabelsError(f"No labelled photos in {self.file}")
         cells = [record.path for record in records.values() if record.path]
@@ -77,19 +103,18 @@ class Table:
         kept = _photo_rows(records, files, self.file)
         notes = [f"Ignored row {number} of {self.file}, which names no photo" for number in records.keys() - kept]
         how = f"the table {self.file} ({columns.how}{f'; the split {split}' if split else ''})"
+        how += f", with the photos in {_common_folder(files.values())}"
         return Listing(self._photos(kept, files), how, tuple(notes), is_split=bool(split), folders=(self._home,))
 
-    def _labels(self, *, guess: bool) -> Iterator[tuple[str, str]]:
+    def _columns(self) -> Columns | None:
         with suppress(CorrDemoError):
-            columns = read_columns(self._rows, self.file)
-            if guess or not columns.is_guess:
-                yield from ((record.path, record.label) for record in columns.records.values())
+            return read_columns(self._rows, self.file)
+        return None
 
     def _photos(self, records: Records, files: dict[str, Folder]) -> list[LabelledPhoto]:
         # Only what tells the photos apart, so that a gallery does not say where its owner keeps them.
         parts = {cell: PurePath(str(file)).parts for cell, file in files.items()}
-        levels = zip(*(each[:-1] for each in parts.values()), strict=False)
-        shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+        shared = len(_common_folder(files.values()).parts)
         photos: dict[Folder, tuple[int, LabelledPhoto]] = {}
         for number, (cell, label, group, _) in records.items():
             file = files.get(cell) or self._home / cell  # one that is missing will be named
@@ -104,6 +129,11 @@ class Table:
         return sorted((photo for _, photo in photos.values()), key=lambda photo: photo.source)
 
 
+def _common_folder(files: Iterable[Folder]) -> PurePath:
+    levels = zip(*(PurePath(folder).parts for folder in {str(file.parent) for file in files}), strict=False)
+    return PurePath(*(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels)))
+
+
 def _likeness(rows: Rows) -> tuple[int, bool]:
     """To a table of photos. Labels and notes may hold more commas than the table does."""
     photos = sum(len(row) > 1 and any(map(names_a_photo, row)) for row in islice(rows.values(), _ROWS_SAMPLED))
@@ -115,15 +145,23 @@ def _width(rows: Rows) -> int:
 
 
 def _spaced_rows(text: str) -> Rows:
-    """Lines such as "train/a photo.jpg Herring gull". Several numbers after the path are several columns."""
+    """Lines such as "train/a photo.jpg Herring gull", without comments. Splits or numbers after those are columns."""
+    lines = {
+        number: words for number, line in enumerate(text.splitlines(), 1) if (words := line.split()) and line[0] != "#"
+    }
     rows = {}
-    for number, line in enumerate(text.splitlines(), 1):
-        if words := line.split():
-            end = next((at + 1 for at, word in enumerate(words) if names_a_photo(word)), 1)
-            rest = words[end:]
-            are_numbers = all(word.lstrip("-").replace(".", "", 1).isdigit() for word in rest)
-            rows[number] = [" ".join(words[:end]), *(rest if are_numbers else [" ".join(rest)])]
-    return rows
+    for number, words in lines.items():
+        end = next((at + 1 for at, word in enumerate(words) if names_a_photo(word)), 1)
+        rows[number] = [" ".join(words[:end]), *words[end:]]
+    has_columns = all(
+        len(row) > 2 and (split_name(row[-1]) or all(re.fullmatch(r"[\d.-]+", cell) for cell in row[-2:]))
+        for row in list(rows.values())[1:] or rows.values()
+    )
+    return (
+        rows
+        if has_columns
+        else {number: [path, " ".join(rest)] if rest else [path] for number, (path, *rest) in rows.items()}
+    )
 
 
 def _json_rows(text: str, table: object) -> Rows:
@@ -136,7 +174,8 @@ def _json_rows(text: str, table: object) -> Rows:
         except (TypeError, ValueError) as error:
             raise CorrDemoError(f"Line {number} of {table} is no JSON object: {first_line(error)}") from error
     header = list(dict.fromkeys(key for each in objects.values() for key in each))
-    return {0: header} | {number: [_json_cell(each.get(key)) for key in header] for number, each in objects.items()}
+    rows = {number: [_json_cell(each.get(key)) for key in header] for number, each in objects.items()}
+    return {number: row for number, row in ({0: header} | rows).items() if any(row)}
 
 
 def _json_cell(value: object) -> str:
@@ -145,7 +184,7 @@ def _json_cell(value: object) -> str:
     return "" if value is None else str(value).strip()
 
 
-def _in_split(records: Records, split: Split, table: object) -> tuple[Records, str | None]:
+def _split_rows(records: Records, split: Split, table: object) -> tuple[Records, str | None]:
     """The records of the split that has labels, and its name. All of them, where the table has no splits."""
     splits = {number: record.split.lower() for number, record in records.items() if record.split is not None}
     if not splits:
@@ -164,8 +203,11 @@ def _in_split(records: Records, split: Split, table: object) -> tuple[Records, s
 def _photo_rows(records: Records, files: dict[str, Folder], table: object) -> Records:
     """Without notes and totals. A photo with no label could be unlabelled, or under a merged cell."""
     kept, has_suffixes = {}, any(names_a_photo(record.path) for record in records.values())
+    first, sizes = min(records), Counter(record.label for record in records.values())
     for number, record in records.items():
         path, label = record.path, record.label
+        if number == first and path not in files and not has_suffixes and sizes[label] == 1:
+            continue  # a header in words that we do not know
         is_photo = path in files or names_a_photo(path)
         if is_photo and is_missing(label):
             found = f", only {label}" if label else ""

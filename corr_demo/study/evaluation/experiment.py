@@ -48,8 +48,9 @@ class Experiment:
             self.settings = self.settings.replace(n=photos, k=min(self.settings.k, photos))
         self.out = claim_folder(Path(out).expanduser()) if out else None
         self.report = self.out / report if self.out else None
-        for path in (self.report, self.report.with_name(f"{name}.csv")) if self.report else ():
-            check_output(path)
+        if self.out:
+            check_output(self.out / f"{name}.csv", "results")
+            check_output(self.out / report, "report")
         self.run = Run(self.explainer, name, self.out, corruption, cub_birds(folder) if has_parts(folder) else {})
         self._source, self._without_duplicates = source, without_duplicates
 

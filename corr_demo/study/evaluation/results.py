@@ -48,8 +48,8 @@ Results = dict[str, list[Row]]
 def write_results(results: Results, path: Path) -> None:
     neighbors = [f"neighbor_{place}" for place in range(1, NEIGHBORS_SHOWN + 1)]
     header = ["method", "image", "truth", "label", "confidence", "correct", "unfamiliar", "duplicate_of", *neighbors]
-    header += ["sha256", "batch"] if any(row.batch for rows in results.values() for row in rows) else ["sha256"]
-    write_csv(path, header, (_cells(method, row)[: len(header)] for method, rows in results.items() for row in rows))
+    header += ["sha256", "batch"]
+    write_csv(path, "results", header, (_cells(method, row) for method, rows in results.items() for row in rows))
 
 
 def _cells(method: str, row: Row) -> list[Any]:

@@ -61,7 +61,7 @@ def write_patched_set(
     if not saved.exists():  # or else it is the given one
         patch = open_photo(given).image if given else to_pil_image(train_patch(explainer.gallery, str(aim), steps))
         patch.save(png := io.BytesIO(), "PNG")
-        write_output(saved, png.getvalue())
+        write_output(saved, "patch", png.getvalue())
     with TemporaryDirectory(prefix=".patching-", dir=out) as scratch:
         answers = list(_patch_each(tests.photos, to_tensor(open_photo(saved).image), explainer, Path(scratch)))
         for folder in list(Path(scratch).iterdir()):

@@ -73,7 +73,9 @@ def _summary(judgements: Sequence[Judgement]) -> Figures:
 
 
 def _view_figures(judgements: Sequence[Judgement], predictions: Sequence[Prediction]) -> Figures:
-    figures = _summary(judgements) | {"thresholds": [_at(each, judgements, predictions) for each in THRESHOLDS]}
+    figures = _summary(judgements)
+    judgements, predictions = _with_unfamiliar_deferred(judgements, predictions)
+    figures["thresholds"] = [_at(each, judgements, predictions) for each in THRESHOLDS]
     if not predictions:
         return figures
     (our_tuning, our_test), (its_tuning, its_test) = _split(judgements), _split(predictions)
@@ -85,6 +87,21 @@ def _view_figures(judgements: Sequence[Judgement], predictions: Sequence[Predict
         return figures | {"tuned": None}
     alone = percent(bool(each.correct) for each in its_test)
     return figures | {"tuned": tested | {"photos": len(its_test), "ai_without_people": alone}}
+
+
+def _with_unfamiliar_deferred(
+    judgements: Sequence[Judgement], predictions: Sequence[Prediction]
+) -> tuple[list[Judgement], list[Prediction]]:
+    """An unfamiliar photo goes to a person at any threshold, so its confidence counts as under them all."""
+    names = {each.image for each in predictions if each.unfamiliar and not each.sha256}
+    hashes = {each.sha256 for each in predictions if each.unfamiliar and each.sha256}
+    return (
+        [
+            each._replace(ai_confidence=-1) if each.sha256 in hashes or each.image in names else each
+            for each in judgements
+        ],
+        [each._replace(confidence=-1) if each.unfamiliar else each for each in predictions],
+    )
 
 
 def _split(rows: Sequence[T]) -> tuple[list[T], list[T]]:

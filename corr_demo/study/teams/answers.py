@@ -64,7 +64,7 @@ class Answers:
         for *cells, label in rows:
             given = Judgement(*cells)
             if photo := named.get((given.sha256, given.image)) or latest.get(given.sha256):
-                correct = label in photo.truths if photo.truths else given.ai_correct
+                correct = label in photo.truths if photo.truths else None
                 given = given._replace(image=photo.image, batch=photo.batch, ai_correct=correct)
             judgements.append(given)
         return judgements

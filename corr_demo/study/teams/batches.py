@@ -9,6 +9,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import NamedTuple
 
+from corr_demo.errors import CorrDemoError
 from corr_demo.outputs import is_replaceable, numbered
 from corr_demo.study.databases import transaction
 from corr_demo.study.evaluation.results import Answer, Row, write_results
@@ -17,7 +18,7 @@ _FILE = "batches.sqlite"
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS photos (sha256 TEXT, batch TEXT, image TEXT, truths TEXT);
 CREATE INDEX IF NOT EXISTS by_content ON photos (sha256);
-CREATE TABLE IF NOT EXISTS results (sha256 TEXT, method TEXT, answer TEXT NOT NULL, PRIMARY KEY (sha256, method))
+CREATE TABLE IF NOT EXISTS results (sha256 TEXT, method TEXT, gallery TEXT, answer TEXT, PRIMARY KEY (sha256, method))
 """
 
 
@@ -32,10 +33,15 @@ class Batches:
     def __init__(self, folder: Path) -> None:
         self._folder, self._path = folder, folder / _FILE
 
-    def add(self, batch: str, method: str, rows: Sequence[Row]) -> None:
+    def add(self, batch: str, method: str, gallery: str, rows: Sequence[Row]) -> None:
         """A photo that the batch already had takes its new name and label."""
         answers = [{each.name: getattr(row, each.name) for each in fields(Answer)} for row in rows]
         with transaction(self._path, _SCHEMA) as database:
+            others = database.execute("SELECT sha256 FROM results WHERE gallery != ?", [gallery])
+            if {sha256 for [sha256] in others} - {row.sha256 for row in rows}:
+                raise CorrDemoError(
+                    f"{self._folder} holds results of another gallery, or another build of it; choose a new --out"
+                )
             database.executemany(
                 "DELETE FROM photos WHERE sha256 = ? AND (batch = ? OR image = ?)",
                 [(row.sha256, batch, row.image) for row in rows],
@@ -45,8 +51,8 @@ class Batches:
                 [(row.sha256, batch, row.image, json.dumps(row.truths)) for row in rows],
             )
             database.executemany(
-                "INSERT OR REPLACE INTO results VALUES (?, ?, ?)",
-                [(row.sha256, method, json.dumps(answer)) for row, answer in zip(rows, answers, strict=True)],
+                "INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?)",
+                [(row.sha256, method, gallery, json.dumps(answer)) for row, answer in zip(rows, answers, strict=True)],
             )
 
     def photos(self) -> list[ReviewedPhoto]:
@@ -58,15 +64,17 @@ class Batches:
         latest = {sha256: truths for sha256, *_, stored in rows if (truths := tuple(json.loads(stored)))}
         return [ReviewedPhoto(sha256, batch, image, latest.get(sha256, ())) for sha256, batch, image, _ in rows]
 
-    def write_results(self) -> dict[str, Path]:
+    def write_results(self, gallery: str) -> dict[str, Path]:
         """A file for each method. One that has been edited stays, and the next free name is used."""
         answers: dict[str, dict[str, str]] = {}
         with transaction(self._path, _SCHEMA) as database:
-            for sha256, method, answer in database.execute("SELECT sha256, method, answer FROM results"):
+            query = "SELECT sha256, method, answer FROM results WHERE gallery = ?"
+            for sha256, method, answer in database.execute(query, [gallery]):
                 answers.setdefault(method, {})[sha256] = answer
         photos, paths = self.photos(), {}
         for method, known in answers.items():
             rows = [Row(**json.loads(known[each.sha256]), **each._asdict()) for each in photos if each.sha256 in known]
-            paths[method] = next(filter(is_replaceable, numbered(self._folder / f"results-{method}.csv")))
+            names = numbered(self._folder / f"results-{method}.csv")
+            paths[method] = next(path for path in names if is_replaceable(path, "results"))
             write_results({method: rows}, paths[method])
         return paths

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -34,16 +35,19 @@ class Prediction(NamedTuple):
     confidence: float
     correct: bool | None
     sha256: str = ""
+    unfamiliar: bool | None = None
 
 
 def write_judgements(judgements: Sequence[Judgement], path: Path, *, seconds: bool) -> None:
     """It replaces only an earlier export of the same answers."""
-    check_output(path)
+    check_output(path, "export")
     if path.is_file() and not _is_export_of(judgements, path):
         raise CorrDemoError(f"{path} exists and holds something else than these answers; choose another --out")
     columns = [name for name in Judgement._fields if seconds or name != "seconds"]
     rows = ([getattr(each, name) for name in columns] for each in judgements)
-    write_csv(path, columns, ([int(cell) if isinstance(cell, bool) else cell for cell in row] for row in rows))
+    write_csv(
+        path, "export", columns, ([int(cell) if isinstance(cell, bool) else cell for cell in row] for row in rows)
+    )
 
 
 def _is_export_of(judgements: Sequence[Judgement], path: Path) -> bool:
@@ -78,15 +82,17 @@ def read_predictions(paths: Sequence[Path]) -> list[Prediction]:
         "confidence": _confidence,
         "correct": _flag_or_blank,
     }
-    predictions: dict[tuple[str, str, str], Prediction] = {}
+    predictions: dict[tuple[str, str], Prediction] = {}
+    hashes: dict[tuple[str, str], set[str]] = defaultdict(set)
     for path in paths:
         for cells in _read(path, readers, optional={"sha256": str, "unfamiliar": _flag_or_blank}):
-            if cells.pop("unfamiliar"):  # which goes to a person at any threshold
-                cells["confidence"] = 0.0
             row = Prediction(**cells)
-            if predictions.setdefault((row.method, row.image, row.sha256), row) is not row:
+            # Only their hashes can show that two rows with one name are of two photos.
+            if (earlier := hashes[row.method, row.image]) and (not row.sha256 or earlier & {row.sha256, ""}):
                 raise CorrDemoError(f"{path} gives a second {row.method} result for {row.image}; pass each only once")
-    return list({(row.method, row.sha256 or row.image): row for row in predictions.values()}.values())
+            earlier.add(row.sha256)
+            predictions[row.method, row.sha256 or row.image] = row
+    return list(predictions.values())
 
 
 def _read(

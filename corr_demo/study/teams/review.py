@@ -67,8 +67,8 @@ class Review:
         if not (rows := run.results(truths, [variant])[view.method]):
             raise CorrDemoError(f"No readable photos in {source}")
         batches = Batches(out)
-        batches.add(as_shown(os.fspath(source).rstrip("/\\")), view.method, rows)
-        self.results_file = batches.write_results()[view.method]
+        batches.add(as_shown(os.fspath(source).rstrip("/\\")), view.method, self._gallery, rows)
+        self.results_file = batches.write_results(self._gallery)[view.method]
         guesses = [] if threshold is not None else _held_out_guesses(run, variant, held_out)
         self.threshold, self.tuned_on = tuned_threshold(guesses) if threshold is None else threshold, len(guesses)
         self._photos = {photo.source: photo for photo in truths}
