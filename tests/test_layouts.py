@@ -133,6 +133,12 @@ def test_classes_may_sound_like_splits(make, folders):
     assert sorted(photo.label for photo in listed) == sorted(folder.split("/")[0] for folder in folders)
 
 
+def test_a_class_with_one_more_folder_is_no_wrapper(make):
+    assert labels_of(list_photos(make(flat("gull/", "ab") | flat("gull/more/", "c")), "test")) == dict.fromkeys(
+        "abc", "gull"
+    )
+
+
 def test_a_test_set_of_one_known_class_is_no_wrapper(make):
     assert set(labels_of(list_photos(make(filed("gull/")), "test", ["gull", "tern"])).values()) == {"gull"}
 
@@ -148,6 +154,7 @@ NAMED = {f"train/{label}.{name[1]}.jpg": "" for name, label in LABELS.items()} |
         (filed("images/") | flat("extra/", TESTS), [{"bird", "fish"}, {"images", "extra"}]),
         (filed("train/") | flat("a/", "x") | flat("b/", "y"), [{"bird", "fish"}, {"train", "a", "b"}]),
         (IN_BATCHES | {"labels.csv": CSV.replace("label", "Art")}, [{"bird", "fish"}, {"may", "june"}]),
+        (filed("set/") | flat("docs/", "x"), [{"bird", "fish"}, {"set", "docs"}]),
         (IN_BATCHES, [{"bird", "fish"}, {"may", "june"}]),
         (flat("") | {"a.csv": CSV, "b.csv": CSV.replace("fish", "eel")}, [{"bird", "fish"}, {"bird", "eel"}]),
         (NAMED, [{"bird", "fish"}]),

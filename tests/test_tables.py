@@ -114,6 +114,7 @@ def test_labels_stay_as_they_were_typed(read):
         ("file,bird,day,night\ngull/a.jpg,gull,1,0\ntern/a.jpg,tern,0,1", "could be 'bird' or 'day' or 'night'"),
         ("gull/a.jpg gull train\ntern/a.jpg tern test", "could be 'column 2' or 'column 3'"),
         (CLEAN.encode("mac_roman"), 'save it as "CSV UTF-8"'),
+        ("path,label\ngull/a.jpg,2.5\ntern/a.jpg,2.50", r"labels '2\.5' and '2\.50'"),
         ("id,label\ngull/a,gull\ntern/a,", "Row 3 .* has no label for tern/a"),
         ("path,label\ngull/a.jpg,007\ntern/a.jpg,7", "labels '007' and '7'"),
         ("path,group\ngull/a.jpg,7", 'head one "path" and another "label"'),

@@ -5,11 +5,12 @@ import shlex
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from itertools import islice
 from statistics import median
 
 from corr_demo.errors import CorrDemoError, NoLabelsError
 from corr_demo.gallery.sources.cub import cub_sources, is_cub
-from corr_demo.gallery.sources.files import photo_folders, photos_under, stem_of
+from corr_demo.gallery.sources.files import children, names_a_photo, photo_folders, photos_under, stem_of
 from corr_demo.gallery.sources.found_tables import apply_tables, list_table_in
 from corr_demo.gallery.sources.names import as_shown, check_decoded, labels_among
 from corr_demo.gallery.sources.photos import FROM_FOLDERS, FROM_NAMES, Folder, LabelledPhoto, Listing, Request
@@ -100,7 +101,7 @@ def _is_no_class(name: str, inner: Mapping[str, Folder], spelt: SplitName) -> bo
 def _without_splits(folder: Folder, inner: Mapping[str, Folder], request: Request) -> Listing:
     if len(inner) == 1:
         [(name, only)] = inner.items()
-        if photo_folders(only) or _IMAGES.fullmatch(name) or name.lower() == "unknown":
+        if _is_a_wrapper(only) or _IMAGES.fullmatch(name) or name.lower() == "unknown":
             return list_folder(only, request)
         if by_table := list_table_in(only, request):
             return by_table
@@ -110,10 +111,17 @@ def _without_splits(folder: Folder, inner: Mapping[str, Folder], request: Reques
         raise NoLabelsError(f"{folder} has no table for the column {request.column!r}; or use #folders or #names")
     if len(inner) == 1 and request.split == "train" and len(_labels_in_names(folder)) > 1:
         raise _no_labels(folder)
-    for name in inner:
-        if _IMAGES.fullmatch(name) or by_preference(named_as_splits([name]), "train"):
+    likely = [name for name in inner if not _NO_CLASSES.fullmatch(name)]
+    for name in likely if len(inner) > 1 else ():
+        if len(likely) == 1 or _IMAGES.fullmatch(name) or by_preference(named_as_splits([name]), "train"):
             _check_is_a_class(folder, inner, name)
     return _class_folders(folder, inner)
+
+
+def _is_a_wrapper(folder: Folder) -> bool:
+    """Unlike a class, which has most of its photos in itself."""
+    own = sum(names_a_photo(child.name) for child in children(folder))
+    return bool(photo_folders(folder)) and len(list(islice(photos_under(folder), 2 * own))) == 2 * own
 
 
 def _check_is_a_class(folder: Folder, inner: Mapping[str, Folder], name: str) -> None:

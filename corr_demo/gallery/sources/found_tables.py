@@ -80,8 +80,9 @@ def _check_agrees(table: Table, listing: Listing, photos: Mapping[str, LabelledP
     """Folders whose photos have several labels in a table may be batches or days, rather than classes."""
     labels = defaultdict(set)
     for path, label in table.labels(trusted=bool(_LABELS.search(table.file.name))):
-        if not is_missing(label) and len(found := index.find(path)) == 1:
-            labels[photos[found[0]].label].add(label_spelling(label))
+        folders = [photos[source].label for source in index.find(path)]
+        if not is_missing(label) and len(set(map(label_spelling, folders))) == 1:
+            labels[folders[0]].add(label_spelling(label))
     if mixed := [name for name, some in labels.items() if len(some) > 1]:
         raise CorrDemoError(
             f"{table.file} gives the photos in the folder {mixed[0]} different labels. Give "

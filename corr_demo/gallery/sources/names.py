@@ -4,6 +4,7 @@ import re
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from decimal import Decimal
 from functools import cache
 from pathlib import Path, PurePosixPath
 from unicodedata import normalize
@@ -59,11 +60,11 @@ def _usual(spellings: Counter[str]) -> str:
 
 def _doubtful(spellings: Mapping[tuple[str, ...], Collection[str]]) -> list[str]:
     """Case may well matter in a letter or a genotype, and a spreadsheet may or may not have made 7 of 007."""
-    alike = defaultdict(list)
+    alike: dict[Decimal | str, list[str]] = defaultdict(list)
     for key, names in spellings.items():
-        if (text := " ".join(key)).isdecimal():
-            alike[str(int(text))].append(min(names))
-        elif len(text) <= 2 and not text.startswith("-"):
+        if re.fullmatch(r"-?\d+(\.\d+)?", text := " ".join(key)):
+            alike[Decimal(text)].append(min(names))
+        elif len(text) <= 2:
             alike[text] += names
     return [name for names in alike.values() if len(names) > 1 for name in names]
 

@@ -57,11 +57,10 @@ def locate_files(cells: Sequence[str], home: Folder, split: SplitName | None, ta
         paths = {cell: path for cell, path in paths.items() if unplugged.isdisjoint(path.parts[:1])}
     found = _from(home, paths)
     if 2 * len(found) <= len(paths):
-        found = max(found, _below(home, paths, split, table), key=len)
+        top = home.parent if home.parent and home.name.lower() in TABLE_FOLDERS else home
+        found = max(found, _below(top, paths, split, table), key=len)
     if 2 * len(found) <= len(paths) and home.parent:
         found = max(found, _from(home.parent, paths), key=len)
-    if not found and home.parent and home.name.lower() in TABLE_FOLDERS:
-        found = _below(home.parent, paths, split, table)
     if not found:
         raise CorrDemoError(
             f"None of the files in {table}, such as {cells[0]!r}, is there or near the table. "
