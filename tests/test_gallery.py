@@ -80,10 +80,12 @@ def test_unreadable_photos_are_named_and_skipped(source_copy, gallery_copy, caps
     assert capsys.readouterr().err.count("broken.jpg: not a photo") == 2
 
 
-def test_photos_are_found_across_shards(small_source, tmp_path, monkeypatch):
-    monkeypatch.setattr(shards, "SHARD_PHOTOS", 4)
+def test_photos_are_found_across_shards_which_keep_their_order(small_source, tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "SHARD_PHOTOS", 2)
     explainer = Explainer.load(build_gallery(small_source, tmp_path))
-    assert len(explainer.gallery.manifest.shards) == 2
+    assert len(explainer.gallery.manifest.shards) == 3
+    before = files(tmp_path)
+    assert files(build_gallery(small_source, tmp_path).folder) == before
     for photo in list_photos(small_source, "train"):
         assert explainer.explain(photo.path, "chm").neighbors[0].source == photo.source
 

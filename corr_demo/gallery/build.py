@@ -105,7 +105,7 @@ def build_gallery(
         with GalleryWriter(out, fingerprint, patches=choices.patches) as writer:
             confirm = allow_removal if callable(allow_removal) else lambda _: allow_removal
             losses = Losses(out, check_destination(out), confirm)  # read again, now that no other build can change it
-            finished = list(writer.finished_shards())
+            finished = list(writer.finished_shards(first=previous.shards if previous else ()))
             if losses.held and not (previous or finished or recipe):
                 raise CorrDemoError(
                     f"{out} has no readable manifest, and was not built with the default options; pass its --recipe "

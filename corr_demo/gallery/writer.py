@@ -1,7 +1,7 @@
 """Writing a gallery so that a crash at any moment leaves the previous one whole."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -77,12 +77,15 @@ class GalleryWriter:
     def add_checksums(self, name: str, shard: Shard) -> None:
         self._write(file_path(self._folder, "checksums", name), Checksums(name, shard).serialise())
 
-    def finished_shards(self) -> Iterator[Finished]:
-        """Each shard that an earlier build with the same networks left, if it has all that this one stores."""
-        for path in sorted((self._folder / "photos").glob("*.safetensors")):
-            patches = self.patches or (self._folder / "descriptions" / path.name).exists()
+    def finished_shards(self, first: Sequence[str]) -> Iterator[Finished]:
+        """Each shard that an earlier build with the same networks left, if it has all that this one stores.
+
+        Those named `first` come first, so that a rebuild which changes nothing writes the same index.
+        """
+        for name in dict.fromkeys([*first, *sorted(path.stem for path in self._folder.glob("photos/*.safetensors"))]):
             with suppress(*UNREADABLE):  # incomplete or damaged, so its photos are embedded again
-                shard = load_shard(self._folder, name := path.stem, patches=patches)
+                patches = self.patches or file_path(self._folder, "descriptions", name).exists()
+                shard = load_shard(self._folder, name, patches=patches)
                 if name == shard_name(self._fingerprint, hashes := hashes_in(shard), patches=patches):
                     checksums = self._checksums_of(name, shard)
                     intact = {content: row for row, content in enumerate(hashes) if not checksums.damaged_parts(row)}
