@@ -16,7 +16,8 @@ from corr_demo.gallery.sources.names import as_shown, class_names
 from corr_demo.gallery.sources.parquet import list_hub_data_set
 from corr_demo.gallery.sources.photos import FROM_FOLDERS, Folder, LabelledPhoto, Listing, Request
 from corr_demo.gallery.sources.splits import Split, by_preference, named_as_splits
-from corr_demo.gallery.sources.tables import TABLE_SUFFIXES, Table
+from corr_demo.gallery.sources.table_files import TABLE_SUFFIXES
+from corr_demo.gallery.sources.tables import Table
 from corr_demo.hub import is_address
 from corr_demo.spelling import some_names
 from corr_demo.spreadsheets import table_text

@@ -12,7 +12,8 @@ from corr_demo.gallery.sources.files import children, photo_folders, stem_of, su
 from corr_demo.gallery.sources.paths import TABLE_FOLDERS, PathIndex
 from corr_demo.gallery.sources.photos import FROM_FOLDERS, FROM_NAMES, Folder, LabelledPhoto, Listing, Request
 from corr_demo.gallery.sources.splits import Split, by_preference, named_as_splits, split_among, split_name
-from corr_demo.gallery.sources.tables import TABLE_SUFFIXES, Table
+from corr_demo.gallery.sources.table_files import TABLE_SUFFIXES
+from corr_demo.gallery.sources.tables import Table
 from corr_demo.spelling import is_missing, label_spelling
 
 _NOT_LABELS = re.compile("credits|submission|licen", re.IGNORECASE)  # in a table's name

@@ -1,25 +1,22 @@
 """A table of paths and labels."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import islice, takewhile
+from itertools import takewhile
 from pathlib import PurePath
 
-from corr_demo.errors import CorrDemoError, NoLabelsError, first_line
-from corr_demo.gallery.sources.files import names_a_photo, stem_of, suffix_of
+from corr_demo.errors import CorrDemoError, NoLabelsError
+from corr_demo.gallery.sources.files import names_a_photo
 from corr_demo.gallery.sources.names import as_shown, group_named
 from corr_demo.gallery.sources.paths import locate_files
 from corr_demo.gallery.sources.photos import Folder, LabelledPhoto, Listing, Request
-from corr_demo.gallery.sources.records import Columns, Record, find_header, read_columns
+from corr_demo.gallery.sources.records import Columns, Record, read_columns
 from corr_demo.gallery.sources.splits import Split, split_among, split_name
+from corr_demo.gallery.sources.table_files import likeness, read_rows
 from corr_demo.spelling import is_missing, label_spelling
-from corr_demo.spreadsheets import WORKBOOK_SUFFIXES, Rows, readings, sheets, table_text
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".jsonl", *WORKBOOK_SUFFIXES)
-_ROWS_SAMPLED = 1000
 _OUR_COLUMNS = {"runner_up_confidence", "neighbor_1", "ai_confidence"}  # of the answers that corr-demo writes
 _SEVERAL_LABELS = re.compile(r"[\[{].*[\"',].*[\]}]")  # a list, as JSON or Python writes it
 
@@ -31,25 +28,7 @@ class Table:
 
     def __init__(self, file: Folder, home: Folder, split: Split) -> None:
         self.file, self._home = file, home
-        content, suffix = file.read_bytes(), suffix_of(file.name)
-        self._named = stem_of(file.name)  # which may tell its split
-        if suffix in WORKBOOK_SUFFIXES:
-            found = {name: rows for name, rows in sheets(content, file).items() if any(_likeness(rows))}
-            found = {name: rows for name, rows in found.items() if _likeness(rows)[0]} or found
-            if len(found) > 1:
-                if not all(map(split_name, found)):
-                    raise CorrDemoError(
-                        f"{file} has photos on the sheets {' and '.join(found)}; keep one, or call them train and test"
-                    )
-                self._named = split_among(found, split, file)
-            self._rows = found.get(self._named) or next(iter(found.values()), {})
-        elif suffix == ".jsonl":
-            self._rows = _json_rows(table_text(content, file), file)
-        else:
-            text = table_text(content, file)
-            self._rows = max(readings(text, file), key=_likeness)
-            if not any(_likeness(self._rows)):
-                self._rows = max(self._rows, _spaced_rows(text), key=lambda rows: (_likeness(rows), _width(rows) > 1))
+        self._rows, self._named = read_rows(file, split)
 
     def is_our_output(self) -> bool:
         return bool(_OUR_COLUMNS.intersection(next(iter(self._rows.values()), [])))
@@ -59,7 +38,7 @@ class Table:
 
         Unless the table is `trusted` to have labels, numbers under an unknown heading are none.
         """
-        photos, has_header = _likeness(self._rows)
+        photos, has_header = likeness(self._rows)
         if not (columns := self._columns()):
             return bool(photos)  # so that its problem is told
         labels = [record.label for record in columns.records.values()]
@@ -132,56 +111,6 @@ class Table:
 def _common_folder(files: Iterable[Folder]) -> PurePath:
     levels = zip(*(PurePath(folder).parts for folder in {str(file.parent) for file in files}), strict=False)
     return PurePath(*(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels)))
-
-
-def _likeness(rows: Rows) -> tuple[int, bool]:
-    """To a table of photos. Labels and notes may hold more commas than the table does."""
-    photos = sum(len(row) > 1 and any(map(names_a_photo, row)) for row in islice(rows.values(), _ROWS_SAMPLED))
-    return photos, find_header(rows) is not None
-
-
-def _width(rows: Rows) -> int:
-    return max(map(len, rows.values()), default=0)
-
-
-def _spaced_rows(text: str) -> Rows:
-    """Lines such as "train/a photo.jpg Herring gull", without comments. Splits or numbers after those are columns."""
-    lines = {
-        number: words for number, line in enumerate(text.splitlines(), 1) if (words := line.split()) and line[0] != "#"
-    }
-    rows = {}
-    for number, words in lines.items():
-        end = next((at + 1 for at, word in enumerate(words) if names_a_photo(word)), 1)
-        rows[number] = [" ".join(words[:end]), *words[end:]]
-    has_columns = all(
-        len(row) > 2 and (split_name(row[-1]) or all(re.fullmatch(r"[\d.-]+", cell) for cell in row[-2:]))
-        for row in list(rows.values())[1:] or rows.values()
-    )
-    return (
-        rows
-        if has_columns
-        else {number: [path, " ".join(rest)] if rest else [path] for number, (path, *rest) in rows.items()}
-    )
-
-
-def _json_rows(text: str, table: object) -> Rows:
-    """JSON Lines, under a header of their keys."""
-    objects = {}
-    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
-        try:
-            if line.strip():
-                objects[number] = dict(json.loads(line))
-        except (TypeError, ValueError) as error:
-            raise CorrDemoError(f"Line {number} of {table} is no JSON object: {first_line(error)}") from error
-    header = list(dict.fromkeys(key for each in objects.values() for key in each))
-    rows = {number: [_json_cell(each.get(key)) for key in header] for number, each in objects.items()}
-    return {number: row for number, row in ({0: header} | rows).items() if any(row)}
-
-
-def _json_cell(value: object) -> str:
-    if isinstance(value, list) and len(value) <= 1:
-        value = next(iter(value), None)
-    return "" if value is None else str(value).strip()
 
 
 def _split_rows(records: Records, split: Split, table: object) -> tuple[Records, str | None]:
