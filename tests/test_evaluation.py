@@ -68,10 +68,10 @@ def test_the_paired_test_counts_only_the_photos_that_tell_methods_apart():
 def test_it_resumes_and_reuses_nothing_that_changed(explainer, embedded, monkeypatch, tmp_path):
     source = shutil.copytree(EXAMPLES, tmp_path / "tests")
     out = source / "results"
-    batches = runs.readable_batches
+    readable = runs.readable_photos
 
     def interrupted(photos, *rest):
-        yield from batches(photos[:5], *rest)
+        yield from readable(photos[:5], *rest)
         raise KeyboardInterrupt
 
     def run(**options):
@@ -80,7 +80,8 @@ def test_it_resumes_and_reuses_nothing_that_changed(explainer, embedded, monkeyp
         return report["methods"]["knn"]["top1"], sum(photo.size != (1, 1) for photo in embedded)
 
     with monkeypatch.context() as patch:
-        patch.setattr(runs, "readable_batches", interrupted)
+        patch.setattr(runs, "photos_at_once", lambda _: 5)
+        patch.setattr(runs, "readable_photos", interrupted)
         with pytest.raises(KeyboardInterrupt):
             run()
     assert run() == (100, 3)

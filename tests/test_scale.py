@@ -144,7 +144,7 @@ def test_a_rebuild_keeps_both_choices_until_it_is_told_otherwise(source_copy, ga
     assert Explainer.load(built).explain(FISH).neighbors[0].source == "fish/fish_01.jpg"
     built = build_gallery(source_copy, gallery_copy, compress=False, patches=True)
     assert (built.embedded, list(gallery_copy.glob("search/*"))) == (7, [])
-    assert len(list(gallery_copy.glob("*/*.safetensors"))) == 6
+    assert len(list(gallery_copy.glob("*/*.safetensors"))) == 7
 
 
 def test_a_large_gallery_is_compressed_and_fitted_without_being_held(
