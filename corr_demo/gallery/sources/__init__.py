@@ -72,9 +72,7 @@ def list_any_photos(source: str | os.PathLike[str], classes: Collection[str] = (
     listed = {os.path.abspath(str(photo.path)) for photo in listing.photos}  # noqa: PTH100  (it may be in an archive)
     others = list(photos_under(place)) if place.is_dir() and not listing.is_split else []
     if not listing.photos:  # an unlabelled test set leaves out the training photos
-        others = [
-            (path, file) for path, file in others if not by_preference(named_as_splits(path.split("/")[:-1]), "train")
-        ] or others
+        others = [(path, file) for path, file in others if not _is_for_training(path)] or others
     return _named(listing, name, labels_from) + [
         LabelledPhoto(file, as_shown(path), "")
         for path, file in others
@@ -82,10 +80,14 @@ def list_any_photos(source: str | os.PathLike[str], classes: Collection[str] = (
     ]
 
 
+def _is_for_training(path: str) -> bool:
+    return bool(by_preference(named_as_splits(path.split("/")[:-1]), "train"))
+
+
 def _open(source: str) -> tuple[Folder, str | None]:
     """The folder or table, which may be inside an archive, and what follows a # to say where the labels are."""
     options: list[str] = []
-    while "#" in Path(source).name and not Path(source).expanduser().exists():
+    while "#" in Path(source).name[:-1] and not Path(source).expanduser().exists():
         source, _, option = source.rpartition("#")
         options.append(option)
     encoding = next((each.removeprefix(_ENCODING) for each in options if each.startswith(_ENCODING)), None)

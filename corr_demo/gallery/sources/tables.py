@@ -45,9 +45,9 @@ class Table:
         if columns.is_guess and not trusted and all(re.fullmatch(r"[\d.,-]*", label) for label in labels):
             return False
         repeats = len(set(labels)) < len(labels)
-        return bool(photos and (repeats or trusted or (has_header and not columns.is_guess))) or (
-            has_header and repeats
-        )
+        if not photos:  # its ids could as well number the classes
+            return has_header and repeats
+        return repeats or trusted or (has_header and not columns.is_guess)
 
     def labels(self, *, trusted: bool) -> list[tuple[str, str]]:
         """Each path with its label, if the table clearly has those or is `trusted` to."""
@@ -60,7 +60,7 @@ class Table:
         return [path for path, _ in self.labels(trusted=True)] or [row[0] for row in self._rows.values()]
 
     def paths_in(self, split: Split) -> list[str]:
-        """None, unless a column gives the splits."""
+        """The split's paths. The list is empty unless a column gives the splits."""
         with suppress(CorrDemoError):
             records, name = _split_rows(read_columns(self._rows, self.file).records, split, self.file)
             return [record.path for record in records.values()] if name else []
