@@ -1,7 +1,5 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# One thread for each worker, and glibc keeps the memory of freed tensors instead of asking for it again.
-TEST_SETTINGS := OMP_NUM_THREADS=1 MALLOC_MMAP_THRESHOLD_=1000000000 MALLOC_TRIM_THRESHOLD_=2000000000
 
 .PHONY: run test lint starter
 
@@ -10,7 +8,7 @@ run: .venv/installed
 
 test: .venv/installed-dev
 	command -v "$${CORR_DEMO_CHROMIUM:-chromium}" || $(BIN)/playwright install chromium
-	$(TEST_SETTINGS) $(BIN)/pytest --numprocesses 3 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

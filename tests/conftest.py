@@ -4,14 +4,12 @@ import sys
 from pathlib import Path
 
 import pytest
-import torch
 from filelock import FileLock
 from huggingface_hub import constants
 from local_hub import WRITER, Hub
 from photos import STARTER
 from playwright.sync_api import expect
 from serving import listening
-from xxhash import xxh3_128_digest
 
 from corr_demo import Explainer, build_gallery
 from corr_demo.cli import main
@@ -27,25 +25,6 @@ def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HF_ASSETS_CACHE", folder := str(tmp_path_factory.mktemp("cache")))
         patch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", folder)
-        yield
-
-
-@pytest.fixture(scope="session", autouse=True)
-def remembered_eigenvectors():
-    """They are most of a small build's time, and many tests fit the very same photos."""
-    solve, known = torch.linalg.eigh, {}
-
-    def eigh(matrix):
-        if not matrix.is_cpu:
-            return solve(matrix)
-        key = xxh3_128_digest(matrix.contiguous().numpy().data), matrix.dtype
-        known[key] = known.pop(key, None) or solve(matrix)
-        if len(known) > 150:
-            del known[next(iter(known))]
-        return tuple(each.clone() for each in known[key])
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(torch.linalg, "eigh", eigh)
         yield
 
 

@@ -17,6 +17,13 @@ from corr_demo.gallery.location import locate_gallery
 ZEROS, NOISE, ONE_BYTE = bytes(16384), random.Random(0).randbytes(16384), b"U"
 
 
+@pytest.fixture
+def unbatched(small_source, tmp_path, monkeypatch):
+    """A batch's size changes its rounding. Without batches, a repair gives back the very same features."""
+    monkeypatch.setattr("corr_demo.gallery.shards.photos_at_once", lambda _: 1)
+    return build_gallery(small_source, tmp_path / "gallery").folder
+
+
 def damage(folder, part, content):
     path = next((folder / part).iterdir())
     with path.open("r+b") as file:
@@ -52,20 +59,17 @@ def as_format_4(folder):
     ],
     ids=lambda value: {ZEROS: "zeros", NOISE: "noise"}.get(value),
 )
-def test_it_is_found_before_it_is_used_and_a_rebuild_repairs_it(small_source, gallery_copy, version, part, content):
+def test_it_is_found_before_it_is_used_and_a_rebuild_repairs_it(small_source, unbatched, version, part, content):
     if version == 4:
-        as_format_4(gallery_copy)
-    explainer = Explainer.load(gallery_copy)
+        as_format_4(unbatched)
+    explainer = Explainer.load(unbatched)
     before = explainer.explain(query := explainer.embed(FISH))
-    damage(gallery_copy, part, content)
+    damage(unbatched, part, content)
     with pytest.raises(CorrDemoError, match=f"damaged: a file in {part} has been changed. Building it again"):
-        Explainer.load(gallery_copy).explain(query)
-    assert 1 <= build_gallery(small_source, gallery_copy).embedded <= 2
-    assert not any(damaged_files(gallery_copy, Manifest.read(gallery_copy)))
-    after = Explainer.load(gallery_copy).explain(query)
-    assert {each.source: each.score for each in after.neighbors} == pytest.approx(
-        {each.source: each.score for each in before.neighbors}, abs=0.02
-    )
+        Explainer.load(unbatched).explain(query)
+    assert 1 <= build_gallery(small_source, unbatched).embedded <= 2
+    assert not any(damaged_files(unbatched, Manifest.read(unbatched)))
+    assert Explainer.load(unbatched).explain(query) == before
 
 
 def test_it_is_found_in_a_gallery_that_is_open_and_ends_a_batch(gallery_copy, run, tmp_path):

@@ -127,7 +127,7 @@ def _label_columns(
     options = found or possible
     source = shlex.quote(f"{table}#{options[0]}")
     raise (CorrDemoError if found else NoLabelsError)(
-        f"In {table}, the label could be {' or '.join(map(repr, options))}; to take the first, give {source} as the source"
+        f"In {table}, the label could be {' or '.join(map(repr, options))}; for the first, give {source} as the source"
     )
 
 
