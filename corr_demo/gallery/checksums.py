@@ -4,6 +4,7 @@ Each photo has a checksum in each tensor, so a query checks the few photos that 
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +26,11 @@ class Checksums:
     """A shard of formats 1 to 4 has none `recorded`. Its rows pass if they are plausible."""
 
     def __init__(self, name: str, shard: Shard, recorded: dict[str, NDArray[np.uint64]] | None = None) -> None:
-        self.name, self._seed, self._offsets = name, int(name[:16], 16), shard["offsets"].numpy()
-        self._arrays = {key: tensor.numpy() for key, tensor in shard.items() if key != "offsets"}
-        self.photos, self._shard, self._recorded = len(self._offsets) - 1, shard, recorded
+        self._shard, self._seed, self._recorded = shard, int(name[:16], 16), recorded
+        self._keys, self.photos = shard.keys() - {"offsets"}, len(shard["offsets"]) - 1
         self._first_seen: dict[tuple[str, int], int] = {}
         shapes = {key: each.shape for key, each in recorded.items()} if recorded is not None else None
-        if shapes not in (None, dict.fromkeys(self._arrays, (self.photos,))):
+        if shapes not in (None, dict.fromkeys(self._keys, (self.photos,))):
             raise ValueError(f"the shard {name} has other tensors than its checksums")
 
     @classmethod
@@ -39,7 +39,7 @@ class Checksums:
 
     def serialise(self) -> bytes:
         rows = range(self.photos)
-        return save({key: np.array([self._checksum(key, row) for row in rows], np.uint64) for key in self._arrays})
+        return save({key: np.array([self._checksum(key, row) for row in rows], np.uint64) for key in self._keys})
 
     def is_intact(self, key: str, row: int) -> bool:
         found = self._checksum(key, row)
@@ -50,13 +50,18 @@ class Checksums:
         return found == self._first_seen.get((key, row))
 
     def damaged_parts(self, row: int) -> set[str]:
-        return {part_with(key) for key in self._arrays if not self.is_intact(key, row)}
+        return {part_with(key) for key in self._keys if not self.is_intact(key, row)}
+
+    @cached_property
+    def _arrays(self) -> dict[str, NDArray[Any]]:
+        """NumPy picks a row much faster than torch does."""
+        return {key: tensor.numpy() for key, tensor in self._shard.items()}
 
     def _checksum(self, key: str, row: int) -> int:
         return xxh3_64_intdigest(self._values(key, row).data, self._seed)
 
     def _values(self, key: str, row: int) -> NDArray[Any]:
-        return self._arrays[key][slice(*self._offsets[row : row + 2]) if key == "jpegs" else row]
+        return self._arrays[key][slice(*self._arrays["offsets"][row : row + 2]) if key == "jpegs" else row]
 
 
 def damaged_files(folder: Path, manifest: Manifest) -> Iterator[Path]:

@@ -39,7 +39,7 @@ FILE_PATTERNS = [MANIFEST, *map(file_pattern, SUFFIXES)]
 def file_path(folder: Path, kind: str, name: str) -> Path:
     if not re.fullmatch(_NAME_PATTERN, name):  # so that a downloaded manifest cannot reach outside its folder
         raise ValueError(f"{name!r} is not a hash")
-    return folder / kind / f"{name}{SUFFIXES[kind]}"
+    return folder / f"{kind}/{name}{SUFFIXES[kind]}"
 
 
 def part_with(key: str) -> str:
