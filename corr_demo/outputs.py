@@ -44,7 +44,7 @@ def write_output(path: Path, kind: Kind, content: bytes | Iterable[bytes]) -> No
         write_durably(partial, [content] if isinstance(content, bytes) else content)
         leave_mark(f"outputs-{kind}", file_digest(partial))  # by content, so that it may be moved but not edited
         if not (is_replaceable(target, kind) and _replace(target, partial)):
-            aside = partial.rename(next(each for each in numbered(path) if not each.exists()))
+            aside = partial.rename(next(each for each in numbered(target) if not each.exists()))
             raise CorrDemoError(f"{path} is in use, or was changed meanwhile, so the new one is {aside}")
     except OSError as error:
         raise CorrDemoError(f"Cannot write {path}: {first_line(error)}") from error

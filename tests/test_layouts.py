@@ -60,7 +60,9 @@ TRAINING = {
     "classes and unlabelled": filed("") | flat("Unlabelled/", TESTS),
     "classes and test images": filed("") | flat("test_images/", TESTS),
     "sidecars": filed("")
-    | dict.fromkeys(["bird/p0.xmp", "bird/p0.CR2", "bird/p1.jpg.json", "fish/p2.txt", "fish/clip.MOV"], ""),
+    | dict.fromkeys(
+        ["bird/p0.xmp", "bird/p0.CR2", "bird/p1.jpg.json", "fish/p2.txt", "fish/clip.MOV", "fish/README"], ""
+    ),
     "beside models and code": filed("dataset/") | {"models/best.ckpt": "weights", "code/train.r": "x <- 1"},
     "splits beside samples": filed("train/") | flat("test/", "abcdef") | flat("samples/", "ab") | flat("Meta/", "ab"),
     "a copy inside itself": filed("flowers/") | filed("flowers/flowers/"),
@@ -126,6 +128,7 @@ def test_the_training_photos_never_stand_in_for_a_test_set_without_labels(make, 
         ["masks", "no_masks"],
         ["drawings", "photos"],
         ["invoice", "label", "photos"],
+        ["licence", "passport", "README"],
     ],
 )
 def test_classes_may_sound_like_splits(make, folders):
@@ -157,6 +160,11 @@ NAMED = {f"train/{label}.{name[1]}.jpg": "" for name, label in LABELS.items()} |
         (filed("set/") | flat("docs/", "x"), [{"bird", "fish"}, {"set", "docs"}]),
         (IN_BATCHES, [{"bird", "fish"}, {"may", "june"}]),
         (flat("") | {"a.csv": CSV, "b.csv": CSV.replace("fish", "eel")}, [{"bird", "fish"}, {"bird", "eel"}]),
+        (
+            flat("") | {"labels.csv": CSV, "meta/labels.csv": CSV.replace("fish", "eel")},
+            [{"bird", "fish"}, {"bird", "eel"}],
+        ),
+        (IN_BATCHES | {"labels.txt": "Counted in May"}, [{"bird", "fish"}, {"may", "june"}]),
         (NAMED, [{"bird", "fish"}]),
         ({f"pets/Maine_Coon_{name[1]}.jpg": "" for name in LABELS} | {"pets/pug (1).jpg": ""}, [{"Maine_Coon", "pug"}]),
     ],

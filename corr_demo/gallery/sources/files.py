@@ -13,7 +13,8 @@ from corr_demo.gallery.sources.photos import Folder
 from corr_demo.photo_files import is_a_picture
 
 PROGRESS_FILE = "progress.sqlite"  # which marks a folder of results
-_CLUTTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r", "readme", "license", "licence"}
+_CLUTTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"}
+_NOTES = {"readme", "license", "licence"}  # as files; a folder of that name is a class
 _TYPES = mimetypes.MimeTypes().types_map[True]  # Python's own, which are the same on every machine
 _DOCUMENTS = {suffix for suffix, kind in _TYPES.items() if not kind.startswith("image")} | {
     *(".aae", ".cat", ".db", ".docx", ".dop", ".gz", ".identifier", ".info", ".ini", ".ipynb", ".jsonl", ".lnk"),
@@ -48,6 +49,8 @@ def children(folder: Folder) -> list[Folder]:
             return True
         if child.is_dir():
             return not (isinstance(child, Path) and (is_built(child) or any(child.glob(PROGRESS_FILE))))
+        if child.name.lower() in _NOTES and child.is_file():
+            return False
         return suffix_of(child.name) in _NEVER_SIDECARS or stem_of(child.name) not in photos
 
     return list(filter(is_wanted, found))

@@ -25,17 +25,16 @@ def list_table_in(folder: Folder, request: Request) -> Listing | None:
     """The photos of the one table that labels the split. None if the folder has no table for it."""
     if request.labels_from == FROM_NAMES:
         return None
-    tables = {
-        table.file.name: table
+    stems = {
+        table: stem_of(table.file.name)
         for table in _tables_in(folder, request.split)
         if table.lists_photos(trusted=bool(request.column or _LABELS.search(table.file.name)))
     }
-    stems = {name: stem_of(name) for name in tables}
     for_any_split = [stem for stem in stems.values() if not split_name(stem)]
     unlabelled = []
     for equals in (*by_preference(stems.values(), request.split), for_any_split):
         outcomes: dict[Table, Listing | CorrDemoError] = {}
-        for table in (tables[name] for name, stem in stems.items() if stem in equals):
+        for table in (table for table, stem in stems.items() if stem in equals):
             try:
                 outcomes[table] = _listing_of(table, folder, request)
             except NoLabelsError as problem:
@@ -60,15 +59,16 @@ def apply_tables(folder: Folder, listing: Listing, split: Split) -> Listing:
         return listing
     photos = {photo.source: photo for photo in listing.photos}
     index = PathIndex(photos)
-    by_stem = {stem_of(table.file.name): table for table in tables}
-    named = {stem: each for stem in by_stem if (each := split_name(stem))}
-    for stem, table in by_stem.items():
+    stems = {table: stem_of(table.file.name) for table in tables}
+    named = {stem: each for stem in stems.values() if (each := split_name(stem))}
+    for table, stem in stems.items():
         if stem not in named or named[stem].kind == split:
             _check_agrees(table, listing, photos, index)
     if listing.is_split:
         return listing
     has_lists = {"train", "test"} <= {each.kind for each in named.values()}
-    for table in [by_stem[stem] for stems in by_preference(named, split) for stem in stems] if has_lists else tables:
+    lists = [table for equals in by_preference(named, split) for table in tables if stems[table] in equals]
+    for table in lists if has_lists else tables:
         paths = table.paths() if has_lists else table.paths_in(split)
         sources = {found[0] for path in paths if len(found := index.find(path)) == 1}
         if 2 * len(sources) > len(paths):
@@ -120,9 +120,11 @@ def _in_split_folder(listing: Listing, folder: Folder, request: Request) -> List
     """A table for all the photos gives only those in the split's folder, where there are such folders."""
     inner = photo_folders(folder)
     tops = {name: os.path.abspath(str(inner[name])) + os.sep for name in named_as_splits(inner)}  # noqa: PTH100
+    if len(tops) < 2:
+        return listing
     paths = {photo: os.path.abspath(str(photo.path)) for photo in listing.photos}  # noqa: PTH100
     held = {name: {photo for photo, path in paths.items() if path.startswith(top)} for name, top in tops.items()}
-    if len(tops) < 2 or not any(held.values()):
+    if not any(held.values()):
         return listing
     name = split_among((name for name in held if held[name]), request.split, folder)
     elsewhere = {photo for other, photos in held.items() if other != name for photo in photos}
