@@ -51,13 +51,7 @@ def _white_of(values: NDArray[Any]) -> float:
     lowest, peak = (float(extreme.reduce(values, axis=None)) for extreme in (np.fmin, np.fmax))  # which skip NaN
     white = 1 if values.dtype.kind == "f" else _WHITE_16_BIT
     if values.dtype.kind != "f" and peak > 255:
-        strays = values.size * STRAY_SHARE
-        fitting = (each for each in (1023, 4095) if peak <= each or np.count_nonzero(values > each) <= strays)
-        if (
-            (narrow := next(fitting, None))
-            and lowest >= 0
-            and (peak <= narrow or np.count_nonzero(values > 255) > strays)
-        ):
+        if lowest >= 0 and (narrow := _white_of_10_or_12_bits(values, peak)):
             return narrow
         # A dark 16-bit photo looks much like a 14-bit one, so that needs highlights. Widening 8 bits multiplies by 257.
         if 0.9 * _WHITE_14_BIT < peak <= _WHITE_14_BIT and peak % 257:
@@ -66,6 +60,17 @@ def _white_of(values: NDArray[Any]) -> float:
         reach = lowest if lowest < -white / 4 else peak
         raise ValueError(f"its values reach {reach:g}, and white is {white}; rescale it or save it as 8-bit")
     return white
+
+
+def _white_of_10_or_12_bits(values: NDArray[Any], peak: float) -> int | None:
+    """A few hot pixels may exceed it, provided that they are not all there is to see."""
+    strays = values.size * STRAY_SHARE
+    for white in (1023, 4095):
+        if peak <= white:
+            return white
+        if np.count_nonzero(values > white) <= strays:
+            return white if np.count_nonzero(values > 255) > strays else None
+    return None
 
 
 def _as_8_bit(values: NDArray[Any], white: float) -> Image.Image:

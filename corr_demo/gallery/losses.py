@@ -114,7 +114,7 @@ def _held_photos(folder: Path, manifest: Manifest | None) -> list[HeldPhoto]:
         if manifest:
             index = Index.read(folder, manifest.index)
             # Rows count through the shards, so one shard of unknown length leaves them all unknown.
-            found = [contents[row] if all(shards) else None for row in index.rows]
+            found = [contents[row] for row in index.rows] if all(shards) else [None] * len(index.rows)
             return list(map(HeldPhoto, index.sources, index.labels, found))
     return [HeldPhoto("", "", content) for content in dict.fromkeys(contents) if content]
 

@@ -1,6 +1,5 @@
 """Formats 1 to 4 have no checksums. Damage shows there as values that no build could have written."""
 
-import io
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from corr_demo.gallery.shards import Shard
+from corr_demo.images import Photo
 
 _ZEROS = bytes(4096)  # a block of a disk
 _ROUNDING = 0.003  # ten times what float16 does to a unit vector
@@ -36,7 +36,7 @@ def is_plausible(key: str, values: NDArray[Any], shard: Shard, row: int) -> bool
 
 def _is_whole_jpeg(content: bytes) -> bool:
     try:
-        image = Image.open(io.BytesIO(content), formats=["JPEG"])
+        image = Photo.from_copy(content, (1, 1)).image
         image.draft(None, (1, 1))
         image.load()
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):

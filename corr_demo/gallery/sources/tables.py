@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cached_property
 from itertools import takewhile
 from pathlib import PurePath
 
@@ -39,7 +40,7 @@ class Table:
         Unless the table is `trusted` to have labels, numbers under an unknown heading are none.
         """
         photos, has_header = likeness(self._rows)
-        if not (columns := self._columns()):
+        if not (columns := self._columns):
             return bool(photos)  # so that its problem is told
         labels = [record.label for record in columns.records.values()]
         if columns.is_guess and not trusted and all(re.fullmatch(r"[\d.,-]*", label) for label in labels):
@@ -51,7 +52,7 @@ class Table:
 
     def labels(self, *, trusted: bool) -> list[tuple[str, str]]:
         """Each path with its label, if the table clearly has those or is `trusted` to."""
-        columns = self._columns()
+        columns = self._columns
         records = columns.records.values() if columns and (trusted or not columns.is_guess) else ()
         return [(record.path, record.label) for record in records]
 
@@ -62,7 +63,7 @@ class Table:
     def paths_in(self, split: Split) -> list[str]:
         """The split's paths. The list is empty unless a column gives the splits."""
         with suppress(CorrDemoError):
-            records, name = _split_rows(read_columns(self._rows, self.file).records, split, self.file)
+            records, name = _split_rows(self._columns.records if self._columns else {}, split, self.file)
             return [record.path for record in records.values()] if name else []
         return []
 
@@ -85,6 +86,7 @@ class Table:
         how += f", with the photos in {_common_folder(files.values())}"
         return Listing(self._photos(kept, files), how, tuple(notes), is_split=bool(split), folders=(self._home,))
 
+    @cached_property
     def _columns(self) -> Columns | None:
         with suppress(CorrDemoError):
             return read_columns(self._rows, self.file)

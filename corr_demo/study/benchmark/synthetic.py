@@ -10,7 +10,6 @@ from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import fmean, median
-from typing import Any
 
 import psutil
 import torch
@@ -65,14 +64,8 @@ def _write(real: Gallery, folder: Path) -> Figures:
         for kind in (each for each in ("matcher", "fitted", "linear", "backbone") if getattr(real.manifest, each)):
             writer.add(kind, file_path(real.folder, kind, getattr(real.manifest, kind)).read_bytes())
         index = writer.add("index", Index(sources, labels, list(range(VECTORS))).serialise())
-        changes: dict[str, Any] = {
-            "index": index,
-            "shards": names,
-            "searches": searches,
-            "patches": False,
-            "credits": None,
-        }
-        writer.commit(replace(real.manifest, version=VERSION, **changes))
+        manifest = replace(real.manifest, index=index, shards=names, searches=searches, patches=False, credits=None)
+        writer.commit(replace(manifest, version=VERSION))  # the real gallery may be of an earlier format
     return {
         "seconds": indexing,
         "file_megabytes": round(file_path(folder, "search", searches["embeddings"]).stat().st_size / 1e6),
