@@ -1,13 +1,20 @@
-"""The fast code against the plain implementation."""
+"""The fast code against the plain implementations, and against the answers that 0.6.0 gave."""
 
+import json
+
+import numpy as np
 import pytest
 import timm
 import torch
-from photos import FISH
+from photos import FISH, STARTER
 from PIL import Image
+from plain_dino import PlainDino
+from seeded import DATA
 
 from corr_demo import Explainer, Settings, build_gallery
 from corr_demo.backbones import Backbone
+from corr_demo.bundled import EXAMPLES
+from corr_demo.framing import Frame
 from corr_demo.hardware import pick_device
 from corr_demo.images import Photo, open_photo
 from corr_demo.study.plain import PlainScorer
@@ -26,6 +33,43 @@ def test_scores_are_the_plain_implementations(source_copy, tmp_path):
         expected = plain.scores(query, [Photo.from_copy(each.jpeg, each.size) for each in neighbors], method)
         assert [each.score for each in neighbors] == pytest.approx(expected, rel=2e-3)
         assert len(expected) == 3
+
+
+@pytest.mark.usefixtures("float32")
+@pytest.mark.parametrize(("method", "k"), [("knn", 8), ("emd", 8), ("chm", 2)])
+def test_the_default_recipe_is_its_plain_implementation(method, k):
+    explainer, path = Explainer.load(device="cpu"), EXAMPLES / "monument" / "monument_01.jpg"
+    plain = PlainDino(explainer.gallery.folder, explainer.encoder.matcher)
+    result, query = explainer.explain(path, method, settings=explainer.settings.replace(n=k, k=k)), plain.describe(path)
+    assert result.frame == pytest.approx(query.frame, abs=0.01)
+    found = {
+        each.source: plain.score(query, plain.describe(STARTER / each.source), method) for each in result.candidates
+    }
+    for neighbor in result.neighbors:
+        score, pairs = found[neighbor.source]
+        assert neighbor.score == pytest.approx(score, abs=1e-3)  # the gallery's patches are rounded to a byte
+        ours, theirs = Frame(result.size, result.frame), Frame(neighbor.size, neighbor.frame)
+        assert [(each.query_box, each.neighbor_box) for each in neighbor.pairs] == [
+            (ours.cell_box(cell, 16, 2), theirs.cell_box(partner, 16, 2)) for cell, partner in pairs
+        ]
+    voters = [(each.label, found[each.source][0]) for each in result.candidates]
+    probabilities = plain.probabilities(voters, explainer.gallery.classes, method)
+    for vote in (result, *result.runners_up):
+        assert vote.confidence == pytest.approx(probabilities[vote.label], rel=0.01)
+
+
+@pytest.mark.usefixtures("float32")
+def test_the_starter_answers_as_it_did_in_0_6_0():
+    explainer = Explainer.load(device="cpu")
+    for name, methods in json.loads((DATA / "starter-answers.json").read_text()).items():
+        query = explainer.embed(EXAMPLES / name)
+        for method, (label, confidence, neighbors) in methods.items():
+            result = explainer.explain(query, method)
+            assert (result.label, result.confidence) == (label, pytest.approx(confidence, abs=1e-3))
+            for neighbor, (source, score, boxes) in zip(result.neighbors, neighbors, strict=True):
+                assert (neighbor.source, neighbor.score) == (source, pytest.approx(score, abs=1e-3))
+                corners = [each.query_box[:2] + each.neighbor_box[:2] for each in neighbor.pairs]
+                np.testing.assert_allclose(corners, boxes, atol=0.1)
 
 
 @pytest.mark.usefixtures("float32")

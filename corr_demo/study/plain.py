@@ -50,9 +50,9 @@ class PlainScorer:
         return [float(score) for score in scores]
 
 
-def sinkhorn(costs: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+def sinkhorn(costs: Tensor, rows: Tensor, columns: Tensor, iterations: int = 100) -> Tensor:
     kernel, u = torch.exp(-costs / 0.05), torch.ones_like(rows)
-    for _ in range(100):
+    for _ in range(iterations):
         v = columns / (kernel.T @ u)
         u = rows / (kernel @ v)
     return u[:, None] * kernel * v

@@ -1,0 +1,132 @@
+"""The `dino-small` recipe as its description reads: one photo and one pair at a time, with nothing stored or rounded.
+
+It shares no step with the classifier. Only the fitted numbers and the matcher's layers are taken from the gallery.
+"""
+
+import json
+import math
+from itertools import product
+from types import SimpleNamespace
+
+import numpy as np
+import timm
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from safetensors.torch import load_file
+from timm.layers import resample_abs_pos_embed
+from torchvision.transforms.functional import normalize, to_tensor
+
+from corr_demo.study.plain import sinkhorn, transfer
+
+CELLS = list(product(range(15), repeat=2))  # the top left patch of each, as (row, column)
+CENTRES = torch.tensor([[(column + 1) / 8 - 1, (row + 1) / 8 - 1] for row, column in CELLS])
+
+
+class PlainDino:
+    def __init__(self, gallery_folder, matcher):
+        self.network = timm.create_model("vit_small_patch14_dinov2.lvd142m", pretrained=True).eval()
+        self.metric, self.matcher = load_file(next(gallery_folder.glob("metric/*"))), matcher
+        self.fitted = json.loads(next(gallery_folder.glob("fitted/*")).read_text())
+
+    def run_network(self, image):
+        """The tokens after each block, and the class token's attention to the patches in block 10."""
+        network, shape = self.network, (image.height // 14, image.width // 14)
+        pixels = normalize(to_tensor(image), (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))[None]
+        tokens = torch.cat([network.cls_token, network.patch_embed.proj(pixels).flatten(2).mT], dim=1)
+        steps = [tokens + resample_abs_pos_embed(network.pos_embed, list(shape))]
+        for block in network.blocks:
+            steps.append(block(steps[-1]))
+        queries, keys, _ = (
+            network.blocks[10].attn.qkv(network.blocks[10].norm1(steps[10]))[0].view(-1, 3, 6, 64).unbind(1)
+        )
+        attention = (torch.einsum("hd,thd->ht", queries[0], keys[1:]) / 8).softmax(1).mean(0)
+        return [network.norm(each)[0] for each in steps[1:]], attention.view(shape)
+
+    def affine(self, values, name):
+        return values @ self.metric[name][:-1] + self.metric[name][-1]
+
+    @torch.inference_mode()
+    def describe(self, path):
+        image = Image.open(path).convert("RGB")
+        scale = max(8 / math.sqrt(image.width * image.height), 6 / min(image.size))
+        small = [14 * round(side * scale) for side in image.size]
+        glance, attention = self.run_network(image.resize(small, Image.Resampling.BICUBIC, reducing_gap=3))
+        frame = subject_frame(attention.numpy(), np.array(image.size))
+        blocks, attention = self.run_network(image.resize((224, 224), Image.Resampling.BICUBIC, frame, reducing_gap=3))
+
+        patches = blocks[-1][1:].view(16, 16, -1)
+        parts = [blocks[-1][0], (attention[..., None] * patches).sum((0, 1)), glance[-1][0]]
+        embedding = torch.cat([weight * unit(part) for weight, part in zip((1, 1, 0.5), parts, strict=True)])
+        cells = torch.stack([patches[row : row + 2, column : column + 2].mean((0, 1)) for row, column in CELLS])
+        attended = torch.stack([attention[row : row + 2, column : column + 2].mean() for row, column in CELLS])
+        saliency = self.affine(F.gelu(self.affine(cells, "saliency_hidden")), "saliency_out")[:, 0]
+        mixed = self.matcher.mix(torch.cat([blocks[each][1:] for each in (5, 7, 9, 11)], 1).T.reshape(1, -1, 16, 16))
+        return SimpleNamespace(
+            frame=frame,
+            embedding=unit(self.affine(unit(embedding), "photo_map")),
+            cells=unit(self.affine(cells, "cell_map")),
+            importance=(1.5 * torch.tanh(saliency / 1.5) + attended.log()) / 2,
+            description=self.matcher.head.describe(mixed + self.matcher.context(mixed))[0],
+        )
+
+    @torch.inference_mode()
+    def score(self, query, candidate, method):
+        """The score, and each box's cell with its partner's."""
+        cosine = float(query.embedding @ candidate.embedding)
+        if method == "knn":
+            return cosine, []
+        ranked, boxes = query.importance.argsort(descending=True).tolist(), []
+        for cell in ranked:
+            if len(boxes) < 5 and all(np.abs(np.subtract(CELLS[cell], CELLS[box])).max() > 1 for box in boxes):
+                boxes.append(cell)
+        if method == "emd":
+            ours = [*boxes, *(cell for cell in ranked if cell not in boxes)][:64]
+            theirs = candidate.importance.topk(64).indices
+            costs = 1 - self.matching_features(query)[ours] @ self.matching_features(candidate)[theirs].T
+            flows = sinkhorn(costs, query.importance[ours].softmax(0), candidate.importance[theirs].softmax(0), 20)
+            partners = theirs[flows[:5].argmax(1)]
+        else:
+            landed = transfer(self.matcher.head, query.description, candidate.description, CENTRES[boxes])
+            partners = torch.cdist(landed, CENTRES).argmin(1)
+        by_boxes = query.importance[boxes].softmax(0) @ (query.cells[boxes] * candidate.cells[partners]).sum(1)
+        share = self.fitted["settings"]["whole_photo"]
+        return share * cosine + (1 - share) * float(by_boxes), list(zip(boxes, partners.tolist(), strict=True))
+
+    def matching_features(self, photo):
+        """The matcher's middle scale, sampled at each cell's centre."""
+        config = self.matcher.head.config
+        maps = photo.description[:, 1].T.reshape(1, -1, config.side, config.side)
+        sampled = F.grid_sample(maps, CENTRES[None, None] / config.extent, padding_mode="border", align_corners=True)
+        return unit(sampled[0, :, 0].T)
+
+    def probabilities(self, voters, class_sizes, method):
+        """Each voter is a (label, score)."""
+        share = 1 if method == "knn" else self.fitted["settings"]["whole_photo"]
+        vote = SimpleNamespace(**self.fitted["votes"][round(4 * share)])
+        usual_size, strengths = np.exp(np.log(list(class_sizes.values())).mean()), {}
+        for label, size in class_sizes.items():
+            scores = np.array([score for each, score in voters if each == label])
+            mass = np.exp((scores - vote.background) / math.exp(vote.log_temperature)).sum()
+            strengths[label] = (mass / (size / usual_size) ** vote.balance) ** math.exp(vote.log_sharpness)
+        total, even, mixing = sum(strengths.values()) + 1, 1 / len(class_sizes), 1 / (1 + math.exp(-vote.slip_logit))
+        return {
+            label: (1 - mixing) * (strength + even) / total + mixing * even for label, strength in strengths.items()
+        }
+
+
+def unit(vectors):
+    return vectors / vectors.norm(dim=-1, keepdim=True)
+
+
+def subject_frame(attention, size):
+    """A box around the attention that stands out from the background. This leaves out the rule for panoramas."""
+    weights = np.maximum(attention - 1.5 * np.median(attention), 0) + 1e-9
+    step = size / attention.shape[::-1]
+    places = (np.indices(attention.shape)[::-1].reshape(2, -1).T + 0.5) * step
+    centre = np.average(places, 0, weights.ravel())
+    deviation = np.sqrt(np.average((places - centre) ** 2, 0, weights.ravel()) + step**2 / 12)
+    sides = np.minimum(3.6 * deviation, size)
+    sides = np.minimum(np.maximum(sides, max(sides.max() / 1.25, 0.4 * size.min())), size)
+    start = np.clip(centre - sides / 2, 0, size - sides)
+    return (*start, *np.minimum(start + sides, size))
