@@ -4,15 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from corr_demo.auditing.audit import audit
+    from corr_demo.building.build import build_gallery
     from corr_demo.errors import CorrDemoError
+    from corr_demo.evaluation.evaluate import evaluate
     from corr_demo.explainer import Explainer
-    from corr_demo.explanation import Explanation
-    from corr_demo.gallery.build import build_gallery
     from corr_demo.publishing import publish
-    from corr_demo.query import Query
+    from corr_demo.queries import Query
     from corr_demo.recipes import Settings
-    from corr_demo.study.auditing import audit
-    from corr_demo.study.evaluation.methods import evaluate
+    from corr_demo.results import Explanation
 
 __all__ = [
     "CorrDemoError",
@@ -29,12 +29,12 @@ __all__ = [
 _MODULES = {
     "CorrDemoError": "errors",
     "Explainer": "explainer",
-    "Explanation": "explanation",
-    "Query": "query",
+    "Explanation": "results",
+    "Query": "queries",
     "Settings": "recipes",
-    "audit": "study.auditing",
-    "build_gallery": "gallery.build",
-    "evaluate": "study.evaluation.methods",
+    "audit": "auditing.audit",
+    "build_gallery": "building.build",
+    "evaluate": "evaluation.evaluate",
     "publish": "publishing",
 }
 

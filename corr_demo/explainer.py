@@ -8,21 +8,21 @@ from dataclasses import replace
 import torch
 from numpy.typing import ArrayLike
 
-from corr_demo.batching import batched, in_parallel
+from corr_demo.classify.methods import METHOD_NAMES, METHODS, method_named, methods_named
+from corr_demo.classify.scoring.scorer import Ranking, Search
+from corr_demo.classify.voting.aggregator import Vote
+from corr_demo.common.batching import batched, in_parallel
 from corr_demo.errors import CorrDemoError
-from corr_demo.explanation import Candidate, Comparison, Explanation, Neighbor, Rival
-from corr_demo.framing import Frame, Points
+from corr_demo.gallery.disk import Gallery
 from corr_demo.gallery.location import locate_gallery
-from corr_demo.gallery.rankers import Ranking, Search
-from corr_demo.gallery.reader import Gallery
 from corr_demo.gallery.store import PhotoStore
-from corr_demo.hardware import photos_at_once, pick_device
-from corr_demo.images import Photo, PhotoLike, detached, open_photo, photo_or_problem
-from corr_demo.matching.matchers import Transfer
-from corr_demo.methods import METHOD_NAMES, METHODS, method_named, methods_named
-from corr_demo.query import Batch, Query, Question, match_in_pixels
+from corr_demo.images.framing import Frame, Points
+from corr_demo.images.photos import Photo, PhotoLike, detached, open_photo, photo_or_problem
+from corr_demo.models.matching.matchers import Transfer
+from corr_demo.models.runtime import photos_at_once, pick_device
+from corr_demo.queries import Batch, Query, Question, match_in_pixels
 from corr_demo.recipes import Settings
-from corr_demo.vote import Vote
+from corr_demo.results import Candidate, Comparison, Explanation, Neighbor, Rival
 
 NEIGHBORS_SHOWN = 5
 _RIVAL_PHOTOS = 10  # the fewest of a rival's nearest photos that are scored

@@ -11,15 +11,15 @@ from pathlib import Path
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, SpaceHardware, constants, get_token
 from huggingface_hub.errors import HfHubHTTPError, RepositoryNotFoundError
 
-from corr_demo.bundled import PACKAGE, ROOT
-from corr_demo.digests import digest
+from corr_demo.common.bundled import PACKAGE, ROOT
+from corr_demo.common.digests import digest
+from corr_demo.common.hub import Address, status_of
 from corr_demo.errors import CorrDemoError, DamagedGalleryError, first_line
 from corr_demo.gallery.checksums import damaged_files
+from corr_demo.gallery.disk import Gallery
 from corr_demo.gallery.format import FILE_PATTERNS, MANIFEST, file_pattern
 from corr_demo.gallery.location import locate_gallery
-from corr_demo.gallery.reader import Gallery
-from corr_demo.hardware import pick_device
-from corr_demo.hub import Address, status_of
+from corr_demo.models.runtime import pick_device
 from corr_demo.render.html import render_file
 
 _PAGE_ASSETS = ("assets/templates/*", "assets/styles/*.css", "assets/scripts/*.js")

@@ -6,7 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from corr_demo.errors import CorrDemoError
-from corr_demo.framing import Frame
+from corr_demo.images.framing import Frame
 
 _OPTIONS = {"emd_weights": ("cc", "uniform"), "emd_pairs": ("top", "all"), "ties": ("order", "rank")}
 

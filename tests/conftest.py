@@ -13,8 +13,8 @@ from serving import listening
 
 from corr_demo import Explainer, build_gallery
 from corr_demo.cli import main
-from corr_demo.encoder import SubjectEncoder
-from corr_demo.study.benchmark.launching import chromium, served
+from corr_demo.models.encoders import SubjectEncoder
+from corr_demo.research.benchmark.launching import chromium, served
 
 expect.set_options(timeout=30_000)
 

@@ -2,7 +2,7 @@
 
 from PIL import ExifTags, Image, ImageOps
 
-from corr_demo.bundled import ASSETS, EXAMPLES
+from corr_demo.common.bundled import ASSETS, EXAMPLES
 
 STARTER = ASSETS / "starter"
 FISH = EXAMPLES / "fish" / "fish_01.jpg"

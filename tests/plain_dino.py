@@ -17,7 +17,7 @@ from safetensors.torch import load_file
 from timm.layers import resample_abs_pos_embed
 from torchvision.transforms.functional import normalize, to_tensor
 
-from corr_demo.study.plain import sinkhorn, transfer
+from corr_demo.research.plain import sinkhorn, transfer
 
 CELLS = list(product(range(15), repeat=2))  # the top left patch of each, as (row, column)
 CENTRES = torch.tensor([[(column + 1) / 8 - 1, (row + 1) / 8 - 1] for row, column in CELLS])

@@ -7,8 +7,9 @@ import pytest
 from photos import FISH, files
 
 from corr_demo import CorrDemoError, Explainer, build_gallery, evaluate
-from corr_demo.gallery.sources import archives, list_photos
-from corr_demo.images import open_photo
+from corr_demo.datasets import archives
+from corr_demo.datasets.sources import list_photos
+from corr_demo.images.photos import open_photo
 
 
 def zipped(path, *names):

@@ -9,7 +9,7 @@ import torch
 from photos import STARTER
 
 from corr_demo.cli import main
-from corr_demo.study.benchmark import bench, building, crowding, processes, synthetic
+from corr_demo.research.benchmark import bench, building, crowding, processes, synthetic
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 from photos import FISH, WINDMILL
 from PIL import Image
 
-from corr_demo.bundled import EXAMPLES
+from corr_demo.common.bundled import EXAMPLES
 
 
 def test_explain_prints_one_result_a_line(run, explainer):

@@ -1,7 +1,7 @@
 import pytest
 
-from corr_demo.gallery.credits import credit_rows, credits_by_photo
-from corr_demo.gallery.sources import Source
+from corr_demo.datasets.credits import credit_rows, credits_by_photo
+from corr_demo.datasets.sources import Source
 
 SOURCES = ["gull/a.jpg", "gull/Möwe 1.jpg", "tern/a.jpg"]
 CLEAN = 'file,author,licence\ngull/a.jpg,"Lee, A.; Ito, B.",CC0\ngull/Möwe 1.jpg,Bö,CC-BY\n'

@@ -10,7 +10,7 @@ from huggingface_hub import constants
 from serving import Handler, listening
 
 from corr_demo import CorrDemoError, Explainer
-from corr_demo.gallery.sources import cub
+from corr_demo.datasets import cub
 
 
 @pytest.fixture

@@ -9,12 +9,12 @@ from photos import FISH, WINDMILL
 from PIL import Image, ImageSequence
 
 from corr_demo import CorrDemoError, Explainer, build_gallery, evaluate
-from corr_demo.bundled import EXAMPLES
-from corr_demo.framing import Frame
-from corr_demo.gallery import rankers
-from corr_demo.gallery.rankers import Search
-from corr_demo.images import open_photo
-from corr_demo.methods import METHODS
+from corr_demo.classify.methods import METHODS
+from corr_demo.classify.scoring import scorer as rankers
+from corr_demo.classify.scoring.scorer import Search
+from corr_demo.common.bundled import EXAMPLES
+from corr_demo.images.framing import Frame
+from corr_demo.images.photos import open_photo
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*copying from a non-meta parameter")
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")

@@ -10,12 +10,12 @@ from PIL import Image
 from torchvision import transforms
 
 from corr_demo import CorrDemoError, Explainer, Settings, evaluate
-from corr_demo.backbones import Network
-from corr_demo.bundled import EXAMPLES
-from corr_demo.dino import Dino
-from corr_demo.encoder import Features
-from corr_demo.images import open_photo
-from corr_demo.methods import METHODS
+from corr_demo.classify.methods import METHODS
+from corr_demo.common.bundled import EXAMPLES
+from corr_demo.images.photos import open_photo
+from corr_demo.models.backbones import Network
+from corr_demo.models.dino import Dino
+from corr_demo.models.encoders import Features
 from corr_demo.recipes import DINO_SMALL
 
 

@@ -8,9 +8,9 @@ from photos import FISH, STARTER, WINDMILL, scene
 from PIL import Image
 
 from corr_demo import CorrDemoError, Explainer, build_gallery
-from corr_demo.bundled import EXAMPLES
-from corr_demo.gallery.sources import list_photos
-from corr_demo.methods import METHODS
+from corr_demo.classify.methods import METHODS
+from corr_demo.common.bundled import EXAMPLES
+from corr_demo.datasets.sources import list_photos
 
 CORR = ["emd", "chm"]
 

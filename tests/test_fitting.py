@@ -9,13 +9,13 @@ from photos import FISH, STARTER, WINDMILL
 from PIL import Image, ImageOps
 
 from corr_demo import Explainer, build_gallery
-from corr_demo.gallery.fitting import learning
-from corr_demo.gallery.fitting.calibration import Trials, fit_vote
-from corr_demo.gallery.fitting.discriminant import discriminant
-from corr_demo.gallery.fitting.folds import Kinship, folds
-from corr_demo.metric import affine
-from corr_demo.study.evaluation.analyses import calibration_error
-from corr_demo.vote import class_numbers, weighted_vote
+from corr_demo.classify.groups import Kinship, folds
+from corr_demo.classify.scoring import metric_learning as learning
+from corr_demo.classify.scoring.discriminant import discriminant
+from corr_demo.classify.scoring.metric import affine
+from corr_demo.classify.voting.aggregator import class_numbers, weighted_vote
+from corr_demo.classify.voting.calibration import Trials, fit_vote
+from corr_demo.evaluation.analyses import calibration_error
 
 
 def seeded():

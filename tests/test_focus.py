@@ -6,8 +6,8 @@ from photos import FISH, WINDMILL, fish_and_windmill, scene
 from PIL import Image
 
 from corr_demo import CorrDemoError
-from corr_demo.framing import Frame
-from corr_demo.methods import METHODS
+from corr_demo.classify.methods import METHODS
+from corr_demo.images.framing import Frame
 
 POINTS = [(100, 110), (140, 80), (175, 130), (215, 100), (135, 165), (205, 170), (245, 135)]
 patch_methods = pytest.mark.parametrize("method", ["emd", "chm"])

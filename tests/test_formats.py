@@ -10,8 +10,8 @@ from photos import FISH, STARTER
 from PIL import Image
 
 from corr_demo import Explainer, build_gallery
+from corr_demo.classify.methods import METHODS
 from corr_demo.gallery.checksums import damaged_files
-from corr_demo.methods import METHODS
 
 GALLERIES = {version: Path(__file__).parent / "data" / f"gallery-format-{version}" for version in (1, 2, 3, 4)}
 

@@ -8,11 +8,11 @@ from photos import FISH, STARTER, WINDMILL, files
 from PIL import ExifTags, Image
 
 from corr_demo import CorrDemoError, Explainer, Settings, build_gallery
-from corr_demo.bundled import EXAMPLES, MATCHER_WEIGHTS
-from corr_demo.digests import file_digest
+from corr_demo.common.bundled import EXAMPLES, MATCHER_WEIGHTS
+from corr_demo.common.digests import file_digest
+from corr_demo.datasets.sources import list_photos
 from corr_demo.gallery import shards
 from corr_demo.gallery.checksums import damaged_files
-from corr_demo.gallery.sources import list_photos
 
 
 def edit_manifest(folder, **changes):

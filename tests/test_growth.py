@@ -11,7 +11,8 @@ import torch
 from photos import FISH, STARTER, WINDMILL, files
 
 from corr_demo import CorrDemoError, Explainer, build_gallery
-from corr_demo.gallery import growth, shards
+from corr_demo.building import incremental as growth
+from corr_demo.gallery import shards
 from corr_demo.gallery.writer import GalleryWriter
 
 

@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 from serving import Handler, listening
 
 from corr_demo import Explainer, publish
-from corr_demo.study.benchmark.launching import served
+from corr_demo.research.benchmark.launching import served
 
 APP = Path(__file__).parents[1] / "app.py"
 

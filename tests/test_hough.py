@@ -1,9 +1,9 @@
 import pytest
 import torch
 
-from corr_demo.matching.hough import HoughLayer
-from corr_demo.matching.sharing import position_groups
-from corr_demo.study import plain
+from corr_demo.models.matching.hough import HoughLayer
+from corr_demo.models.matching.sharing import position_groups
+from corr_demo.research import plain
 
 
 @pytest.mark.parametrize(("sharing", "groups"), [("psi", 55), ("iso", 15), ("full", 625)])

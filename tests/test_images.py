@@ -7,7 +7,7 @@ from photos import WINDMILL, save_turned
 from PIL import Image
 
 from corr_demo import CorrDemoError
-from corr_demo.images import Photo, open_photo
+from corr_demo.images.photos import Photo, open_photo
 
 
 def assert_shows(photo, expected, tolerance=3):

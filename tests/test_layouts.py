@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 from corr_demo import CorrDemoError
-from corr_demo.gallery.sources import Source, list_any_photos, list_photos
-from corr_demo.gallery.sources.names import labels_among
+from corr_demo.datasets.names import labels_among
+from corr_demo.datasets.sources import Source, list_any_photos, list_photos
 
 LABELS = {"p0": "bird", "p1": "bird", "p2": "fish", "p3": "fish"}
 TESTS = {"t0": "bird", "t1": "fish"}

@@ -11,11 +11,11 @@ from timm.data import ImageNetInfo
 from torchvision.transforms.functional import normalize
 
 from corr_demo import CorrDemoError, Explainer, build_gallery
-from corr_demo.backbones import load_pretrained
-from corr_demo.gallery.linear import fit_linear
+from corr_demo.classify.linear import fit_linear
+from corr_demo.classify.scoring.metric import affine
 from corr_demo.gallery.vectors import Vectors
-from corr_demo.images import open_photo
-from corr_demo.metric import affine
+from corr_demo.images.photos import open_photo
+from corr_demo.models.backbones import load_pretrained
 from corr_demo.recipes import PAPER
 
 

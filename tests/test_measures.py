@@ -5,13 +5,13 @@ import pytest
 from photos import FISH
 
 from corr_demo import Explainer, build_gallery, evaluate
-from corr_demo.gallery.sources import list_photos
-from corr_demo.study.evaluation.analyses import calibration_error
-from corr_demo.study.faithfulness import blanking_drops
-from corr_demo.study.keypoints import CUB_PARTS, AnnotatedPhoto
-from corr_demo.study.parts import same_parts
-from corr_demo.study.pck import matcher_pck
-from corr_demo.study.two_birds import focus_accuracy
+from corr_demo.datasets.keypoints import CUB_PARTS, AnnotatedPhoto
+from corr_demo.datasets.sources import list_photos
+from corr_demo.evaluation.analyses import calibration_error
+from corr_demo.evaluation.parts import same_parts
+from corr_demo.research.faithfulness import blanking_drops
+from corr_demo.research.pck import matcher_pck
+from corr_demo.research.two_birds import focus_accuracy
 
 LEFT_EYE, RIGHT_EYE, TAIL = 6, 10, 13
 

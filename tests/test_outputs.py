@@ -9,8 +9,8 @@ from photos import FISH, WINDMILL, files
 from PIL import Image
 
 from corr_demo import CorrDemoError, Explainer
-from corr_demo.bundled import EXAMPLES
-from corr_demo.outputs import write_output
+from corr_demo.common.bundled import EXAMPLES
+from corr_demo.common.outputs import write_output
 
 
 @pytest.fixture(autouse=True)

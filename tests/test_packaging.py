@@ -12,8 +12,8 @@ from gradio_client import Client, handle_file
 from photos import FISH, files
 
 from corr_demo import publish
-from corr_demo.bundled import STARTER_GALLERY
-from corr_demo.study.benchmark.launching import served
+from corr_demo.common.bundled import STARTER_GALLERY
+from corr_demo.research.benchmark.launching import served
 
 ROOT = Path(__file__).parents[1]
 
@@ -34,7 +34,9 @@ def test_an_installed_copy_serves_the_page_and_explains(route, tmp_path):
     def output(*command):
         return subprocess.check_output(command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(site)}, text=True)
 
-    assert output(sys.executable, "-c", "from corr_demo.bundled import ASSETS; print(ASSETS)").startswith(str(site))
+    assert output(sys.executable, "-c", "from corr_demo.common.bundled import ASSETS; print(ASSETS)").startswith(
+        str(site)
+    )
     assert json.loads(output(site / "bin" / "corr-demo", "explain", FISH, "--json"))["label"] == "fish"
     if route == "git":  # which builds the same wheel, from what is committed
         return

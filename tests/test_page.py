@@ -14,8 +14,8 @@ from PIL import Image, ImageColor
 from playwright.sync_api import expect
 from visiting import choose_view, expect_label, upload
 
-from corr_demo.framing import Frame
-from corr_demo.methods import VIEWS
+from corr_demo.classify.methods import VIEWS
+from corr_demo.images.framing import Frame
 from corr_demo.render.layout import lay_out
 from corr_demo.render.picture import COLOURS
 from corr_demo.render.text import percent

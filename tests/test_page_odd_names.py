@@ -20,7 +20,7 @@ from visiting import (
 )
 
 from corr_demo import build_gallery
-from corr_demo.study.benchmark.launching import served
+from corr_demo.research.benchmark.launching import served
 
 WINNER = "'\"><img src=x onerror=alert(1)> ${alert(2)} {{7*7}} $\\oops{$ &amp;"
 RIVAL = "風車 " + "W" * 60

@@ -23,7 +23,7 @@ from visiting import (
     upload,
 )
 
-from corr_demo.methods import METHODS
+from corr_demo.classify.methods import METHODS
 from corr_demo.render import text
 
 

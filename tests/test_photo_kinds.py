@@ -15,7 +15,7 @@ from photos import WINDMILL, save_turned
 from PIL import Image, ImageCms, PngImagePlugin
 
 from corr_demo import CorrDemoError
-from corr_demo.images import open_photo
+from corr_demo.images.photos import open_photo
 
 CLEAN = Image.open(WINDMILL).convert("RGB")
 GREY = CLEAN.convert("L")
@@ -272,7 +272,7 @@ def write_black_png(path, width, height):
 
 CAPPED = """
 import resource, sys
-from corr_demo.images import photo_or_problem
+from corr_demo.images.photos import photo_or_problem
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 500_000_000,) * 2)
 for path in sys.argv[1:]:

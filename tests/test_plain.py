@@ -12,12 +12,12 @@ from plain_dino import PlainDino
 from seeded import DATA
 
 from corr_demo import Explainer, Settings, build_gallery
-from corr_demo.backbones import Backbone
-from corr_demo.bundled import EXAMPLES
-from corr_demo.framing import Frame
-from corr_demo.hardware import pick_device
-from corr_demo.images import Photo, open_photo
-from corr_demo.study.plain import PlainScorer
+from corr_demo.common.bundled import EXAMPLES
+from corr_demo.images.framing import Frame
+from corr_demo.images.photos import Photo, open_photo
+from corr_demo.models.backbones import Backbone
+from corr_demo.models.runtime import pick_device
+from corr_demo.research.plain import PlainScorer
 
 
 @pytest.mark.usefixtures("float32")

@@ -4,9 +4,9 @@ from photos import FISH
 from seeded import GOLDEN, normal, write_checkpoint
 
 from corr_demo import CorrDemoError, Explainer, build_gallery
-from corr_demo.hardware import pick_device
-from corr_demo.matching.head import square_grid
-from corr_demo.matching.weights import load_matcher
+from corr_demo.models.matching.head import square_grid
+from corr_demo.models.matching.weights import load_matcher
+from corr_demo.models.runtime import pick_device
 
 DEVICE = pick_device()
 

@@ -13,11 +13,11 @@ from safetensors.torch import load_file, save_file
 from seeded import DATA
 
 from corr_demo import CorrDemoError, Explainer, build_gallery
-from corr_demo.bundled import MATCHER_WEIGHTS, STARTER_GALLERY
-from corr_demo.gallery import reader
-from corr_demo.gallery.choices import settle_choices
+from corr_demo.building.choices import settle_choices
+from corr_demo.common.bundled import MATCHER_WEIGHTS, STARTER_GALLERY
+from corr_demo.gallery import disk as reader
+from corr_demo.gallery.disk import Gallery
 from corr_demo.gallery.format import Manifest
-from corr_demo.gallery.reader import Gallery
 
 CPU = torch.device("cpu")
 

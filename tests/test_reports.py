@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 from playwright.sync_api import expect
 
 from corr_demo import audit, build_gallery
-from corr_demo.bundled import STARTER_GALLERY
+from corr_demo.common.bundled import STARTER_GALLERY
 
 ODD = "=1+1 <img src=x onerror=alert(1)>"
 

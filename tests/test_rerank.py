@@ -6,14 +6,14 @@ import pytest
 import torch
 
 from corr_demo import Settings
-from corr_demo.framing import Frame
-from corr_demo.gallery.rankers import partner_cells
+from corr_demo.classify.scoring.chm import chm_correspondences
+from corr_demo.classify.scoring.correspondences import Comparison, compare
+from corr_demo.classify.scoring.emd import emd_correspondences
+from corr_demo.classify.scoring.scorer import partner_cells
+from corr_demo.classify.voting.aggregator import best_first, suitable_k
+from corr_demo.images.framing import Frame
+from corr_demo.models.cells import cell_means, cells_around, centres_of, patches_of
 from corr_demo.recipes import PAPER
-from corr_demo.rerank.cells import cell_means, cells_around, centres_of, patches_of
-from corr_demo.rerank.chm import chm_correspondences
-from corr_demo.rerank.emd import emd_correspondences
-from corr_demo.rerank.patches import Comparison, compare
-from corr_demo.vote import best_first, suitable_k
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ import pytest
 from photos import FISH, STARTER, WINDMILL
 
 from corr_demo import CorrDemoError
-from corr_demo.methods import METHODS
+from corr_demo.classify.methods import METHODS
 
 
 def test_ranks_are_places_before_and_after_re_ranking(any_explainer):

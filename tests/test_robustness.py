@@ -11,11 +11,11 @@ from PIL import Image
 from torchvision.transforms.functional import to_pil_image
 
 from corr_demo import CorrDemoError, evaluate
-from corr_demo.bundled import EXAMPLES
-from corr_demo.images import open_photo
+from corr_demo.common.bundled import EXAMPLES
+from corr_demo.evaluation.corruptions import Corruption
+from corr_demo.images.photos import open_photo
 from corr_demo.recipes import PAPER
-from corr_demo.study.robustness.corruptions import Corruption
-from corr_demo.study.robustness.patch import _look, paste, train_patch
+from corr_demo.research.patch import _look, paste, train_patch
 
 
 @pytest.mark.parametrize("size", [(3000, 2000), (150, 100)])

@@ -12,12 +12,13 @@ from photos import FISH, STARTER, WINDMILL, files
 from PIL import Image
 
 from corr_demo import CorrDemoError, Explainer, audit, build_gallery, publish
-from corr_demo.encoder import SubjectEncoder
-from corr_demo.gallery import build, compression, store, vectors
+from corr_demo.building import build
+from corr_demo.classify.groups import connected, copy_links
+from corr_demo.classify.methods import METHODS
+from corr_demo.gallery import compression, store, vectors
 from corr_demo.gallery.cache import FeatureCache
-from corr_demo.gallery.fitting.folds import connected, copy_links
 from corr_demo.gallery.vectors import Vectors
-from corr_demo.methods import METHODS
+from corr_demo.models.encoders import SubjectEncoder
 
 CPU = torch.device("cpu")
 

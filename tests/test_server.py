@@ -21,10 +21,10 @@ from serving import Handler, listening
 from visiting import expect_label, upload
 
 from corr_demo import CorrDemoError
-from corr_demo.bundled import STARTER_GALLERY
-from corr_demo.study.benchmark.crowding import PageVisitor
-from corr_demo.study.benchmark.launching import served
-from corr_demo.ui import lanes
+from corr_demo.common.bundled import STARTER_GALLERY
+from corr_demo.research.benchmark.crowding import PageVisitor
+from corr_demo.research.benchmark.launching import served
+from corr_demo.ui import workers as lanes
 
 # The page, with uploads that last a second, and a CHM that waits while the file `hold` exists.
 HELD_UP = """

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from corr_demo import CorrDemoError
-from corr_demo.gallery.sources import list_photos
-from corr_demo.gallery.sources.names import labels_among
-from corr_demo.gallery.sources.photos import spread_sample
+from corr_demo.datasets.names import labels_among
+from corr_demo.datasets.photos import spread_sample
+from corr_demo.datasets.sources import list_photos
 
 
 def make(folder, *names):

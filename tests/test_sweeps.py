@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from photos import FISH, WINDMILL
 
-from corr_demo.bundled import EXAMPLES, MATCHER_WEIGHTS
-from corr_demo.images import open_photo
-from corr_demo.matching.matchers import Matcher
-from corr_demo.study.evaluation.variants import OtherMatcher, Variant, rule_on
+from corr_demo.common.bundled import EXAMPLES, MATCHER_WEIGHTS
+from corr_demo.evaluation.variants import OtherMatcher, Variant, rule_on
+from corr_demo.images.photos import open_photo
+from corr_demo.models.matching.matchers import Matcher
 
 
 def scores(result):

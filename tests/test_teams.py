@@ -5,9 +5,9 @@ import json
 import pytest
 
 from corr_demo import CorrDemoError
-from corr_demo.study.teams.analysis import team_figures
-from corr_demo.study.teams.judgements import Judgement, Prediction, read_judgements, read_predictions
-from corr_demo.study.teams.threshold import tuned_threshold
+from corr_demo.review.analysis import team_figures
+from corr_demo.review.judgements import Judgement, Prediction, read_judgements, read_predictions
+from corr_demo.review.threshold import tuned_threshold
 
 HEADER = "participant,method,image,ai_confidence,ai_correct,accepted"
 CLEAN = f"{HEADER}\nann,kNN,a.jpg,0.55,1,1\nbo,kNN,b.jpg,0.2,,0\n"

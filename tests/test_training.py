@@ -4,14 +4,14 @@ import torch.nn.functional as F
 from photos import FISH, STARTER, WINDMILL
 from PIL import Image, ImageDraw
 
-from corr_demo.bundled import MATCHER_WEIGHTS
-from corr_demo.hardware import pick_device
-from corr_demo.images import open_photo
-from corr_demo.matching.weights import load_matcher, serialise_matcher
-from corr_demo.study.keypoints import CUB_PARTS, AnnotatedPhoto, cub_birds, pascal_pairs
-from corr_demo.study.pck import pck, plain_matching
-from corr_demo.study.training import BUNDLED_HEAD, Schedule, train_matcher
-from corr_demo.study.training_pairs import TrainingPairs
+from corr_demo.common.bundled import MATCHER_WEIGHTS
+from corr_demo.datasets.keypoints import CUB_PARTS, AnnotatedPhoto, cub_birds, pascal_pairs
+from corr_demo.images.photos import open_photo
+from corr_demo.models.matching.weights import load_matcher, serialise_matcher
+from corr_demo.models.runtime import pick_device
+from corr_demo.research.pck import pck, plain_matching
+from corr_demo.research.training import BUNDLED_HEAD, Schedule, train_matcher
+from corr_demo.research.training_pairs import TrainingPairs
 
 DEVICE = pick_device()
 

@@ -10,18 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from corr_demo.cli.options import (
-    AsJson,
-    FigureFile,
-    Focus,
-    Gallery,
-    HeatMap,
-    PatchMethod,
-    load,
-    takes_settings,
-)
+from corr_demo.classify.methods import DEFAULT_VIEW, VIEWS, view_named
+from corr_demo.cli.options import AsJson, FigureFile, Focus, Gallery, HeatMap, PatchMethod, load, takes_settings
 from corr_demo.errors import CorrDemoError, DamagedGalleryError
-from corr_demo.methods import DEFAULT_VIEW, VIEWS, view_named
 
 if TYPE_CHECKING:
     from corr_demo.render.layout import Layout, PairLayout
@@ -43,8 +34,8 @@ def explain(
     """Classify photos and say why."""
     from tqdm import tqdm
 
-    from corr_demo.gallery.sources.files import photo_files
-    from corr_demo.gallery.sources.names import as_shown
+    from corr_demo.datasets.files import photo_files
+    from corr_demo.datasets.names import as_shown
     from corr_demo.render.batches import json_line, writer_for
     from corr_demo.render.layout import Layout, lay_out
     from corr_demo.render.terminal import summarise
@@ -117,7 +108,7 @@ def compare(
     **changes: Any,
 ) -> None:
     """Find the corresponding patches of any two photos."""
-    from corr_demo.images import open_photo
+    from corr_demo.images.photos import open_photo
     from corr_demo.render.layout import lay_out_pair
     from corr_demo.render.terminal import summarise_comparison
 
@@ -147,7 +138,7 @@ def _points(option: str, values: list[str] | None) -> list[tuple[float, float]]:
 
 
 def _check_figure(figure: Path | None, heat_map: bool, photos: list[Path]) -> None:
-    from corr_demo.outputs import check_output
+    from corr_demo.common.outputs import check_output
 
     if heat_map and not figure:
         raise CorrDemoError("--heat-map is drawn in a figure; add --figure FILE")

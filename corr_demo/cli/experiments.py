@@ -9,9 +9,9 @@ from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
+from corr_demo.classify.methods import methods_named
 from corr_demo.cli.options import ALL_METHODS, AsJson, Gallery, Limit, Source, load, takes_settings
 from corr_demo.errors import CorrDemoError
-from corr_demo.methods import methods_named
 
 T = TypeVar("T")
 
@@ -50,8 +50,8 @@ def evaluate(
     **changes: Any,
 ) -> None:
     """Measure accuracy, calibration and speed on labelled test photos."""
-    from corr_demo.render.findings import evaluation_lines
-    from corr_demo.study.evaluation import methods
+    from corr_demo.evaluation import evaluate as methods
+    from corr_demo.evaluation.report import evaluation_lines
 
     explainer = load(gallery)
     report = methods.evaluate(
@@ -92,9 +92,9 @@ def sweep(
     **changes: Any,
 ) -> None:
     """Measure top-1 over EMD's variants, CHM's thresholds and matchers, N and k, or keypoints."""
-    from corr_demo.render.findings import sweep_lines
-    from corr_demo.study.evaluation import sweeps
-    from corr_demo.study.evaluation.experiment import Experiment
+    from corr_demo.evaluation.experiment import Experiment
+    from corr_demo.evaluation.report import sweep_lines
+    from corr_demo.research import sweeps
 
     thresholds, ns, ks = _numbers("--threshold", threshold, float), _numbers("--n", n, int), _numbers("--k", k, int)
     explainer = load(gallery)
@@ -127,7 +127,7 @@ def patch(
     as_json: AsJson = False,
 ) -> None:
     """Train an adversarial patch against the linear baseline, and write the test set with it."""
-    from corr_demo.study.robustness.patched_set import write_patched_set
+    from corr_demo.research.patched_set import write_patched_set
 
     attack = write_patched_set(source, load(gallery), out, target=target, steps=steps, limit=limit, given=reuse)
     share = f" ({attack.fooled / attack.right:.1%})" if attack.right else ""

@@ -45,7 +45,7 @@ def build(
     ] = False,
 ) -> None:
     """Build a gallery from labelled photos."""
-    from corr_demo.gallery.build import build_gallery
+    from corr_demo.building.build import build_gallery
     from corr_demo.render.text import cross_validated, some_of
 
     built = build_gallery(
@@ -95,10 +95,10 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """Report duplicates, likely wrong labels and confused classes."""
-    from corr_demo.outputs import check_output, write_output
+    from corr_demo.auditing import audit as auditing
+    from corr_demo.common.outputs import check_output, write_output
     from corr_demo.render import html
     from corr_demo.render.text import counted, cross_validated
-    from corr_demo.study import auditing
 
     if out.suffix.lower() != ".html":
         raise CorrDemoError(f"Cannot write {out}: --out takes a name that ends in .html")
@@ -134,7 +134,7 @@ def publish(
 ) -> None:
     """Upload a gallery to the Hugging Face Hub."""
     from corr_demo import publishing
-    from corr_demo.hub import Address
+    from corr_demo.common.hub import Address
 
     places = publishing.publish(gallery, repository, space=space, public=public, dry_run=dry_run)
     for kind, place in places.items():

@@ -7,19 +7,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from corr_demo.cli.options import (
-    ALL_METHODS,
-    AsJson,
-    Cub,
-    Gallery,
-    MatcherFile,
-    Methods,
-    PatchMethod,
-    Source,
-    load,
-)
+from corr_demo.classify.methods import method_named, methods_named
+from corr_demo.cli.options import ALL_METHODS, AsJson, Cub, Gallery, MatcherFile, Methods, PatchMethod, Source, load
 from corr_demo.errors import choose
-from corr_demo.methods import method_named, methods_named
 
 
 def benchmark(
@@ -37,7 +27,7 @@ def benchmark(
     as_json: AsJson = False,
 ) -> None:
     """Time queries, or every feature through each interface, beside a plain ResNet-50 pass."""
-    from corr_demo.study.benchmark import describe, parts_named, run_parts
+    from corr_demo.research.benchmark import describe, parts_named, run_parts
 
     parts, methods, explainer = parts_named(part), methods_named(method), load(gallery)
     report: dict[str, Any] = dict(describe(explainer.gallery.device))
@@ -60,8 +50,8 @@ def train_matcher(
     steps: Annotated[int, Option(min=50, help="Batches of 16 pairs.")] = 5000,
 ) -> None:
     """Train a matcher like the bundled one, on PF-PASCAL's and CUB's training keypoints."""
-    from corr_demo.matching.sharing import SHARINGS
-    from corr_demo.study.training import train_to_file
+    from corr_demo.models.matching.sharing import SHARINGS
+    from corr_demo.research.training import train_to_file
 
     train_to_file(pascal, cub, out, choose("sharing", sharing, SHARINGS), voting=voting, steps=steps)
     print(f"Wrote {out}")
@@ -74,7 +64,7 @@ def faithfulness(
     limit: Annotated[int, Option(help="Test photos to blank.")] = 400,
 ) -> None:
     """Measure the winner's confidence with its boxes blanked, and with as many random cells on the bird blanked."""
-    from corr_demo.study.faithfulness import blanking_drops
+    from corr_demo.research.faithfulness import blanking_drops
 
     for name, percent in blanking_drops(cub, load(gallery), method_named(method), limit).items():
         print(f"{name}: {percent:.1f}% confidence")
@@ -87,7 +77,7 @@ def two_birds(
     limit: Annotated[int, Option(min=1, help="Pictures to paste, each of two test photos.")] = 50,
 ) -> None:
     """Measure how often a focus on one of two birds, side by side, names that one."""
-    from corr_demo.study.two_birds import focus_accuracy
+    from corr_demo.research.two_birds import focus_accuracy
 
     for way, row in focus_accuracy(cub, load(gallery), method, limit).items():
         print(f"{way}: {row.birds:.0f}% of birds named, both in {row.pictures:.0f}% of pictures, {row.ms:.0f} ms")
@@ -99,7 +89,7 @@ def pck(
     gallery: Gallery = None,
 ) -> None:
     """Measure a matcher, and plain nearest-neighbour matching, on annotated keypoints."""
-    from corr_demo.study.pck import matcher_pck
+    from corr_demo.research.pck import matcher_pck
 
     for name, scores in matcher_pck(folder, matcher, gallery).items():
         print(f"{name}: PCK", ", ".join(f"{percent:.1f} at {tolerance}" for tolerance, percent in scores.items()))

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from corr_demo.classify.methods import METHODS
 from corr_demo.errors import CorrDemoError
-from corr_demo.methods import METHODS
 
 if TYPE_CHECKING:
     from corr_demo.explainer import Explainer

@@ -7,9 +7,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from corr_demo.classify.methods import DEFAULT_VIEW, REVIEW_VIEWS
 from corr_demo.cli.options import AsJson, Auth, Gallery, Limit, load, login_from
 from corr_demo.errors import choose
-from corr_demo.methods import DEFAULT_VIEW, REVIEW_VIEWS
 
 
 def review(
@@ -30,7 +30,7 @@ def review(
     shown, login, out = choose("view", view, REVIEW_VIEWS), login_from(auth), out.expanduser()
 
     from corr_demo.render.text import counted
-    from corr_demo.study.teams.review import Review
+    from corr_demo.review.review import Review
 
     planned = Review(photos, load(gallery), shown, out, threshold=threshold, held_out=held_out, limit=limit)
     tuned = f", tuned on {counted(planned.tuned_on, 'held-out photo')}" * bool(planned.tuned_on)
@@ -58,8 +58,8 @@ def export_review(
     seconds: Annotated[bool, Option("--seconds", help="Add how long each answer took.")] = False,
 ) -> None:
     """Write a review's answers as CSV."""
-    from corr_demo.study.teams.answers import Answers
-    from corr_demo.study.teams.judgements import write_judgements
+    from corr_demo.review.answers import Answers
+    from corr_demo.review.judgements import write_judgements
 
     judgements = Answers.existing(folder).judgements()
     write_judgements(judgements, out, seconds=seconds)
@@ -76,9 +76,9 @@ def team(
 ) -> None:
     """Measure how people judge the AI's answers, and how the two do as a team."""
     from corr_demo.render.tables import as_lines
-    from corr_demo.render.teams import team_tables
-    from corr_demo.study.teams.analysis import team_figures
-    from corr_demo.study.teams.judgements import read_judgements, read_predictions
+    from corr_demo.review.analysis import team_figures
+    from corr_demo.review.judgements import read_judgements, read_predictions
+    from corr_demo.review.report import team_tables
 
     report = team_figures(read_judgements(answers), read_predictions(results or ()))
     print(json.dumps(report) if as_json else as_lines(team_tables(report)))

@@ -1,1 +1,1 @@
-"""Labelled photos with everything about them computed once: sources, building, storage and the Hub."""
+"""Storage: each photo's features and display copy, in memory or on disk, and the search among them."""

@@ -10,10 +10,10 @@ from typing import Any
 from safetensors.torch import load_file
 from torch import Tensor
 
-from corr_demo.digests import digest, file_digest
+from corr_demo.classify.voting.aggregator import VoteWeights
+from corr_demo.common.digests import digest, file_digest
 from corr_demo.errors import CorrDemoError
 from corr_demo.recipes import RECIPES, Recipe, Settings
-from corr_demo.vote import VoteWeights
 
 FORMAT = "corr-demo-gallery"
 VERSION = 5

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from huggingface_hub import HfApi, snapshot_download
 
-from corr_demo.bundled import STARTER_GALLERY
-from corr_demo.digests import digest
+from corr_demo.common.bundled import STARTER_GALLERY
+from corr_demo.common.digests import digest
+from corr_demo.common.hub import Address, downloading, is_address
+from corr_demo.common.marks import has_mark, leave_mark
 from corr_demo.errors import CorrDemoError, DamagedGalleryError
 from corr_demo.gallery.checksums import UNREADABLE, damaged_files
 from corr_demo.gallery.format import FILE_PATTERNS, MANIFEST, Manifest
-from corr_demo.hub import Address, downloading, is_address
-from corr_demo.marks import has_mark, leave_mark
 
 _CHECKED = "checked-downloads"
 

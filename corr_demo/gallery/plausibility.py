@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from corr_demo.gallery.shards import Shard
-from corr_demo.images import Photo
+from corr_demo.images.photos import Photo
 
 _ZEROS = bytes(4096)  # a block of a disk
 _ROUNDING = 0.003  # ten times what float16 does to a unit vector

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from corr_demo.batching import batched, in_parallel
-from corr_demo.encoder import Encoder, Features
-from corr_demo.hardware import photos_at_once
-from corr_demo.images import Photo
-from corr_demo.methods import METHODS
+from corr_demo.classify.methods import METHODS
+from corr_demo.common.batching import batched, in_parallel
+from corr_demo.images.photos import Photo
+from corr_demo.models.encoders import Encoder, Features
+from corr_demo.models.runtime import photos_at_once
 
 SHARD_PHOTOS = 256
 PATCH_KEYS = frozenset({"patches", "scales", "attention", "descriptions"})

@@ -9,16 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from corr_demo.batching import batched
-from corr_demo.encoder import Encoder, Features
-from corr_demo.framing import Frame
+from corr_demo.common.batching import batched
 from corr_demo.gallery.cache import FeatureCache
 from corr_demo.gallery.readahead import read_ahead
 from corr_demo.gallery.shards import PATCH_KEYS, Place, Shard, encode_shard, jpeg_at, sha256_at, stored
-from corr_demo.hardware import photos_at_once
-from corr_demo.images import Photo
+from corr_demo.images.framing import Frame
+from corr_demo.images.photos import Photo
+from corr_demo.models.cells import means_at
+from corr_demo.models.encoders import Encoder, Features
+from corr_demo.models.runtime import photos_at_once
 from corr_demo.recipes import Recipe
-from corr_demo.rerank.cells import means_at
 
 _MANY_CACHED = 10_000  # photos: on a GPU, and while fitting, which goes over the same 8,000 again and again
 _FEW_CACHED = 1_500

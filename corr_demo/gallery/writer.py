@@ -10,7 +10,8 @@ from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 from safetensors.torch import save
 
-from corr_demo.digests import digest, file_digest
+from corr_demo.common.digests import digest, file_digest
+from corr_demo.common.outputs import write_durably
 from corr_demo.errors import CorrDemoError
 from corr_demo.gallery.checksums import UNREADABLE, Checksums
 from corr_demo.gallery.format import (
@@ -26,7 +27,6 @@ from corr_demo.gallery.format import (
     shard_parts,
 )
 from corr_demo.gallery.shards import Shard, hashes_in
-from corr_demo.outputs import write_durably
 
 _PARTIAL, _LOCK = ".partial", ".lock"
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from corr_demo.common.outputs import check_output, write_output
+from corr_demo.datasets.spreadsheets import write_csv
 from corr_demo.errors import CorrDemoError
-from corr_demo.outputs import check_output, write_output
 from corr_demo.render import html
 from corr_demo.render.layout import Layout
-from corr_demo.spreadsheets import write_csv
 
 Answers = Iterable[tuple[str, Layout | str]]
 """Each photo's name, with its answer or with what went wrong."""

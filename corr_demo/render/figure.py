@@ -17,16 +17,16 @@ from matplotlib.patheffects import withStroke
 from matplotlib.text import Text
 from PIL import Image
 
+from corr_demo.classify.methods import fullest_view
+from corr_demo.common.outputs import write_output
 from corr_demo.errors import CorrDemoError
-from corr_demo.explanation import Comparison, Explanation, Result
-from corr_demo.framing import Box, Frame
-from corr_demo.images import Photo
-from corr_demo.methods import fullest_view
-from corr_demo.outputs import write_output
+from corr_demo.images.framing import Box, Frame
+from corr_demo.images.photos import Photo
 from corr_demo.render import text
 from corr_demo.render.fonts import families_for
 from corr_demo.render.layout import Column, Layout, PairLayout, lay_out, lay_out_pair
 from corr_demo.render.picture import HEAT_OPACITY, Picture
+from corr_demo.results import Comparison, Explanation, Result
 
 _FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _PANEL, _GAP, _MARGIN = 2.2, 0.08, 0.15

@@ -4,9 +4,9 @@ import base64
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from corr_demo.bundled import ASSETS
-from corr_demo.images import Photo
-from corr_demo.methods import METHOD_NAMES
+from corr_demo.classify.methods import METHOD_NAMES
+from corr_demo.common.bundled import ASSETS
+from corr_demo.images.photos import Photo
 from corr_demo.render import text
 from corr_demo.render.picture import HEAT_COLOURS, HEAT_OPACITY
 

@@ -8,9 +8,9 @@ from itertools import cycle, product
 import numpy as np
 from PIL import Image, ImageOps
 
-from corr_demo.explanation import Array
-from corr_demo.framing import Box, Frame, Point
+from corr_demo.images.framing import Box, Frame, Point
 from corr_demo.recipes import Recipe
+from corr_demo.results import Array
 
 # Okabe and Ito's, and white. The first five stay apart under each kind of colour blindness.
 COLOURS = ("#d55e00", "#f0e442", "#56b4e9", "#ffffff", "#009e73", "#cc79a7", "#e69f00", "#0072b2")

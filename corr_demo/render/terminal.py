@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from corr_demo.explanation import Comparison, Match, Neighbor
 from corr_demo.render import text
 from corr_demo.render.layout import Landing, Layout
+from corr_demo.results import Comparison, Match, Neighbor
 
 
 def summarise(layout: Layout) -> str:

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from corr_demo.explanation import Candidate, Comparison, Explanation, Match, Result, Rival, Vote
-from corr_demo.methods import METHOD_NAMES
+from corr_demo.classify.methods import METHOD_NAMES
+from corr_demo.results import Candidate, Comparison, Explanation, Match, Result, Rival, Vote
 
 UNFAMILIAR = "Unlike anything in the gallery"
 POINTS_KEY = "Lettered points are moved by the CHM matcher, whichever method draws the boxes."

@@ -5,10 +5,10 @@ from typing import Any
 
 import gradio as gr
 
+from corr_demo.classify.methods import DEFAULT_VIEW, METHOD_NAMES, VIEWS, view_named
 from corr_demo.errors import CorrDemoError
 from corr_demo.explainer import Explainer
-from corr_demo.framing import Point
-from corr_demo.methods import DEFAULT_VIEW, METHOD_NAMES, VIEWS, view_named
+from corr_demo.images.framing import Point
 from corr_demo.recipes import Settings
 from corr_demo.render import html
 from corr_demo.render.layout import Layout

@@ -7,17 +7,17 @@ from typing import Any
 import gradio as gr
 from PIL import Image
 
-from corr_demo.bundled import ASSETS, EXAMPLES, STARTER_GALLERY
+from corr_demo.classify.methods import DEFAULT_VIEW, view_named
+from corr_demo.common.bundled import ASSETS, EXAMPLES, STARTER_GALLERY
+from corr_demo.datasets.credits import credit_rows
+from corr_demo.datasets.sources import CREDITS_FILE
 from corr_demo.errors import CorrDemoError
 from corr_demo.explainer import Explainer
-from corr_demo.gallery.credits import credit_rows
-from corr_demo.gallery.sources import CREDITS_FILE
-from corr_demo.methods import DEFAULT_VIEW, view_named
 from corr_demo.render import html
 from corr_demo.ui import browse, classify, compare, parts
-from corr_demo.ui.lanes import NETWORKS, lane_for
 from corr_demo.ui.server import serve
 from corr_demo.ui.uploads import Upload, open_upload
+from corr_demo.ui.workers import NETWORKS, lane_for
 
 _VISITS_KEPT = 200
 _EXAMPLE_PAIRS = {

@@ -7,11 +7,11 @@ import gradio as gr
 
 from corr_demo.render import html
 from corr_demo.render.layout import lay_out
-from corr_demo.study.teams.review import Review
+from corr_demo.review.review import Review
 from corr_demo.ui import parts
-from corr_demo.ui.lanes import NETWORKS
 from corr_demo.ui.parts import PRIVATE, or_problem
 from corr_demo.ui.server import serve
+from corr_demo.ui.workers import NETWORKS
 
 # The browser says who answers about which photo, so an open page outlives a restart of the server.
 _ANSWER = """

@@ -12,10 +12,10 @@ import gradio as gr
 from gradio.route_utils import delete_files_created_by_app
 from starlette.middleware import Middleware
 
-from corr_demo.photo_files import MOST_BYTES
+from corr_demo.images.files import MOST_BYTES
 from corr_demo.render import html
-from corr_demo.ui.gate import Gate
-from corr_demo.ui.lanes import LANES, MOST_WAITING
+from corr_demo.ui.middleware import Gate
+from corr_demo.ui.workers import LANES, MOST_WAITING
 
 _UPLOAD_SECONDS = 3600
 _MOST_QUEUED = 100  # beyond those in the lanes

@@ -12,8 +12,8 @@ from gradio.processing_utils import save_base64_to_cache
 from gradio.utils import get_upload_folder, is_in_or_equal
 
 from corr_demo.errors import CorrDemoError
-from corr_demo.images import Photo, open_photo
-from corr_demo.ui.lanes import DECODING
+from corr_demo.images.photos import Photo, open_photo
+from corr_demo.ui.workers import DECODING
 
 Upload = dict[str, Any]
 

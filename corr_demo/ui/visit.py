@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
 
+from corr_demo.classify.methods import View
 from corr_demo.explainer import Explainer
-from corr_demo.explanation import Explanation
-from corr_demo.framing import Point
-from corr_demo.images import Photo
-from corr_demo.matching.matchers import Transfer
-from corr_demo.methods import View
-from corr_demo.query import Query
+from corr_demo.images.framing import Point
+from corr_demo.images.photos import Photo
+from corr_demo.models.matching.matchers import Transfer
+from corr_demo.queries import Query
 from corr_demo.recipes import Settings
 from corr_demo.render.layout import Landing, Layout, PairLayout, lay_out, lay_out_pair
-from corr_demo.ui.lanes import NETWORKS, lane_for
+from corr_demo.results import Explanation
+from corr_demo.ui.workers import NETWORKS, lane_for
 
 STRONGEST = -1
 """In place of a rival's label."""

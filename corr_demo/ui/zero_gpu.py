@@ -7,9 +7,9 @@ import gradio as gr
 import spaces
 
 from corr_demo.explainer import Explainer
-from corr_demo.gallery.reader import Gallery
-from corr_demo.images import Photo, PhotoLike, open_photo
-from corr_demo.query import Batch, Query
+from corr_demo.gallery.disk import Gallery
+from corr_demo.images.photos import Photo, PhotoLike, open_photo
+from corr_demo.queries import Batch, Query
 
 _SECONDS = 10  # a visitor must have this much quota left
 

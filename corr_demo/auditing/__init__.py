@@ -1,0 +1,1 @@
+"""Finding what an owner should look at in a gallery."""

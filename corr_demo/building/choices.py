@@ -1,0 +1,90 @@
+"""A build's options. What the owner leaves out stays as the gallery has it."""
+
+import json
+import os
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from corr_demo.classify.fit import KS
+from corr_demo.classify.voting.aggregator import suitable_k
+from corr_demo.common.bundled import MATCHER_WEIGHTS
+from corr_demo.common.digests import file_digest
+from corr_demo.errors import CorrDemoError, choose
+from corr_demo.gallery.format import Index, Manifest, file_path
+from corr_demo.models import inaturalist
+from corr_demo.recipes import DINO_SMALL, RECIPES, Recipe
+
+_BUNDLED = "bundled"
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Choices:
+    recipe: Recipe  # with its backbone
+    weights: bytes | None  # of a backbone that timm does not have
+    matcher: Path
+    k: int | None  # None leaves it to the build
+    compress: bool | None
+    patches: bool
+
+
+def settle_choices(
+    folder: Path,
+    previous: Manifest | None,
+    *,
+    recipe: str | None,
+    backbone: PathLike | None,
+    matcher: PathLike | None,
+    k: int | Literal["auto"] | None,
+    compress: bool | None,
+    patches: bool | None,
+) -> Choices:
+    """Another recipe brings its own backbone."""
+    chosen, weights = choose("recipe", recipe or (previous.recipe if previous else DINO_SMALL).name, RECIPES), None
+    if backbone:
+        name, weights = _backbone(os.fspath(backbone))
+        chosen = replace(chosen, backbone=name)
+    elif previous and previous.recipe.name == chosen.name:
+        chosen = replace(chosen, backbone=previous.recipe.backbone)
+        weights = _stored(folder, "backbone", previous.backbone).read_bytes() if previous.backbone else None
+    if previous:
+        if not matcher and previous.matcher != file_digest(MATCHER_WEIGHTS):
+            matcher = _stored(folder, "matcher", previous.matcher)
+        k = _asked_k(folder, previous) if k is None else k
+        compress = previous.compress if compress is None else compress
+        patches = previous.patches if patches is None else patches
+    matcher_file = MATCHER_WEIGHTS if not matcher or matcher == _BUNDLED else Path(matcher).expanduser()
+    return Choices(chosen, weights, matcher_file, None if k == "auto" else k, compress, patches is not False)
+
+
+def _backbone(name_or_file: str) -> tuple[str, bytes | None]:
+    """Its name in a recipe, and its weights unless timm has them."""
+    path = Path(name_or_file).expanduser()
+    if path.is_file():
+        return inaturalist.NAME, inaturalist.converted(path)
+    if path.suffix.lower() in (".pth", ".pt") or name_or_file == inaturalist.NAME:
+        raise CorrDemoError(f"No iNaturalist checkpoint at {path}; name the file that you downloaded")
+    return name_or_file, None
+
+
+def _stored(folder: Path, kind: str, name: str) -> Path:
+    if not (path := file_path(folder, kind, name)).is_file() or file_digest(path) != name:
+        raise CorrDemoError(f"The gallery's copy of its {kind} is damaged; pass --{kind} again")
+    return path
+
+
+def _asked_k(folder: Path, manifest: Manifest) -> int | None:
+    """Formats 1 to 4 do not say. There, a k was asked for if a build would not have chosen it."""
+    if manifest.version > 4:
+        return manifest.k
+    with suppress(OSError, LookupError, TypeError, ValueError):
+        fitted = json.loads(file_path(folder, "fitted", manifest.fitted).read_bytes())
+        k, labels = fitted.get("settings", fitted)["k"], Index.read(folder, manifest.index).labels
+        if manifest.recipe.fitted:  # a small gallery's k is cut down to the photos that a fold leaves
+            return None if k in KS or len(labels) // 2 <= k < max(KS) else k
+        usual = manifest.recipe.settings.k
+        return None if k in (usual, min(suitable_k(labels, usual), len(labels))) else k
+    return None

@@ -1,0 +1,111 @@
+"""Which photos to hold out of a gallery, so that they can stand in for new ones."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+import torch
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from torch import Tensor
+
+from corr_demo.classify.voting.aggregator import class_numbers
+from corr_demo.gallery.vectors import Vectors
+
+HELD_OUT_PHOTOS = 1000  # enough to calibrate on
+_FEWEST_FOLDS = 5
+_COPY_DISTANCE = 0.07  # 1 − cosine, which covers a mirrored, cropped, shrunk or recompressed copy
+_COPY_SHARE = 0.12  # of the mean distance, for galleries whose photos all look alike
+
+
+@dataclass(frozen=True)
+class Kinship:
+    """A number for each photo, in each tensor."""
+
+    classes: Tensor
+    copies: Tensor  # shared by near-duplicates within a class, which count as one photo
+    groups: Tensor  # shared by those too, and by what the owner grouped. A group is held out whole
+
+    @classmethod
+    def find(cls, embeddings: Vectors, classes: Tensor, given: Sequence[int] | None = None) -> "Kinship":
+        least = least_copy_cosine(embeddings)
+        links = torch.cat([copy_links(embeddings, members, least) for members in members_by(classes)])
+        copies = connected(links, len(classes))
+        return cls(classes, copies, torch.tensor(given) if given else copies).joining(links)
+
+    def joining(self, links: Tensor) -> "Kinship":
+        """With the two photos of each of the (pairs, 2) `links` in one group."""
+        return replace(self, groups=connected(self.groups[links], len(self.groups))[self.groups])
+
+    def reordered(self, photos: Tensor) -> "Kinship":
+        """Numbered afresh, so that nothing of the former order remains."""
+        return Kinship(*(class_numbers(each[photos].tolist()) for each in (self.classes, self.copies, self.groups)))
+
+    def can_be_held_out(self) -> Tensor:
+        """True for each photo whose class has another group."""
+        return torch.stack([self.classes, self.groups]).unique(dim=1)[0].bincount()[self.classes] > 1
+
+    def unchecked(self, labels: Sequence[str]) -> tuple[str, ...]:
+        """The classes that cannot be held out."""
+        return tuple(dict.fromkeys(compress(labels, (~self.can_be_held_out()).tolist())))
+
+
+def least_copy_cosine(embeddings: Vectors) -> float:
+    mean = torch.stack([block.sum(0) for _, block in embeddings.blocks()]).sum(0) / len(embeddings)
+    return 1 - max(min(_COPY_DISTANCE, _COPY_SHARE * (1 - float(mean.square().sum()))), 1e-3)
+
+
+def copy_links(embeddings: Vectors, photos: Tensor, least: float) -> Tensor:
+    """Pairs that join each two of the `photos` whose cosine reaches `least`, perhaps through others: (photos, 2)."""
+    leaders, start = torch.arange(len(photos)), 0
+    for _, ours in embeddings.blocks(photos):
+        other = start
+        for _, theirs in embeddings.blocks(photos[start:]):
+            # Merged at once, since a thousand copies of a photo are a million pairs.
+            pairs = (ours @ theirs.T >= least).nonzero().cpu() + torch.tensor([start, other])
+            leaders, other = connected(leaders[pairs], len(photos))[leaders], other + len(theirs)
+        start += len(ours)
+    some_member = torch.empty_like(photos).scatter(0, leaders, photos)
+    return torch.stack([photos, some_member[leaders]], dim=1)
+
+
+def connected(links: Tensor, count: int) -> Tensor:
+    """A number for each of `count` things, which those that a chain of (pairs, 2) `links` joins share."""
+    graph = coo_array((np.ones(len(links), bool), tuple(links.T.numpy())), shape=(count, count))
+    return torch.from_numpy(connected_components(graph, directed=False)[1]).long()
+
+
+def one_of_each(groups: Tensor) -> Tensor:
+    """The first photo of each group."""
+    return torch.from_numpy(np.unique(groups.numpy(), return_index=True)[1])
+
+
+def folds(kinship: Kinship, generator: torch.Generator, *, every_photo: bool) -> Iterator[tuple[Tensor, Tensor]]:
+    """Photos to keep, and photos to ask about, whose classes are all among those kept.
+
+    Unless `every_photo` is wanted, one photo stands for its copies, and the folds end once enough have had a turn.
+    """
+    classes, groups = kinship.classes, kinship.groups
+    asked = torch.arange(len(classes)) if every_photo else one_of_each(kinship.copies)
+    asked = asked[kinship.can_be_held_out()[asked]]
+    if not len(asked):
+        return
+    leaders = one_of_each(groups)
+    leaders = leaders[torch.randperm(len(leaders), generator=generator)]
+    leaders = leaders[torch.isin(groups[leaders], groups[asked])]
+    order = leaders[classes[leaders].argsort(stable=True)]
+    count = _FEWEST_FOLDS if every_photo else max(_FEWEST_FOLDS, len(asked) // HELD_OUT_PHOTOS)
+    done = 0
+    for fold in range(min(count, len(order))):
+        out = torch.isin(groups, groups[order[fold::count]])
+        held = asked[out[asked] & torch.isin(classes[asked], classes[~out])]
+        if len(held):
+            yield (~out).nonzero()[:, 0], held
+        if (done := done + len(held)) >= HELD_OUT_PHOTOS and not every_photo:
+            return
+
+
+def members_by(keys: Tensor) -> tuple[Tensor, ...]:
+    """The positions of each distinct key, in the keys' order."""
+    return keys.argsort(stable=True).split(keys.unique(return_counts=True)[1].tolist())

@@ -1,0 +1,1 @@
+"""Labelled photos, from folders, archives, tables, the Hub and Python's own objects."""

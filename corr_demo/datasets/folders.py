@@ -1,0 +1,203 @@
+"""Working out what a folder holds: classes, splits, a wrapper around those, or photos with a table."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from itertools import islice
+from statistics import median
+
+from corr_demo.common.spelling import label_spelling, some_names
+from corr_demo.datasets.cub import cub_sources, is_cub
+from corr_demo.datasets.files import children, names_a_photo, photo_folders, photos_under, stem_of
+from corr_demo.datasets.found_tables import apply_tables, list_table_in
+from corr_demo.datasets.names import as_shown, check_decoded, labels_among
+from corr_demo.datasets.photos import FROM_FOLDERS, FROM_NAMES, Folder, LabelledPhoto, Listing, Request
+from corr_demo.datasets.splits import SplitName, by_preference, named_as_splits, split_among
+from corr_demo.errors import CorrDemoError, NoLabelsError
+
+_IMAGES = re.compile(r"(jpeg)?(images?|imgs?)|photos|pictures", re.IGNORECASE)
+_NO_CLASSES = re.compile(
+    r"(annotation|label|mask|segmentation|thumbnail|sample|example|figure|plot|doc|output|result)s?|meta(data)?",
+    re.IGNORECASE,
+)
+"""What else a data set has pictures of, beside its images or splits."""
+_LABEL_AND_NUMBER = re.compile(r"(.*?[^\W_])(?:[ ._-]+|(?<!\d))\(?\d+\)?")
+
+
+def list_folder(folder: Folder, request: Request) -> Listing:
+    """Folders give the labels where they can, and else a table in the folder does."""
+    if is_cub(folder):
+        root = folder / "images"
+        files = {source: root / source for source in cub_sources(folder, request.split).values()}
+        return Listing(_by_first_folder(files), f"CUB's {request.split} split", is_split=True, folders=(folder,))
+    if request.labels_from == FROM_FOLDERS:
+        return _class_folders(folder, photo_folders(folder))
+    if request.column and (by_table := list_table_in(folder, request)):
+        return by_table
+    try:
+        listing = _by_folders(folder, request)
+    except NoLabelsError:
+        if not (by_table := list_table_in(folder, request)):
+            raise
+        return by_table
+    if len({photo.label for photo in listing.photos}) < 2:
+        listing = list_table_in(folder, request) or listing
+    elif not request.labels_from:
+        listing = apply_tables(folder, listing, request.split)
+    return replace(listing, folders=(*listing.folders, folder))
+
+
+def _by_folders(folder: Folder, request: Request) -> Listing:
+    """The first rule that fits decides."""
+    found = photo_folders(folder)
+    if found and not request.labels_from and len(labels_among(found, request.classes)) == len(found):
+        return _class_folders(folder, found)
+    inner = _without_extras(folder, found)
+    named = named_as_splits(inner)
+    if _are_splits(inner, named):
+        return _list_split(folder, {name: inner[name] for name in named}, request)
+    apart = {name: inner[name] for name in named if _is_no_class(name, inner, named[name])}
+    if request.split == "test" and by_preference(apart, "test") and any(map(photo_folders, apart.values())):
+        return _list_split(folder, apart, request)
+    classes = {name: each for name, each in inner.items() if name not in apart}
+    listing = _without_splits(folder, classes, request)
+    left_out = sorted(found.keys() - classes.keys())
+    return replace(listing, how=f"{listing.how}, without {some_names(left_out)}") if left_out else listing
+
+
+def _without_extras(folder: Folder, inner: Mapping[str, Folder]) -> Mapping[str, Folder]:
+    """Without masks and the like beside images or splits, and without a copy of the folder inside itself."""
+    rest = {name: each for name, each in inner.items() if not _NO_CLASSES.fullmatch(name)}
+    has_splits = named_as_splits(rest).keys() == rest.keys() and (
+        len(rest) > 1 or any(map(photo_folders, rest.values()))
+    )
+    if rest and (has_splits or (len(rest) == 1 and _IMAGES.fullmatch(min(rest)))):
+        return rest
+    is_doubled = folder.name in inner and len(_classes_in(inner[folder.name]) & set(map(label_spelling, inner))) > 1
+    return {name: each for name, each in inner.items() if not (is_doubled and name == folder.name)}
+
+
+def _are_splits(inner: Mapping[str, Folder], named: Mapping[str, SplitName]) -> bool:
+    """Beside other folders, `train` could well be a class, and so could `test`."""
+    others, kinds = len(inner) - len(named), {each.kind for each in named.values()}
+    if not others:
+        return bool(kinds - {"unlabelled"})
+    classes = {name: _classes_in(inner[name]) for name in named}
+    if any(count > 1 for count in Counter(each for some in classes.values() for each in some).values()):
+        return True
+    if nested := [each for name, each in named.items() if each.kind == "train" and len(classes[name]) > 1]:
+        return any(each.has_filler for each in nested)
+    return {"train", "test"} <= kinds and (others < 2 or any(each.has_filler for each in named.values()))
+
+
+def _is_no_class(name: str, inner: Mapping[str, Folder], spelt: SplitName) -> bool:
+    """Whether a folder among the classes holds the unlabelled photos or the test set."""
+    repeats_classes = _classes_in(inner[name]) & {label_spelling(each) for each in inner if each != name}
+    return spelt.kind == "unlabelled" or (spelt.kind == "test" and bool(spelt.has_filler or repeats_classes))
+
+
+def _without_splits(folder: Folder, inner: Mapping[str, Folder], request: Request) -> Listing:
+    if len(inner) == 1:
+        [(name, only)] = inner.items()
+        if _is_a_wrapper(only) or _IMAGES.fullmatch(name) or name.lower() == "unknown":
+            return list_folder(only, request)
+        if by_table := list_table_in(only, request):
+            return by_table
+    if request.labels_from == FROM_NAMES:
+        return _by_names(folder)
+    if request.column:
+        raise NoLabelsError(f"{folder} has no table for the column {request.column!r}; or use #folders or #names")
+    if len(inner) == 1 and request.split == "train" and len(_labels_in_names(folder)) > 1:
+        raise _no_labels(folder)
+    likely = [name for name in inner if not _NO_CLASSES.fullmatch(name)]
+    for name in likely if len(inner) > 1 else ():
+        if len(likely) == 1 or _IMAGES.fullmatch(name) or by_preference(named_as_splits([name]), "train"):
+            _check_is_a_class(folder, inner, name)
+    return _class_folders(folder, inner)
+
+
+def _is_a_wrapper(folder: Folder) -> bool:
+    """Unlike a class, which has most of its photos in itself."""
+    own = sum(names_a_photo(child.name) for child in children(folder))
+    return bool(photo_folders(folder)) and len(list(islice(photos_under(folder), 2 * own))) == 2 * own
+
+
+def _check_is_a_class(folder: Folder, inner: Mapping[str, Folder], name: str) -> None:
+    """One that has folders of its own could hold all the classes, unless it is one among others of about its size."""
+    if len(within := photo_folders(inner[name])) < 2:
+        return
+    others = inner.keys() - named_as_splits(inner) - {name}
+    size, *sizes = (sum(1 for _ in photos_under(inner[each])) for each in (name, *others))
+    if len(sizes) < 2 or size > 2 * median(sizes):
+        raise CorrDemoError(
+            f"In {folder}, the classes could be {_some(within)}, or {_some(inner)}. Give "
+            f"{shlex.quote(str(inner[name]))} as the source for the first, or "
+            f"{shlex.quote(f'{folder}#{FROM_FOLDERS}')} for the second"
+        )
+
+
+def _list_split(folder: Folder, splits: Mapping[str, Folder], request: Request) -> Listing:
+    """The first split of the kind that has labels."""
+    split_among(splits, request.split, folder)
+    trained = {each for names in by_preference(splits, "train") for each in _classes_in(splits[names[0]])}
+    problems = []
+    for names in by_preference(splits, request.split):
+        name = split_among(names, request.split, folder)
+        try:
+            listing = list_folder(splits[name], request)
+        except NoLabelsError as problem:
+            problems.append(problem)
+            continue
+        labels = {label_spelling(label) for label in {photo.label for photo in listing.photos}}
+        if len(labels) > 1 or len(trained) < 2 or labels <= trained:
+            return replace(listing, how=f"{listing.how}, as the {request.split} split", is_split=True)
+        problems.append(NoLabelsError(f"No labelled photos in {splits[name]}: its one folder is none of the classes"))
+    raise max(problems, key=lambda problem: "as the source" in str(problem))  # one with advice, if any has
+
+
+def _class_folders(folder: Folder, classes: Mapping[str, Folder]) -> Listing:
+    if not classes:
+        raise _no_labels(folder)
+    check_decoded(classes, folder)
+    files = {f"{label}/{name}": file for label, each in classes.items() for name, file in photos_under(each)}
+    return Listing(_by_first_folder(files), f"the class folders in {folder}", folders=(folder,))
+
+
+def _by_first_folder(files: Mapping[str, Folder]) -> list[LabelledPhoto]:
+    return [LabelledPhoto(files[name], as_shown(name), as_shown(name).split("/")[0]) for name in sorted(files)]
+
+
+def _by_names(folder: Folder) -> Listing:
+    photos = []
+    for name, file in photos_under(folder):
+        if not (found := _LABEL_AND_NUMBER.fullmatch(stem_of(file.name))):
+            raise CorrDemoError(f"{file} is not named as a label and a number, such as cat.1.jpg; rename it")
+        check_decoded([found[1]], folder)
+        photos.append(LabelledPhoto(file, as_shown(name), found[1]))
+    if not photos:
+        raise NoLabelsError(f"No photos in {folder}")
+    return Listing(photos, f"the labels in the file names in {folder}")
+
+
+def _no_labels(folder: Folder) -> NoLabelsError:
+    """Names are never taken for labels unasked, since IMG_1 and DSC_1 look just the same."""
+    advice = "it should hold one folder of photos for each class, or a table of paths and labels"
+    if len(labels := _labels_in_names(folder)) > 1:
+        source = shlex.quote(f"{folder}#{FROM_NAMES}")
+        advice += f". If the file names give the classes {_some(labels)}, give {source} as the source"
+    return NoLabelsError(f"No labelled photos in {folder}: {advice}")
+
+
+def _labels_in_names(folder: Folder) -> list[str]:
+    found = [_LABEL_AND_NUMBER.fullmatch(stem_of(file.name)) for _, file in photos_under(folder)]
+    return sorted({each[1] for each in found if each}) if all(found) else []
+
+
+def _classes_in(folder: Folder) -> set[tuple[str, ...]]:
+    return set(map(label_spelling, photo_folders(folder)))
+
+
+def _some(names: Collection[str]) -> str:
+    return f"({some_names(list(map(as_shown, names)))})"

@@ -1,0 +1,132 @@
+"""The tables that lie in a source's folder, which may hold its labels or anything else."""
+
+import os
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+
+from corr_demo.common.spelling import is_missing, label_spelling
+from corr_demo.datasets.files import children, photo_folders, stem_of, suffix_of
+from corr_demo.datasets.paths import TABLE_FOLDERS, PathIndex
+from corr_demo.datasets.photos import FROM_FOLDERS, FROM_NAMES, Folder, LabelledPhoto, Listing, Request
+from corr_demo.datasets.splits import Split, by_preference, named_as_splits, split_among, split_name
+from corr_demo.datasets.table_files import TABLE_SUFFIXES
+from corr_demo.datasets.tables import Table
+from corr_demo.errors import CorrDemoError, NoLabelsError
+
+_NOT_LABELS = re.compile("credits|submission|licen", re.IGNORECASE)  # in a table's name
+_LABELS = re.compile("label|class|annot|truth|train|metadata", re.IGNORECASE)
+_MOST_TABLES = 50  # a folder with more has one for each photo
+
+
+def list_table_in(folder: Folder, request: Request) -> Listing | None:
+    """The photos of the one table that labels the split. None if the folder has no table for it."""
+    if request.labels_from == FROM_NAMES:
+        return None
+    stems = {
+        table: stem_of(table.file.name)
+        for table in _tables_in(folder, request.split)
+        if table.lists_photos(trusted=bool(request.column or _LABELS.search(table.file.name)))
+    }
+    for_any_split = [stem for stem in stems.values() if not split_name(stem)]
+    unlabelled = []
+    for equals in (*by_preference(stems.values(), request.split), for_any_split):
+        outcomes: dict[Table, Listing | CorrDemoError] = {}
+        for table in (table for table, stem in stems.items() if stem in equals):
+            try:
+                outcomes[table] = _listing_of(table, folder, request)
+            except NoLabelsError as problem:
+                unlabelled.append(problem)
+            except CorrDemoError as problem:  # a table with a mistake in it must not lose to one that merely reads
+                outcomes[table] = problem
+        if len(outcomes) > 1:
+            files = " or ".join(shlex.quote(str(table.file)) for table in outcomes)
+            raise CorrDemoError(f"{folder} holds several tables of labels; give {files} as the source")
+        for outcome in outcomes.values():
+            if isinstance(outcome, CorrDemoError):
+                raise outcome
+            return outcome
+    if unlabelled:
+        raise unlabelled[0]
+    return None
+
+
+def apply_tables(folder: Folder, listing: Listing, split: Split) -> Listing:
+    """The photos of class folders, narrowed to their split where tables beside them give one, as Food-101's do."""
+    if not (tables := _tables_in(folder, split)):
+        return listing
+    photos = {photo.source: photo for photo in listing.photos}
+    index = PathIndex(photos)
+    stems = {table: stem_of(table.file.name) for table in tables}
+    named = {stem: each for stem in stems.values() if (each := split_name(stem))}
+    for table, stem in stems.items():
+        if stem not in named or named[stem].kind == split:
+            _check_agrees(table, listing, photos, index)
+    if listing.is_split:
+        return listing
+    has_lists = {"train", "test"} <= {each.kind for each in named.values()}
+    lists = [table for equals in by_preference(named, split) for table in tables if stems[table] in equals]
+    for table in lists if has_lists else tables:
+        paths = table.paths() if has_lists else table.paths_in(split)
+        sources = {found[0] for path in paths if len(found := index.find(path)) == 1}
+        if 2 * len(sources) > len(paths):
+            how = f"{listing.how}, as far as {table.file} lists them for the {split} split"
+            return replace(listing, photos=[photos[each] for each in photos if each in sources], how=how, is_split=True)
+    return listing
+
+
+def _check_agrees(table: Table, listing: Listing, photos: Mapping[str, LabelledPhoto], index: PathIndex) -> None:
+    """Folders whose photos have several labels in a table may be batches or days, rather than classes."""
+    labels = defaultdict(set)
+    for path, label in table.labels(trusted=bool(_LABELS.search(table.file.name))):
+        folders = [photos[source].label for source in index.find(path)]
+        if not is_missing(label) and len(set(map(label_spelling, folders))) == 1:
+            labels[folders[0]].add(label_spelling(label))
+    if mixed := [name for name, some in labels.items() if len(some) > 1]:
+        raise CorrDemoError(
+            f"{table.file} gives the photos in the folder {mixed[0]} different labels. Give "
+            f"{shlex.quote(str(table.file))} as the source to go by the table, or "
+            f"{shlex.quote(f'{listing.folders[0]}#{FROM_FOLDERS}')} to go by the folders"
+        )
+
+
+def _tables_in(folder: Folder, split: Split) -> list[Table]:
+    """One that cannot be read is passed over, unless it is a spreadsheet whose name says that it has labels."""
+    homes = [folder, *(each for each in children(folder) if each.name.lower() in TABLE_FOLDERS and each.is_dir())]
+    tables = []
+    for home in homes:
+        files = [each for each in children(home) if suffix_of(each.name) in TABLE_SUFFIXES and each.is_file()]
+        for file in files if len(files) <= _MOST_TABLES else ():
+            try:
+                tables += [] if _NOT_LABELS.search(file.name) else [Table(file, folder, split)]
+            except (CorrDemoError, OSError) as error:
+                if _LABELS.search(file.name) and suffix_of(file.name) != ".txt":
+                    raise CorrDemoError(
+                        f"{error}. To go by class folders, add #{FROM_FOLDERS} to the source"
+                    ) from error
+    return [table for table in tables if not table.is_our_output()]
+
+
+def _listing_of(table: Table, folder: Folder, request: Request) -> Listing:
+    listing = table.listing(request)
+    if listing.is_split or split_name(stem_of(table.file.name)):
+        return replace(listing, is_split=True)
+    return _in_split_folder(listing, folder, request)
+
+
+def _in_split_folder(listing: Listing, folder: Folder, request: Request) -> Listing:
+    """A table for all the photos gives only those in the split's folder, where there are such folders."""
+    inner = photo_folders(folder)
+    tops = {name: os.path.abspath(str(inner[name])) + os.sep for name in named_as_splits(inner)}  # noqa: PTH100
+    if len(tops) < 2:
+        return listing
+    paths = {photo: os.path.abspath(str(photo.path)) for photo in listing.photos}  # noqa: PTH100
+    held = {name: {photo for photo, path in paths.items() if path.startswith(top)} for name, top in tops.items()}
+    if not any(held.values()):
+        return listing
+    name = split_among((name for name in held if held[name]), request.split, folder)
+    elsewhere = {photo for other, photos in held.items() if other != name for photo in photos}
+    photos = [photo for photo in listing.photos if photo not in elsewhere]
+    return replace(listing, photos=photos, how=f"{listing.how}, for the photos in {name}", is_split=True)

@@ -1,0 +1,96 @@
+"""Labelled photos, wherever they come from."""
+
+import random
+import sys
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+
+import torch
+from tqdm import tqdm
+
+from corr_demo.common.batching import batched, in_parallel
+from corr_demo.common.digests import digest, file_digest
+from corr_demo.datasets.archives import Member
+from corr_demo.datasets.splits import Split
+from corr_demo.errors import CorrDemoError
+from corr_demo.images.photos import PackedFile, Photo, photo_or_problem
+from corr_demo.models.runtime import photos_at_once
+
+Folder = Path | Member
+
+FROM_FOLDERS, FROM_NAMES = "folders", "names"
+
+
+@dataclass(frozen=True)
+class LabelledPhoto:
+    path: Path | PackedFile
+    source: str  # its path under the folder of classes
+    label: str  # empty where `list_any_photos` found none
+    group: str = ""  # photos that share one are held out together
+
+    def sha256(self) -> str:
+        return file_digest(self.path) if isinstance(self.path, Path) else digest(self.path.read_bytes())
+
+
+@dataclass(frozen=True)
+class Request:
+    """What is wanted of a source."""
+
+    split: Split
+    labels_from: str | None = None  # FROM_FOLDERS, FROM_NAMES or a table's column, where the user has said so
+    classes: Collection[str] = ()  # that are known to exist
+
+    @property
+    def column(self) -> str | None:
+        return None if self.labels_from in (FROM_FOLDERS, FROM_NAMES) else self.labels_from
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What a source holds, with its labels as they were written."""
+
+    photos: list[LabelledPhoto]
+    how: str  # it was read, in words for the user
+    notes: tuple[str, ...] = ()
+    is_split: bool = False  # whether it is one part of the source
+    folders: tuple[Folder, ...] = ()  # that could hold its credits, innermost first
+
+
+def spread_sample(photos: Sequence[LabelledPhoto], limit: int | None) -> list[LabelledPhoto]:
+    """A seeded sample that takes a photo from each class in turn."""
+    if limit is not None and limit < 1:
+        raise CorrDemoError(f"The limit must be at least 1, not {limit}")
+    by_class = defaultdict(list)
+    for photo in random.Random(0).sample(photos, len(photos)):
+        by_class[photo.label].append(photo)
+    return [photo for turn in zip_longest(*by_class.values()) for photo in turn if photo][:limit]
+
+
+def content_hashes(photos: Sequence[LabelledPhoto]) -> Iterator[tuple[LabelledPhoto, str]]:
+    for photo in tqdm(photos, "Scanning", unit="photo", delay=1):
+        try:
+            yield photo, photo.sha256()
+        except OSError:
+            yield photo, photo.source  # no hash; reading it as a photo will say why
+
+
+def readable_photos(
+    photos: Sequence[LabelledPhoto], task: str, at_once: int = 1
+) -> Iterator[tuple[LabelledPhoto, Photo]]:
+    """Decode them, with progress on standard error. One that cannot be read is named there and skipped."""
+    for batch in batched(tqdm(photos, task, unit="photo") if photos else (), at_once):
+        for labelled, photo in zip(batch, in_parallel(photo_or_problem, [each.path for each in batch]), strict=True):
+            if isinstance(photo, Photo):
+                yield labelled, photo
+            else:
+                tqdm.write(f"Skipped. {photo}", file=sys.stderr)
+
+
+def readable_batches(
+    photos: Sequence[LabelledPhoto], task: str, device: torch.device
+) -> Iterator[list[tuple[LabelledPhoto, Photo]]]:
+    at_once = photos_at_once(device)
+    return batched(readable_photos(photos, task, at_once), at_once)

@@ -1,0 +1,123 @@
+"""Finding labelled photos, in whatever form their owner has them. docs/sources.md lists the forms."""
+
+import os
+import sys
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+from corr_demo.common.hub import is_address
+from corr_demo.common.spelling import some_names
+from corr_demo.datasets.archives import open_archive
+from corr_demo.datasets.cub import download_cub
+from corr_demo.datasets.files import children, photos_under, suffix_of
+from corr_demo.datasets.folders import list_folder
+from corr_demo.datasets.names import as_shown, class_names
+from corr_demo.datasets.parquet import list_hub_data_set
+from corr_demo.datasets.photos import FROM_FOLDERS, Folder, LabelledPhoto, Listing, Request
+from corr_demo.datasets.splits import Split, by_preference, named_as_splits
+from corr_demo.datasets.spreadsheets import table_text
+from corr_demo.datasets.table_files import TABLE_SUFFIXES
+from corr_demo.datasets.tables import Table
+from corr_demo.errors import CorrDemoError, NoLabelsError
+from corr_demo.gallery.format import is_built
+
+CREDITS_FILE = "CREDITS.csv"
+_ENCODING = "encoding="
+
+
+class Source:
+    """Its `photos` come in a fixed order. `split` matters only where the source has splits.
+
+    The `classes` of a gallery help to tell a test set's class folders from its other folders.
+    """
+
+    def __init__(self, source: str | os.PathLike[str], split: Split, classes: Collection[str] = ()) -> None:
+        labels_from = None
+        if is_address(name := os.fspath(source)):
+            self._listing = list_hub_data_set(name, split)
+        else:
+            place, labels_from = _open(name)
+            self._listing = _list(place, Request(split, labels_from, classes))
+        self.photos = _named(self._listing, name, labels_from)
+
+    def summary(self) -> str:
+        """How it was read."""
+        classes = list(dict.fromkeys(photo.label for photo in self.photos if photo.label))
+        sizes = f"{len(self.photos):,} photos in {len(classes):,} classes"
+        return f"Found {sizes} ({some_names(classes)}) by {self._listing.how}"
+
+    def credits(self) -> str:
+        """Its table of authors and licences, or nothing where it has none."""
+        files = (file for folder in self._listing.folders for file in children(folder))
+        tables = (file for file in files if file.name.lower() == CREDITS_FILE.lower() and file.is_file())
+        return next((table_text(table.read_bytes(), table) for table in tables), "")
+
+
+def list_photos(source: str | os.PathLike[str], split: Split, classes: Collection[str] = ()) -> list[LabelledPhoto]:
+    return Source(source, split, classes).photos
+
+
+def list_any_photos(source: str | os.PathLike[str], classes: Collection[str] = ()) -> list[LabelledPhoto]:
+    """A source's test photos. A folder that has no splits gives all of its photos, with or without labels."""
+    if is_address(name := os.fspath(source)):
+        return list_photos(name, "test")
+    place, labels_from = _open(name)
+    try:
+        listing = _list(place, Request("test", labels_from, classes))
+    except NoLabelsError:
+        if not place.is_dir() or not any(photos_under(place)):
+            raise
+        listing = Listing([], "")
+    listed = {os.path.abspath(str(photo.path)) for photo in listing.photos}  # noqa: PTH100  (it may be in an archive)
+    others = list(photos_under(place)) if place.is_dir() and not listing.is_split else []
+    if not listing.photos:  # an unlabelled test set leaves out the training photos
+        others = [(path, file) for path, file in others if not _is_for_training(path)] or others
+    return _named(listing, name, labels_from) + [
+        LabelledPhoto(file, as_shown(path), "")
+        for path, file in others
+        if os.path.abspath(str(file)) not in listed and not file.is_dir()  # noqa: PTH100
+    ]
+
+
+def _is_for_training(path: str) -> bool:
+    return bool(by_preference(named_as_splits(path.split("/")[:-1]), "train"))
+
+
+def _open(source: str) -> tuple[Folder, str | None]:
+    """The folder or table, which may be inside an archive, and what follows a # to say where the labels are."""
+    options: list[str] = []
+    while "#" in Path(source).name[:-1] and not Path(source).expanduser().exists():
+        source, _, option = source.rpartition("#")
+        options.append(option)
+    encoding = next((each.removeprefix(_ENCODING) for each in options if each.startswith(_ENCODING)), None)
+    labels_from = next((each for each in options if not each.startswith(_ENCODING)), None)
+    path = Path(source).expanduser()
+    if source == "cub" and (is_built(path) or not any(path.glob("*/*"))):
+        path = download_cub()
+    if is_built(path):
+        raise CorrDemoError(f"{path} is a gallery; name the labelled photos themselves")
+    if suffix_of(path.name) == ".numbers":
+        raise CorrDemoError(f"{path} is a Numbers document: export it to Excel or CSV, and name that file")
+    if path.is_dir() or (path.is_file() and suffix_of(path.name) in TABLE_SUFFIXES):
+        return path, labels_from
+    if archive := next((each for each in (path, *path.parents) if each.is_file()), None):
+        inner = open_archive(archive, encoding) / path.relative_to(archive).as_posix()
+        if inner.is_dir() or inner.is_file():
+            return inner, labels_from
+    raise CorrDemoError(f"No folder of photos at {path}, and no archive or table")
+
+
+def _list(place: Folder, request: Request) -> Listing:
+    if place.is_dir():
+        return list_folder(place, request)
+    assert place.parent is not None
+    return Table(place, place.parent, request.split).listing(request)
+
+
+def _named(listing: Listing, source: str, labels_from: str | None) -> list[LabelledPhoto]:
+    """Its photos, each under its class's name."""
+    for note in listing.notes:
+        print(note, file=sys.stderr)
+    names = class_names([photo.label for photo in listing.photos], source, as_written=labels_from == FROM_FOLDERS)
+    return [replace(photo, label=names[photo.label]) for photo in listing.photos]

@@ -1,0 +1,95 @@
+"""Figures from the table of results."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import chain, combinations
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from scipy.stats import binomtest
+
+from corr_demo.evaluation.figures import LEVELS, Figures, difficulty, percent
+from corr_demo.evaluation.table import Results, Row
+
+_BINS = 15
+_PARTS_TIMED = 5
+
+
+def accuracy(rows: Sequence[Row]) -> Figures:
+    """With Wilson's 95% interval."""
+    interval = binomtest(sum(row.correct for row in rows), len(rows)).proportion_ci(method="wilson")
+    return {
+        "top1": percent(row.correct for row in rows),
+        "top1_interval": [round(100 * float(end), 2) for end in interval],
+        "n": len(rows),
+    }
+
+
+def method_figures(method: str, rows: Sequence[Row]) -> Figures:
+    confidences, right = [row.confidence for row in rows], [row.correct for row in rows]
+    figures = accuracy(rows) | {
+        "ece": round(100 * calibration_error(confidences, right), 2),
+        "unfamiliar": percent(row.unfamiliar for row in rows),
+    }
+    if method in ("emd", "chm"):
+        figures["top1_boxes_alone"] = percent(row.label_by_boxes in row.truths for row in rows)
+    if any(row.same_parts for row in rows):
+        figures["same_part"] = percent(chain.from_iterable(row.same_parts for row in rows))
+    levels = Counter(zip(map(difficulty, confidences, right), right, strict=True))
+    mistakes = Counter((row.truths[0], row.label) for row in rows if not row.correct)
+    return figures | {
+        "seconds_per_1000": seconds_per_1000([row.seconds for row in rows]),
+        "difficulty": {level: {"right": levels[level, True], "wrong": levels[level, False]} for level in LEVELS},
+        "calibration": [
+            {"confidence": percent(row.confidence for row in some), "top1": _top1(some), "n": len(some)}
+            for some in _grouped(rows, _bins(confidences).tolist()).values()
+        ],
+        "classes": {
+            label: {"top1": _top1(some), "n": len(some)}
+            for label, some in _grouped(rows, [row.truths[0] for row in rows]).items()
+        },
+        "confusions": [
+            {"truth": truth, "label": label, "n": count} for (truth, label), count in mistakes.most_common()
+        ],
+    }
+
+
+def paired_tests(results: Results) -> list[Figures]:
+    """McNemar's exact test, two-sided: only the photos that just one of two methods gets right tell them apart."""
+    tests = []
+    for first, second in combinations(results, 2):
+        both = Counter(
+            (ours.correct, theirs.correct) for ours, theirs in zip(results[first], results[second], strict=True)
+        )
+        wins, losses = both[True, False], both[False, True]
+        p = float(binomtest(wins, wins + losses).pvalue) if wins + losses else 1.0
+        tests.append({"first": first, "second": second, "only_first": wins, "only_second": losses, "p": p})
+    return tests
+
+
+def calibration_error(confidences: Sequence[float], right: Sequence[bool]) -> float:
+    """The expected gap between confidence and accuracy, over equal bins of confidence."""
+    return float(np.abs(np.bincount(_bins(confidences), np.subtract(confidences, right))).sum() / len(right))
+
+
+def seconds_per_1000(seconds: Sequence[float]) -> Figures:
+    """As in Table A4, with the fifths of one run in the place of five runs."""
+    means = [1000 * part.mean() for part in np.array_split(seconds, min(_PARTS_TIMED, len(seconds)))]
+    deviation = round(float(np.std(means)), 2) if len(set(seconds)) > 1 else None  # a batch is timed as a whole
+    return {"mean": round(1000 * fmean(seconds), 2), "deviation": deviation}
+
+
+def _top1(rows: Iterable[Row]) -> float | None:
+    return percent(row.correct for row in rows)
+
+
+def _bins(confidences: Sequence[float]) -> Any:
+    return np.ceil(np.multiply(confidences, _BINS)).astype(int)
+
+
+def _grouped(rows: Sequence[Row], keys: Sequence[Any]) -> dict[Any, list[Row]]:
+    groups = defaultdict(list)
+    for key, row in zip(keys, rows, strict=True):
+        groups[key].append(row)
+    return dict(sorted(groups.items()))

@@ -1,0 +1,80 @@
+"""How alike the neighbours of an explanation look, over all their pairs (appendix H.2)."""
+
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
+from functools import cache, lru_cache
+from itertools import combinations
+from statistics import fmean
+
+import torch
+from pytorch_msssim import ms_ssim
+from torch import Tensor
+from tqdm import tqdm
+
+from corr_demo.errors import CorrDemoError, choose, first_line
+from corr_demo.evaluation.figures import Figures
+from corr_demo.evaluation.table import Results, Row
+from corr_demo.gallery.disk import Gallery
+
+Measure = Callable[[Tensor, Tensor], Tensor]
+"""Of two (1, 3, side, side) pictures from 0 to 1."""
+
+_SIDE = 224
+
+
+def measures_named(names: str | Sequence[str], device: torch.device) -> dict[str, Measure]:
+    wanted = [choose("diversity", name, {"ms-ssim": "ms-ssim", "lpips": "lpips"}) for name in _listed(names)]
+    return {name: _lpips(device) if name == "lpips" else _ms_ssim for name in wanted}
+
+
+def _listed(names: str | Sequence[str]) -> Sequence[str]:
+    return names.split(",") if isinstance(names, str) else names
+
+
+def _ms_ssim(first: Tensor, second: Tensor) -> Tensor:
+    return ms_ssim(first, second, data_range=1)
+
+
+def _lpips(device: torch.device) -> Measure:
+    try:
+        from lpips import LPIPS
+
+        with redirect_stdout(sys.stderr):  # where torch reports a download
+            network = LPIPS(net="alex", verbose=False).to(device)
+    except ImportError as error:
+        raise CorrDemoError("LPIPS needs another package: run `pip install lpips`") from error
+    except OSError as error:
+        raise CorrDemoError(
+            f"Cannot download AlexNet's weights for LPIPS from download.pytorch.org ({first_line(error)}). "
+            "Run this where there is a network, and copy that cache to TORCH_HOME"
+        ) from error
+    return lambda first, second: network(first, second, normalize=True)
+
+
+@torch.inference_mode()
+def diversities(results: Results, gallery: Gallery, name: str, measure: Measure) -> dict[str, Figures]:
+    """By method, the mean over its right and over its wrong answers that show at least two neighbours."""
+    numbers = {source: photo for photo, source in enumerate(gallery.index.sources)}
+
+    @lru_cache(256)
+    def picture(source: str) -> Tensor:
+        pixels = gallery.photos.frame(numbers[source]).pixels(gallery.photos.photo(numbers[source]), _SIDE)
+        return torch.from_numpy(pixels).to(gallery.device).permute(2, 0, 1)[None] / 255
+
+    @cache
+    def between(first: str, second: str) -> float:
+        return float(measure(picture(first), picture(second)))
+
+    def mean(rows: list[Row], task: str) -> float | None:
+        pairs = (combinations(sorted(row.neighbors), 2) for row in tqdm(rows, task, unit="photo", delay=1))
+        return round(fmean(fmean(between(*pair) for pair in each) for each in pairs), 4) if rows else None
+
+    return {
+        method: {
+            word: mean([row for row in rows if row.neighbors[1:] and row.correct == correct], f"{name}, {method}")
+            for word, correct in (("right", True), ("wrong", False))
+        }
+        for method, rows in results.items()
+        if method != "linear"
+    }

@@ -1,0 +1,67 @@
+"""`evaluate`: the methods side by side."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from corr_demo.classify.methods import METHODS, fullest_view, methods_named
+from corr_demo.evaluation.analyses import method_figures, paired_tests, seconds_per_1000
+from corr_demo.evaluation.diversity import diversities, measures_named
+from corr_demo.evaluation.experiment import Experiment, PathLike
+from corr_demo.evaluation.report import Disagreement, write_evaluation
+from corr_demo.evaluation.table import Results
+from corr_demo.evaluation.variants import Variant
+from corr_demo.explainer import Explainer
+from corr_demo.images.photos import open_photo
+from corr_demo.recipes import Settings
+from corr_demo.render.layout import lay_out
+
+_DISAGREEMENTS_DRAWN = 12
+
+
+def evaluate(
+    source: PathLike,
+    gallery: PathLike | Explainer | None = None,
+    *,
+    method: str | Sequence[str] = METHODS,
+    limit: int | None = None,
+    settings: Settings | None = None,
+    diversity: str | Sequence[str] = (),
+    **options: Any,
+) -> dict[str, Any]:
+    """Classify a source, or its test split if it has splits, by each method: a list, or "linear,knn,emd".
+
+    Returns {"methods": {"emd": {"top1": percent, "n": photos, ...}}, ...}. Unreadable photos are named and skipped.
+    The `options` are an `Experiment`'s: out, labels, tested_classes, without_duplicates, noise and blur.
+    """
+    methods = methods_named(method)
+    experiment = Experiment("results", "report.html", source, gallery, limit=limit, settings=settings, **options)
+    opened = experiment.explainer.gallery
+    measures = measures_named(diversity, opened.device)
+    results, conditions = experiment.results([Variant(each, each, experiment.settings) for each in methods])
+    report: dict[str, Any] = {
+        "methods": {each: method_figures(each, rows) for each, rows in results.items()},
+        "paired": paired_tests(results),
+        "network_seconds_per_1000": seconds_per_1000([row.network_seconds for row in results[methods[0]]]),
+        "diversity": {name: diversities(results, opened, name, measure) for name, measure in measures.items()},
+        "linear": ("network" if opened.linear.is_networks_own else "fitted") if "linear" in methods else None,
+        **conditions,
+    }
+    differing = [
+        at for at, rows in enumerate(zip(*results.values(), strict=True)) if len({row.label for row in rows}) > 1
+    ]
+    report["disagreements"] = len(differing)
+    if experiment.report:
+        drawn = _explained(experiment, results, differing[:_DISAGREEMENTS_DRAWN])
+        write_evaluation(report, drawn, experiment.report)
+    return report
+
+
+def _explained(experiment: Experiment, results: Results, places: Sequence[int]) -> Iterator[Disagreement]:
+    explainer, by_source = experiment.explainer, {photo.source: photo for photo in experiment.tests.photos}
+    for at in places:
+        image, truths = next((rows[at].image, rows[at].truths) for rows in results.values())
+        query = explainer.embed(experiment.run.corruption(open_photo(by_source[image].path)), methods=list(results))
+        answers = [explainer.explain(query, method, settings=experiment.settings) for method in results]
+        yield Disagreement(
+            image, truths, answers, [lay_out(each, fullest_view(each.method)) for each in answers if each.neighbors]
+        )

@@ -1,0 +1,59 @@
+"""The table that every analysis reads: one row for each photo and method."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from corr_demo.datasets.spreadsheets import write_csv
+from corr_demo.explainer import NEIGHBORS_SHOWN
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a method made of a photo. No test label has a say in it."""
+
+    label: str
+    confidence: float
+    unfamiliar: bool
+    label_by_boxes: str
+    neighbors: Sequence[str]
+    same_parts: Sequence[bool]  # for each drawn pair, on CUB
+    duplicate_of: str | None  # the gallery photo that it is a copy of
+    network_seconds: float  # decoding and the networks, which all methods share
+    seconds: float  # the rest
+
+
+@dataclass(frozen=True)
+class Row(Answer):
+    image: str
+    truths: tuple[str, ...]  # every right label, its folder's first; none for an unlabelled photo
+    sha256: str = ""  # of its file
+    batch: str = ""  # in a review, the source that it came with
+
+    @property
+    def reported_confidence(self) -> float:
+        """As in `Explanation.as_reported`."""
+        return 0.0 if self.unfamiliar else self.confidence
+
+    @property
+    def correct(self) -> bool:
+        return self.label in self.truths
+
+
+Results = dict[str, list[Row]]
+"""By method, or by a sweep's variant. Every list has the same photos in the same order."""
+
+
+def write_results(results: Results, path: Path) -> None:
+    neighbors = [f"neighbor_{place}" for place in range(1, NEIGHBORS_SHOWN + 1)]
+    header = ["method", "image", "truth", "label", "confidence", "correct", "unfamiliar", "duplicate_of", *neighbors]
+    header += ["sha256", "batch"]
+    write_csv(path, "results", header, (_cells(method, row) for method, rows in results.items() for row in rows))
+
+
+def _cells(method: str, row: Row) -> list[Any]:
+    correct = int(row.correct) if row.truths else ""
+    said = [row.label, row.reported_confidence, correct, int(row.unfamiliar)]
+    neighbors = [*row.neighbors, *[""] * (NEIGHBORS_SHOWN - len(row.neighbors))]
+    return [method, row.image, " | ".join(row.truths), *said, row.duplicate_of or "", *neighbors, row.sha256, row.batch]

@@ -1,0 +1,119 @@
+"""Test photos, each with all the labels that are right for it."""
+
+import json
+import os
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from operator import eq
+from pathlib import Path, PurePosixPath
+
+from corr_demo.datasets.names import imagenet_names, labels_among, path_spelling
+from corr_demo.datasets.photos import LabelledPhoto, spread_sample
+from corr_demo.datasets.sources import list_any_photos, list_photos
+from corr_demo.errors import CorrDemoError, first_line
+from corr_demo.gallery.disk import Gallery
+
+_VALIDATION_PHOTO = re.compile(r"ILSVRC2012_val_(\d{8})", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class GroundTruth:
+    truths: dict[LabelledPhoto, tuple[str, ...]]  # as the gallery spells them
+    classes: set[str]  # of the whole source, whatever the limit
+    unlabelled: int = 0  # photos that were left out for having no right label in the gallery
+
+    @property
+    def photos(self) -> list[LabelledPhoto]:
+        return list(self.truths)
+
+    @classmethod
+    def of(
+        cls,
+        source: str | os.PathLike[str],
+        gallery: Gallery,
+        *,
+        limit: int | None = None,
+        labels: str | os.PathLike[str] | None = None,
+    ) -> "GroundTruth":
+        """A file of `labels` replaces those of the photos that it names."""
+        photos = list_any_photos(source, gallery.classes) if labels else list_photos(source, "test", gallery.classes)
+        given = _read_labels(Path(labels).expanduser(), photos, gallery.classes) if labels else {}
+        own = labels_among({photo.label for photo in photos}, gallery.classes)
+        if unknown := sorted({photo.label for photo in photos if photo not in given} - own.keys() - {""}):
+            raise CorrDemoError(
+                f"The gallery does not know {len(unknown)} of the classes in {source}, such as {unknown[0]!r}"
+            )
+        truths = {}
+        for photo in photos:
+            right = given.get(photo, [own[photo.label]] if photo.label in own else [])
+            if right:
+                truths[photo] = tuple(sorted(right, key=lambda label: label != own.get(photo.label)))
+        if not truths:
+            raise CorrDemoError(f"{labels} gives no photo of {source} a label that the gallery knows")
+        classes = {label for right in truths.values() for label in right}
+        sample = spread_sample(list(truths), limit)
+        return cls({photo: truths[photo] for photo in sample}, classes, len(photos) - len(truths))
+
+
+def _read_labels(
+    path: Path, photos: Sequence[LabelledPhoto], classes: Collection[str]
+) -> dict[LabelledPhoto, list[str]]:
+    try:
+        content = json.loads(path.read_bytes())
+        given = _by_number(content, photos) if isinstance(content, list) else _by_name(content, photos, path)
+        known = labels_among(named := {label for labels in given.values() for label in labels}, classes)
+    except (AttributeError, IndexError, TypeError, ValueError) as error:
+        raise CorrDemoError(
+            f'{path} is neither ReaL\'s real.json nor of the form {{"photo.jpg": ["a label", "another"]}}: '
+            + first_line(error)
+        ) from error
+    if not given:
+        raise CorrDemoError(f"{path} names none of the test photos")
+    # ReaL covers all of ImageNet, of which a gallery may have a part. In a file of one's own, it is a typing error.
+    if isinstance(content, dict) and (unknown := sorted(named - known.keys())):
+        raise CorrDemoError(f"The gallery has no class {unknown[0]!r}, which {path} names")
+    return {photo: [known[each] for each in labels if each in known] for photo, labels in given.items()}
+
+
+def _by_number(real: list[list[int]], photos: Sequence[LabelledPhoto]) -> dict[LabelledPhoto, list[str]]:
+    """ReaL (Beyer et al., 2020) lists class numbers for each of ImageNet's validation photos, in order."""
+    found = {photo: _VALIDATION_PHOTO.search(photo.source) for photo in photos}
+    return {
+        photo: [imagenet_names()[each] for each in real[int(number[1]) - 1]]
+        for photo, number in found.items()
+        if number
+    }
+
+
+def _by_name(
+    content: dict[str, str | list[str]], photos: Sequence[LabelledPhoto], path: Path
+) -> dict[LabelledPhoto, list[str]]:
+    """Of a name and a photo's path, one is the end of the other. Their suffixes may differ, as after `patch`."""
+    by_stem = defaultdict(list)
+    for photo in photos:
+        by_stem[_without_suffix(photo.source)[-1]].append(photo)
+    given: dict[LabelledPhoto, list[str]] = {}
+    for name, labels in content.items():
+        parts = _without_suffix(name)
+        alike = [each for each in by_stem[parts[-1]] if all(map(eq, parts[::-1], _without_suffix(each.source)[::-1]))]
+        matches = [each for each in alike if path_spelling(each.source)[-1] == path_spelling(name)[-1]] or alike
+        if len(matches) > 1:
+            raise CorrDemoError(
+                f"In {path}, {name!r} could be {matches[0].source} or {matches[1].source}; add its folder"
+            )
+        if matches and matches[0] in given:
+            raise CorrDemoError(f"{path} has two entries that could be {matches[0].source}; one is {name!r}")
+        given |= {photo: list(map(str, labels if isinstance(labels, list) else [labels])) for photo in matches}
+    if 0 < len(given) < len(content):
+        print(
+            f"{len(content) - len(given)} of the {len(content)} names in {path} are of no test photo", file=sys.stderr
+        )
+    return given
+
+
+def _without_suffix(path: str) -> tuple[str, ...]:
+    *folders, name = path_spelling(path)
+    return *folders, PurePosixPath(name).stem

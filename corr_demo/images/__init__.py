@@ -1,0 +1,1 @@
+"""Decoding photos, their colours, and coordinates in them."""

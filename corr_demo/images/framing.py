@@ -1,0 +1,113 @@
+"""The one place that maps between a photo's pixels and what a network sees."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from PIL import Image
+
+from corr_demo.errors import CorrDemoError
+from corr_demo.images.photos import Photo
+
+Box = tuple[float, float, float, float]
+"""(left, top, right, bottom) in pixels of the upright original photo."""
+Point = tuple[float, float]
+Points = NDArray[np.float64]
+"""(P, 2), as (x, y)."""
+
+_ROUNDING = 1e-6  # pixels
+
+
+def checked_points(points: ArrayLike, size: tuple[int, int]) -> Points:
+    try:
+        array = np.asarray(points, dtype=np.float64)
+        array = array.reshape(len(array), 2)
+    except (TypeError, ValueError) as error:
+        raise CorrDemoError("Points must be a list of (x, y) pairs") from error
+    for x, y in array:
+        if not (0 <= x <= size[0] and 0 <= y <= size[1]):
+            raise CorrDemoError(f"The point ({x:g}, {y:g}) is outside the {size[0]}×{size[1]} photo")
+    return array
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The `box` that networks see, stretched to a square, of a photo of `size` (width, height).
+
+    Unit coordinates run from -1 to 1 across the box, as (x, y). Cells are numbered row by row.
+    """
+
+    size: tuple[int, int]
+    box: Box
+
+    @classmethod
+    def whole(cls, size: tuple[int, int]) -> "Frame":
+        return cls(size, (0, 0, *size))
+
+    @classmethod
+    def around(cls, size: tuple[int, int], points: Points) -> "Frame":
+        """The least frame that holds the points, as far as the photo goes."""
+        left, top, right, bottom = np.clip([points.min(0), points.max(0)], 0, size).ravel().tolist()
+        return cls(size, (left, top, right, bottom))
+
+    @classmethod
+    def centre_crop(cls, size: tuple[int, int], short_side: int, crop: int) -> "Frame":
+        """What torchvision's Resize(short_side) and CenterCrop(crop) keep, rounding included."""
+        spans = []
+        for length in size:
+            resized = int(short_side * length / min(size))
+            start = round((resized - crop) / 2)
+            spans.append((start * length / resized, (start + crop) * length / resized))
+        (left, right), (top, bottom) = spans
+        return cls(size, (left, top, right, bottom))
+
+    def grown(self, factor: float) -> "Frame":
+        """Around the same centre, as far as the photo goes."""
+        return Frame.around(self.size, self.to_photo([[-factor] * 2, [factor] * 2]))
+
+    @property
+    def corners(self) -> Points:
+        return np.reshape(self.box, (2, 2))
+
+    def holds(self, points: ArrayLike) -> NDArray[np.bool_]:
+        start, end = self.corners
+        return ((start - _ROUNDING <= points) & (points <= end + _ROUNDING)).all(-1)
+
+    @property
+    def share(self) -> float:
+        """Of the photo's area."""
+        return float(np.prod(np.subtract(self.box[2:], self.box[:2]) / self.size))
+
+    def pixels(self, photo: Photo, side: int) -> NDArray[np.uint8]:
+        """The framed part of the photo, as (side, side, 3)."""
+        return np.array(photo.image.resize((side, side), Image.Resampling.BILINEAR, self.box_in(photo)))
+
+    def sharp_pixels(self, photo: Photo, shape: tuple[int, int]) -> NDArray[np.uint8]:
+        """The same at any (width, height), by a filter that keeps more detail when it enlarges."""
+        return np.array(photo.image.resize(shape, Image.Resampling.BICUBIC, self.box_in(photo), reducing_gap=3))
+
+    def to_unit(self, points: ArrayLike) -> Points:
+        start, end = self.corners
+        return (np.asarray(points) - start) / (end - start) * 2 - 1
+
+    def to_photo(self, points: ArrayLike) -> Points:
+        start, end = self.corners
+        return (np.asarray(points) + 1) / 2 * (end - start) + start
+
+    def cell_box(self, cell: int, grid: int, span: int = 1) -> Box:
+        """A cell is `span` patches a side, and one starts at every patch that leaves it room."""
+        row, column = divmod(cell, grid - span + 1)
+        left, top, right, bottom = self.box
+        width, height = (right - left) / grid, (bottom - top) / grid
+        return (
+            left + column * width,
+            top + row * height,
+            min(left + (column + span) * width, right),
+            min(top + (row + span) * height, bottom),
+        )
+
+    def box_in(self, photo: Photo) -> Box:
+        """In the pixels of the decoded copy, which may be smaller than the original."""
+        scaled = np.multiply(self.box, photo.image.size * 2) / (self.size * 2)
+        left, top, right, bottom = scaled.tolist()
+        return left, top, right, bottom

@@ -1,0 +1,1 @@
+"""From pixels to features: the networks, and the runtime that they run on."""

@@ -1,0 +1,118 @@
+"""Frozen pretrained networks that turn pixels into feature maps."""
+
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from timm.models import PretrainedCfg, ResNet, VisionTransformer
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from corr_demo.common.digests import digest, file_digest
+from corr_demo.errors import CorrDemoError, first_line
+from corr_demo.models import inaturalist
+from corr_demo.models.packing import pack
+from corr_demo.models.runtime import network_dtype, suits_onednn
+
+_WEIGHTS_FILE = "model.safetensors"
+_IMAGENET_CLASSES = 1000
+
+
+class Network:
+    """A frozen timm network on a device, at that device's precision. Takes ownership of `network`."""
+
+    def __init__(self, network: Any, device: torch.device, sha256: str = "") -> None:
+        self.sha256 = sha256
+        self._device, self._dtype = device, network_dtype(device)
+        self._mean, self._std = (
+            255 * torch.tensor(network.pretrained_cfg[key], device=device) for key in ("mean", "std")
+        )
+        network.eval().requires_grad_(False)
+        if isinstance(network, ResNet):
+            _fold_batch_norms(network)
+        self._network = network.to(device, self._dtype, memory_format=torch.channels_last)
+        if isinstance(network, ResNet | VisionTransformer) and suits_onednn(device, self._dtype):
+            pack(network)
+
+    def _normalise(self, pixels: Tensor) -> Tensor:
+        return ((pixels.to(self._device) - self._mean) / self._std).to(self._dtype).permute(0, 3, 1, 2)
+
+
+class Backbone(Network):
+    """Any timm network, read at one of its stages or blocks."""
+
+    def __init__(self, network: Any, layer: int, device: torch.device, sha256: str = "") -> None:
+        is_classifier = isinstance(network, ResNet) and network.num_classes == _IMAGENET_CLASSES
+        self.imagenet_layer = (
+            torch.cat([network.fc.weight.T, network.fc.bias[None]]).detach().to(device) if is_classifier else None
+        )
+        super().__init__(network, device, sha256)
+        self._read = partial(
+            self._network.forward_intermediates, indices=[layer], norm=True, stop_early=True, intermediates_only=True
+        )
+
+    @classmethod
+    def pretrained(cls, name: str, side: int, device: torch.device, weights: bytes | None = None) -> "Backbone":
+        """Load a timm model by name, for square inputs of `side` pixels, or the iNaturalist network's `weights`."""
+        if weights:
+            return cls(inaturalist.network_from(weights), -1, device, digest(weights))
+        network, sha256 = load_pretrained(name, side)
+        if not hasattr(network, "forward_intermediates"):
+            raise CorrDemoError(f"The backbone {name} gives no feature maps; choose another timm model")
+        return cls(network, -1, device, sha256)
+
+    def __call__(self, pixels: Tensor) -> Tensor:
+        """RGB from 0 to 255, (B, side, side, 3) → float32 (B, C, h, w)."""
+        return self._read(self._normalise(pixels))[0].float()
+
+    def summary_and_maps(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """The maps, after a (B, C) summary: the class token where there is one, or else their mean."""
+        if isinstance(self._network, VisionTransformer) and self._network.has_class_token:
+            [(maps, prefix)] = self._read(self._normalise(pixels), return_prefix_tokens=True)
+            return prefix[:, 0].float(), maps.float()
+        maps = self(pixels)
+        return maps.mean((2, 3)), maps
+
+
+def load_pretrained(name: str, side: int | None = None) -> tuple[Any, str]:
+    """A timm model, and the hash of its weights."""
+    config = _pretrained_config(name)
+    weights = _fetch_weights(str(config.hf_hub_id))
+    sized: dict[str, Any] = {"img_size": side} if config.fixed_input_size else {}
+    network = timm.create_model(name, pretrained=True, pretrained_cfg_overlay={"file": str(weights)}, **sized)
+    return network, file_digest(weights)
+
+
+def _pretrained_config(name: str) -> PretrainedCfg:
+    # Only timm's own list: a gallery's manifest must not point at any repository or folder it likes.
+    try:
+        config = timm.get_pretrained_cfg(name, allow_unregistered=False)
+    except RuntimeError:
+        config = None
+    if config is None or not config.hf_hub_id:
+        raise CorrDemoError(f"timm has no pretrained backbone named {name!r}")
+    return config
+
+
+def _fetch_weights(repository: str) -> Path:
+    cached = try_to_load_from_cache(repository, _WEIGHTS_FILE)  # first, so that a start needs no network
+    try:
+        return Path(cached if isinstance(cached, str) else hf_hub_download(repository, _WEIGHTS_FILE))
+    except Exception as error:  # the Hub client lets its HTTP library's errors through
+        raise CorrDemoError(
+            f"Cannot download the weights {repository} from the Hugging Face Hub ({first_line(error)}). "
+            f"Run `hf download {repository} {_WEIGHTS_FILE}` where there is a network, and copy that cache to HF_HOME"
+        ) from error
+
+
+def _fold_batch_norms(network: nn.Module) -> None:
+    """Merge each batch norm into the convolution before it: the same function in fewer steps."""
+    for parent in list(network.modules()):
+        for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
+            if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
+                setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))
+                setattr(parent, norm_name, nn.Identity())

@@ -1,0 +1,161 @@
+"""The two matchers: a feature extractor each, in front of the same kind of Hough head."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from functools import partial
+from typing import ClassVar, Literal
+
+import numpy as np
+import timm
+import torch
+import torch.nn.functional as F
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+
+from corr_demo.common.batching import in_parallel
+from corr_demo.images.framing import Frame, Points, checked_points
+from corr_demo.images.photos import Photo
+from corr_demo.models.backbones import Backbone
+from corr_demo.models.dino import BLOCKS, TOKEN_WIDTH, Dino, Sight
+from corr_demo.models.matching.head import HeadConfig, HoughHead
+from corr_demo.models.runtime import network_dtype
+from corr_demo.models.subject import glance
+
+Role = Literal["source", "target"]
+Transfer = Callable[[ArrayLike], Points]
+
+_SMALL_SUBJECT = 0.7  # of its photo's area; a larger one gains nothing from a close-up
+_CLOSE_UP_MARGIN, _CLOSE_UP_INSIDE = 1.3, 0.95
+
+
+class Matcher(nn.Module, ABC):
+    """Describes each photo by itself, so that a gallery photo is described once for all queries."""
+
+    kind: ClassVar[str]
+    side: ClassVar[int]  # of its input, in pixels
+    stored_dtype: ClassVar[torch.dtype]  # of the weights in its file
+    backbone_sha256 = ""  # of any weights that it needs and its own file does not hold
+
+    def __init__(self, config: HeadConfig, ranking_dtype: torch.dtype) -> None:
+        super().__init__()
+        self.head, self._ranking_dtype = HoughHead(config), ranking_dtype
+
+    @property
+    def name(self) -> str:
+        config = self.head.config
+        return f"{self.kind}-{config.sharing if config.radius else 'no-voting'}"
+
+    @abstractmethod
+    def feature_maps(self, pixels: Tensor, role: Role) -> Tensor:
+        """RGB from 0 to 255, (B, side, side, 3) → (B, channels, h, w)."""
+
+    def describe(self, photos: Sequence[Photo], frames: Sequence[Frame], role: Role) -> Tensor:
+        pixels = np.stack(in_parallel(partial(Frame.pixels, side=self.side), frames, photos))
+        return self.head.describe(self.feature_maps(torch.from_numpy(pixels), role))
+
+    def locate(self, queries: Tensor, candidates: Tensor, points: Tensor) -> Tensor:
+        """The head's `transfer` for ranking, where many pairs make a lower precision worth while."""
+        return self.head.transfer(queries, candidates, points, self._ranking_dtype)
+
+    def transfer(self, source: Photo, target: Photo, points: ArrayLike) -> Points:
+        """Bad points, or none, cost no look at the photos."""
+        checked = checked_points(points, source.size)
+        return self.between(source, target)(checked) if len(checked) else checked
+
+    @torch.inference_mode()
+    def between(self, source: Photo, target: Photo) -> Transfer:
+        """Looks at two whole photos once, and then says where any (x, y) points of one lie in the other."""
+        move, size = self._between(source, target), source.size
+
+        @torch.inference_mode()
+        def transfer(points: ArrayLike) -> Points:
+            checked = checked_points(points, size)
+            return move(checked) if len(checked) else checked
+
+        return transfer
+
+    def _between(self, source: Photo, target: Photo) -> Transfer:
+        return self._between_frames(source, target, (Frame.whole(source.size), Frame.whole(target.size)))
+
+    def _between_frames(self, source: Photo, target: Photo, frames: Sequence[Frame]) -> Transfer:
+        source_frame, target_frame = frames
+        sources = self.describe([source], [source_frame], "source")
+        targets = self.describe([target], [target_frame], "target")
+
+        def move(points: ArrayLike) -> Points:
+            unit_points = torch.from_numpy(source_frame.to_unit(points)).to(self.head.cells)
+            return target_frame.to_photo(self.head.transfer(sources, targets, unit_points)[0].cpu().numpy())
+
+        return move
+
+
+class DinoMatcher(Matcher):
+    """The bundled matcher: frozen DINOv2-S, and a trained mix of its blocks' tokens."""
+
+    kind = "bundled"
+    side = 224
+    stored_dtype = torch.float16
+    DROPOUT = 0.3
+
+    def __init__(self, config: HeadConfig, device: torch.device) -> None:
+        super().__init__(config, network_dtype(device))
+        self.dino = Dino(device)
+        self.backbone_sha256 = self.dino.sha256
+        width = config.channels
+        self.mix = nn.Conv2d(len(BLOCKS) * TOKEN_WIDTH, width, 1)
+        self.context = nn.Sequential(
+            nn.Conv2d(width, width, 3, padding=1), nn.GELU(), nn.Conv2d(width, width, 3, padding=1)
+        )
+        self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def feature_maps(self, pixels: Tensor, role: Role) -> Tensor:
+        return self.mixed(self.dino(pixels, precise=True))
+
+    def mixed(self, sight: Sight) -> Tensor:
+        maps = self.mix(F.dropout(torch.cat(sight.maps, dim=1), self.DROPOUT, self.training))
+        return maps + self.context(maps)
+
+    def _between(self, source: Photo, target: Photo) -> Transfer:
+        """Where a subject is small, points that go from subject to subject are moved again, between close-ups."""
+        roughly = super()._between(source, target)
+        ours, theirs = (frame.grown(_CLOSE_UP_MARGIN) for frame in glance(self.dino, [source, target])[0])
+        if min(ours.share, theirs.share) >= _SMALL_SUBJECT:
+            return roughly
+        closely = self._between_frames(source, target, (ours, theirs))
+
+        def move(points: ArrayLike) -> Points:
+            moved = roughly(points)
+            inside = np.abs(np.hstack([ours.to_unit(points), theirs.to_unit(moved)])).max(1) <= _CLOSE_UP_INSIDE
+            if inside.any():
+                moved[inside] = closely(np.asarray(points)[inside])
+            return moved
+
+        return move
+
+
+class PublishedMatcher(Matcher):
+    """Min and Cho's network: one ResNet-101 tower for the source and another for the target."""
+
+    kind = "published"
+    side = 240
+    stored_dtype = torch.float32
+    _LAYER3 = 3
+
+    def __init__(self, config: HeadConfig, device: torch.device) -> None:
+        super().__init__(config, torch.float32)  # rounding can tip a near tie, and move a point from where theirs lands
+        self.towers = nn.ModuleDict({role: self._tower() for role in ("source", "target")})
+        self._backbones: dict[str, Backbone] = {}
+        self.head.to(device)
+
+    def feature_maps(self, pixels: Tensor, role: Role) -> Tensor:
+        # A backbone folds and rounds its network, so it gets a copy and the towers stay as they were loaded.
+        if role not in self._backbones:
+            self._backbones[role] = Backbone(deepcopy(self.towers[role]), self._LAYER3, self.head.cells.device)
+        return self._backbones[role](pixels)
+
+    @staticmethod
+    def _tower() -> nn.Module:
+        tower = timm.create_model("resnet101.tv_in1k", num_classes=0)
+        tower.layer4 = nn.Identity()
+        return tower

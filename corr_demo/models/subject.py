@@ -1,0 +1,110 @@
+"""Finding the subject in a whole photo, so that the networks spend their few pixels on it."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from scipy.sparse.csgraph import dijkstra
+from torch import Tensor
+
+from corr_demo.common.batching import in_parallel
+from corr_demo.images.framing import Frame, Points
+from corr_demo.images.photos import Photo
+from corr_demo.models.dino import TOKEN_SIDE, Dino, Glance
+
+_GLANCE_TOKENS = 64
+_FEWEST_ACROSS, _MOST_ALONG = 6, 48  # a panorama gets more tokens, or its subject would have none
+_NOISE = 1.5  # attention under this many medians is background
+_REACH = 1.8  # deviations to each side; even attention then keeps all that it covers, which takes √3
+_LEAST_SIDE = 0.4  # of the photo's short side
+_USUAL_STRETCH, _MOST_STRETCH = 1.25, 1.75  # the second is for photos too narrow for the first
+_FADE = 0.25  # how far a focus spreads, in squared cosine distances summed from token to token
+_STEP = 0.06  # what each step adds to that, so that a focus does not cross an empty sky
+_SAME_SUBJECT = 0.55  # how much of a frame's width and height the focused subject must fill, for that frame to stay
+
+
+def glance(dino: Dino, photos: Sequence[Photo]) -> tuple[list[Frame], Glance]:
+    """A coarse look at each whole photo, and its subject's frame."""
+    seen = dino.glance(in_parallel(_glance_pixels, photos))
+    return subject_frames(seen, [photo.size for photo in photos]), seen
+
+
+def subject_frames(seen: Glance, sizes: Sequence[tuple[int, int]]) -> list[Frame]:
+    attention = zip(seen.attention.detach().cpu().numpy(), sizes, strict=True)
+    return [_frame_subject(_unpadded(each, size), size) for each, size in attention]
+
+
+def frame_focus(tokens: Tensor, attention: Tensor, points: Points, usual: Frame) -> Frame:
+    """The frame of whatever lies under the points. It is the `usual` one where that has the same subject.
+
+    The glance gave the `tokens`, (T, C), and the `attention`, (T,).
+    """
+    size = usual.size
+    unit_tokens, paid = (_unpadded(each.cpu().numpy(), size) for each in (F.normalize(tokens, dim=1), attention))
+    weights = np.sqrt(paid) * np.exp(-_distances(unit_tokens, points / size) / _FADE)
+    found = _frame_subject(weights, size)
+    shared = np.ptp(found.corners.clip(*usual.corners), axis=0) / np.ptp(usual.corners, axis=0)
+    if usual.holds(points).all() and shared.min() >= _SAME_SUBJECT:
+        return usual
+    margin = np.ptp(found.corners, axis=0) / 16
+    start, end = Frame.around(size, np.vstack([found.corners, points - margin, points + margin])).corners
+    return _centred((start + end) / 2, (end - start).clip(max(end - start) / _MOST_STRETCH, size), size)
+
+
+def _distances(maps: NDArray[np.float32], points: Points) -> NDArray[np.float64]:
+    """From the nearest of some points, from 0 to 1, to each token. A step between unlike neighbours is long."""
+    shape, tokens = maps.shape[:2], torch.from_numpy(maps).flatten(0, 1)
+    steps = _STEP + (1 - tokens @ tokens.T).square().numpy()
+    places = np.indices(shape).reshape(2, -1).T
+    touching = np.abs(places[:, None] - places).max(2) <= 1
+    starts = np.ravel_multi_index(tuple((points[:, ::-1] * shape).astype(int).T), shape, mode="clip")
+    return dijkstra(steps * touching, indices=np.unique(starts), min_only=True).reshape(shape)
+
+
+def _glance_pixels(photo: Photo) -> Tensor:
+    columns, rows = glance_shape(photo.size)
+    return torch.from_numpy(Frame.whole(photo.size).sharp_pixels(photo, (columns * TOKEN_SIDE, rows * TOKEN_SIDE)))
+
+
+def _unpadded(values: NDArray[np.float32], size: tuple[int, int]) -> NDArray[np.float32]:
+    """A glance's (T, ...) → (rows, columns, ...)."""
+    columns, rows = glance_shape(size)
+    return values[: rows * columns].reshape(rows, columns, *values.shape[1:])
+
+
+def glance_shape(size: tuple[int, int]) -> tuple[int, int]:
+    """The (columns, rows) of tokens for a photo of `size`, in about its proportions."""
+    scale = max(math.sqrt(_GLANCE_TOKENS / math.prod(size)), _FEWEST_ACROSS / min(size))
+    columns, rows = (min(round(length * scale), _MOST_ALONG) for length in size)
+    return columns, rows
+
+
+def _frame_subject(attention: NDArray[np.float32], size: tuple[int, int]) -> Frame:
+    """A nearly square frame around the `attention`, (rows, columns), that was paid to a whole photo."""
+    weights = (attention - _NOISE * np.median(attention)).clip(min=0) + 1e-9
+    # Across a panorama, stray attention far away would widen the frame, so there the strongest counts for more.
+    for power in (1, 2, 3):
+        spreads = [_mean_and_deviation((weights**power).sum(axis), length) for axis, length in enumerate(size)]
+        centre, deviation = np.transpose(spreads)
+        sides = np.minimum(2 * _REACH * deviation, size)
+        sides = sides.clip(max(sides.max() / _USUAL_STRETCH, _LEAST_SIDE * min(size)), size)
+        if sides.max() <= _MOST_STRETCH * sides.min():
+            break
+    return _centred(centre, sides, size)
+
+
+def _centred(centre: NDArray[np.float64], sides: NDArray[np.float64], size: tuple[int, int]) -> Frame:
+    """Moved as little as it must be to lie in the photo."""
+    start = (centre - sides / 2).clip(0, size - sides)
+    return Frame.around(size, np.stack([start, start + sides]))
+
+
+def _mean_and_deviation(weights: NDArray[np.float32], length: int) -> tuple[float, float]:
+    """Of a histogram whose bins divide `length` evenly."""
+    step = length / len(weights)
+    centres = (np.arange(len(weights)) + 0.5) * step
+    mean = np.average(centres, weights=weights)
+    return mean, math.sqrt(np.average((centres - mean) ** 2, weights=weights) + step**2 / 12)

@@ -1,0 +1,1 @@
+"""What only maintainers and the paper's tables need."""

@@ -1,0 +1,88 @@
+"""The page in Chromium: from a visitor's action to the frame that shows its answer."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import cycle, islice
+from pathlib import Path
+
+from playwright.sync_api import Page
+
+from corr_demo.research.benchmark.bench import Bench, Figures, Measurements
+from corr_demo.research.benchmark.launching import chromium, own_megabytes
+from corr_demo.research.benchmark.processes import page_server
+
+_BOXES = '[data-view="EMD-Corr"] .box'
+_DRAWN = "(selector) => document.querySelector(selector)"
+_SETTLE_MS = 300
+
+Step = tuple[Callable[[], object], str]
+"""An action, and a selector for what it should bring."""
+
+
+def browser(bench: Bench) -> Measurements:
+    with page_server(bench) as server, chromium() as program:
+        page, rounds = program.new_page(viewport={"width": 1440, "height": 1100}), len(bench.few)
+        page.goto(server.address)
+
+        def timed(steps: Iterable[Step]) -> Figures:
+            return bench.time(partial(_take, page), _settled(page, steps))
+
+        for size, paths in bench.by_size.items():
+            yield f"upload to boxes, {size}", timed(_upload(page, path) for path in paths)
+        yield "CHM-Corr for a new photo", timed(_after_uploads(page, bench.few, _view(page, "CHM-Corr")))
+        toggles = [_view(page, name) for name in ("EMD-Corr", "CHM-Corr", "kNN")]
+        yield "toggle to a ready view", timed(islice(cycle(toggles), rounds))
+        yield "focus", timed(_after_uploads(page, bench.few, _click(page, ".picker", ".chosen")))
+        yield "why not", timed(_after_uploads(page, bench.few, _click(page, ".why-not", ".side.rival")))
+
+        page.get_by_role("tab", name="Two photos").click()
+        page.set_input_files("#first input[type=file]", bench.photos[-1])
+        yield "two photos", timed(_upload(page, path, "second", ".comparison .box") for path in bench.few)
+        page.get_by_role("tab", name="Gallery").click()
+        browsing = [
+            _click(page, ".tile", ".tile .source"),
+            _click(page, ".browser .link", ".tile:not(:has(.source))"),
+        ]
+        yield "browse the gallery", timed(islice(cycle(browsing), rounds))
+        yield "server", {"megabytes": own_megabytes(server.process)}
+
+
+def _settled(page: Page, steps: Iterable[Step]) -> Iterator[Step]:
+    for step in steps:
+        page.wait_for_timeout(_SETTLE_MS)
+        yield step
+
+
+def _take(page: Page, step: Step) -> None:
+    action, selector = step
+    action()
+    page.wait_for_function(_DRAWN, arg=selector, polling="raf")
+
+
+def _upload(page: Page, path: Path, box: str = "photo", drawn: str = _BOXES) -> Step:
+    if page.locator(drawn).count():
+        page.locator(f"#{box}").get_by_role("button", name="Remove Image").click()
+        page.locator(drawn).first.wait_for(state="detached")
+    page.locator(f"#{box} input[type=file]").wait_for(state="attached")
+    return partial(page.set_input_files, f"#{box} input[type=file]", path), drawn
+
+
+def _after_uploads(page: Page, paths: Iterable[Path], step: Step) -> Iterator[Step]:
+    for path in paths:
+        _take(page, _view(page, "EMD-Corr"))
+        _take(page, _upload(page, path))
+        yield step
+
+
+def _view(page: Page, name: str) -> Step:
+    return _click(page, f'#view input[value="{name}"]', f'[data-view="{name}"]')
+
+
+def _click(page: Page, target: str, drawn: str) -> Step:
+    # Not Playwright's own click, which first watches its target for several frames.
+    script = """(selector) => {
+      const target = document.querySelector(selector), { x, y, width, height } = target.getBoundingClientRect();
+      const at = { clientX: x + width / 2, clientY: y + height / 2 };
+      target.dispatchEvent(new MouseEvent("click", { bubbles: true, ...at }));
+    }"""
+    return partial(page.evaluate, script, target), drawn

@@ -1,0 +1,110 @@
+"""Building: beside the networks' own time, and at ten times the size."""
+
+import random
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import torch
+from PIL import ImageEnhance, ImageOps
+
+from corr_demo.building.incremental import update_shards
+from corr_demo.common.batching import in_parallel
+from corr_demo.datasets.photos import content_hashes, spread_sample
+from corr_demo.datasets.sources import list_photos
+from corr_demo.explainer import Explainer
+from corr_demo.gallery.format import file_path
+from corr_demo.gallery.writer import GalleryWriter
+from corr_demo.images.photos import open_photo
+from corr_demo.models.backbones import Backbone
+from corr_demo.models.dino import TOKEN_SIDE, Dino
+from corr_demo.models.encoders import Encoder
+from corr_demo.models.matching.matchers import DinoMatcher
+from corr_demo.models.runtime import photos_at_once
+from corr_demo.recipes import DINO_SMALL
+from corr_demo.research.benchmark.bench import Bench, Measurements, seconds
+from corr_demo.research.benchmark.launching import run_command
+
+_ROUNDS, _PHOTOS_A_ROUND = 4, 5  # for each photo of the limit
+_GLANCE = 7 * TOKEN_SIDE, 9 * TOKEN_SIDE  # pixels, of a 4:3 photo
+_GROWTH = 10
+
+
+def build(bench: Bench) -> Measurements:
+    """All that a build does before fitting: hash, decode, embed, and write and flush the shards."""
+    encoder, count = bench.explainer.encoder, _PHOTOS_A_ROUND * bench.limit
+    photos, at_once = spread_sample(list_photos(bench.source, "train"), count), photos_at_once(encoder.device)
+    networks, batches, theirs, ours = _networks(encoder, at_once), max(len(photos) // at_once, 1), [], []
+
+    def embed(writer: GalleryWriter) -> None:
+        update_shards(dict(content_hashes(photos)), [], encoder, writer)
+
+    for number in range(_ROUNDS):
+        theirs.append(sum(seconds(networks) for _ in range(batches)) / (batches * at_once))
+        with GalleryWriter(bench.scratch / f"built-{number}", "benchmark") as writer:
+            ours.append(seconds(partial(embed, writer)) / len(photos))
+    alone, whole = (1000 * sum(each[1:]) / (_ROUNDS - 1) for each in (theirs, ours))
+    yield (
+        "each photo",
+        {"ms": round(whole, 1), "networks_ms": round(alone, 1), "percent_more": round(100 * (whole / alone - 1))},
+    )
+
+
+def _networks(encoder: Encoder, count: int) -> Callable[[], None]:
+    """Their part of one batch, on pixels that are ready."""
+    recipe, matcher, dino = encoder.recipe, encoder.matcher, Dino(encoder.device)
+    glances, crops, own = (
+        torch.randint(256, (count, *shape, 3), dtype=torch.uint8)
+        for shape in (_GLANCE, [recipe.crop] * 2, [matcher.side] * 2)
+    )
+    steps: list[Callable[[], object]] = [partial(dino.glance, list(glances))] * recipe.fitted
+    if not recipe.fitted or recipe.backbone != DINO_SMALL.backbone:
+        steps.append(partial(Backbone.pretrained(recipe.backbone, recipe.crop, encoder.device), crops))
+    if recipe.fitted and isinstance(matcher, DinoMatcher):
+        steps.append(lambda: matcher.head.describe(matcher.mixed(dino(crops))))
+    else:
+        steps += [partial(dino, crops)] * recipe.fitted
+        steps.append(lambda: matcher.head.describe(matcher.feature_maps(own, "target")))
+
+    @torch.inference_mode()
+    def run() -> None:
+        for step in steps:
+            step()
+
+    return run
+
+
+def growth(bench: Bench) -> Measurements:
+    """Whole builds like the gallery's: of the source, and of it with nine altered copies of each photo."""
+    gallery, source = bench.explainer.gallery, bench.scratch / "source"
+    recipe, matcher = gallery.manifest.recipe, file_path(gallery.folder, "matcher", gallery.manifest.matcher)
+    options = ["--recipe", recipe.name, "--backbone", recipe.backbone, "--matcher", matcher]
+    originals = bench.unpacked(list_photos(bench.source, "train"), source)
+    for times in (1, _GROWTH):
+        in_parallel(partial(_alter, range(1, times)), originals)
+        out, count, start = bench.scratch / f"times-{times}", times * len(originals), time.perf_counter()
+        peak = run_command(
+            "build",
+            source,
+            "--out",
+            out,
+            *options,
+            *["--no-patches"] * (not gallery.manifest.patches),
+            watch_memory=True,
+        )
+        yield f"build {count} photos", {"seconds": round(time.perf_counter() - start), "megabytes": peak}
+        start, explainer = time.perf_counter(), Explainer.load(out)
+        yield f"load {count} photos", {"seconds": round(time.perf_counter() - start, 2)}
+        for method in bench.methods:
+            yield f"{method} among {count} photos", bench.time(partial(explainer.explain, method=method), bench.photos)
+
+
+def _alter(numbers: Sequence[int], path: Path) -> None:
+    """Turned, cropped, perhaps mirrored, and recoloured."""
+    for number in numbers:
+        draw, image = random.Random(f"{path.name} {number}").uniform, open_photo(path).image
+        turned = image.rotate(draw(-20, 20), center=(draw(0, image.width), draw(0, image.height)))
+        cropped = ImageOps.fit(turned, image.size, bleed=draw(0, 0.2))
+        copy = ImageEnhance.Color(ImageOps.mirror(cropped) if number % 2 else cropped).enhance(draw(0.3, 1.7))
+        copy.save(path.with_name(f"{path.stem}-{number}.jpg"), quality=90)

@@ -1,0 +1,141 @@
+"""Many visitors at once, each with photos of their own."""
+
+import asyncio
+import json
+import random
+import secrets
+import signal
+import statistics
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from itertools import count
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import httpx
+
+from corr_demo.errors import CorrDemoError
+from corr_demo.images.photos import open_photo
+from corr_demo.research.benchmark.bench import Bench, Measurements
+from corr_demo.research.benchmark.launching import Server, own_megabytes
+from corr_demo.research.benchmark.processes import page_server
+
+VISITORS, SECONDS = 20, 300
+_PAUSE = 4.0  # a visitor's longest look at an answer, in seconds
+_SAMPLES = 5
+
+
+class PageVisitor:
+    """Sends the events that a browser does, since twenty browsers would leave the server no processor."""
+
+    def __init__(self, http: httpx.AsyncClient, config: dict[str, Any]) -> None:
+        self._http, self._session = http, secrets.token_hex(8)
+        self._events = {event["api_name"]: event for event in config["dependencies"]}
+        self._usual = {each["id"]: each["props"].get("value") for each in config["components"]}
+        self._points = None
+
+    async def upload(self, photo: Path) -> None:
+        _, _, self._points, _ = await self._send("receive", [await self._uploaded(photo)])
+
+    async def view(self, name: str) -> str:
+        """The verdict and the evidence, as HTML."""
+        usual = [self._usual[each] for each in self._events["show"]["inputs"]]
+        return "".join(await self._send("show", [None, self._points, name, *usual[3:]]))
+
+    async def explain(self, photo: Path, view: str) -> dict[str, Any]:
+        return (await self._send("explain", [await self._uploaded(photo), view]))[0]
+
+    async def _uploaded(self, photo: Path) -> dict[str, str]:
+        [path] = (await self._http.post("/upload", files={"files": (photo.name, photo.read_bytes())})).json()
+        return {"path": path}
+
+    async def _send(self, event: str, data: list[Any]) -> list[Any]:
+        body = {"data": data, "fn_index": self._events[event]["id"], "session_hash": self._session}
+        (await self._http.post("/queue/join", json=body)).raise_for_status()
+        stream = await self._http.get("/queue/data", params={"session_hash": self._session})
+        messages = (json.loads(line[5:]) for line in stream.text.split("\n") if line.startswith("data:"))
+        [output] = (each["output"] for each in messages if each["msg"] == "process_completed")
+        if "data" not in output:
+            raise CorrDemoError(str(output.get("error")))
+        return output["data"]
+
+
+def crowd(bench: Bench) -> Measurements:
+    """A quarter of the visitors ask for CHM too, and another quarter use the API."""
+    with page_server(bench) as server:
+        waits, faults, memory = asyncio.run(_crowd(bench, server))
+        for step, seconds in waits.items():
+            slowest = sorted(seconds)[int(0.95 * len(seconds))]
+            yield (
+                step,
+                {
+                    "answers": len(seconds),
+                    "ms": round(1000 * statistics.median(seconds)),
+                    "ms_95th": round(1000 * slowest),
+                },
+            )
+        yield "errors and wrong photos", {"answers": len(faults)}
+        for when, megabytes in memory:
+            yield f"server after {when:.0f} s", {"megabytes": megabytes}
+        start = perf_counter()
+        server.process.send_signal(signal.SIGINT)
+        server.process.wait()
+        yield "Ctrl+C", {"ms": round(1000 * (perf_counter() - start))}
+
+
+async def _crowd(bench: Bench, server: Server) -> tuple[dict[str, list[float]], list[str], list[tuple[float, int]]]:
+    waits: dict[str, list[float]] = defaultdict(list)
+    faults: list[str] = []
+    start, widths = perf_counter(), count(300)
+
+    async def timed(step: str, request: Awaitable[Any], is_own: Callable[[Any], bool]) -> None:
+        asked = perf_counter()
+        try:
+            faults.extend([step] * (not is_own(await request)))
+        except (CorrDemoError, httpx.HTTPError, ValueError):
+            faults.append(step)
+        waits[step].append(perf_counter() - asked)
+
+    async def visit(number: int, http: httpx.AsyncClient, config: dict[str, Any]) -> None:
+        visitor, chance, path = (
+            PageVisitor(http, config),
+            random.Random(number),
+            bench.scratch / f"visitor-{number}.jpg",
+        )
+        while await asyncio.sleep(chance.uniform(0, _PAUSE), perf_counter() - start < SECONDS):
+            size = 400 + number, next(widths) % 100 + 300  # by which an answer is known to be of this very photo
+            open_photo(chance.choice(bench.photos)).image.resize(size).save(path)
+            await _look(visitor, path, size, number % 4, timed)
+
+    async def watch() -> list[tuple[float, int]]:
+        samples = []
+        for _ in range(_SAMPLES):
+            await asyncio.sleep(SECONDS / _SAMPLES)
+            samples.append((perf_counter() - start, own_megabytes(server.process)))
+        return samples
+
+    async with httpx.AsyncClient(base_url=f"{server.address}/gradio_api", timeout=None) as http:
+        config = (await http.get(f"{server.address}/config")).json()
+        memory = asyncio.create_task(watch())
+        await asyncio.gather(*(visit(number, http, config) for number in range(VISITORS)))
+        return waits, faults, await memory
+
+
+async def _look(
+    visitor: PageVisitor, photo: Path, size: tuple[int, int], habit: int, timed: Callable[..., Awaitable[None]]
+) -> None:
+    def is_drawn(page: str) -> bool:
+        return f'viewBox="0 0 {size[0]} {size[1]}"' in page
+
+    async def first_answer() -> str:
+        await visitor.upload(photo)
+        return await visitor.view("EMD-Corr")
+
+    if habit == 0:
+        return await timed("/explain", visitor.explain(photo, "EMD-Corr"), lambda result: tuple(result["size"]) == size)
+    await timed("upload to boxes", first_answer(), is_drawn)
+    await timed("kNN", visitor.view("kNN"), is_drawn)
+    if habit == 1:
+        await timed("CHM-Corr", visitor.view("CHM-Corr"), is_drawn)
+    return None

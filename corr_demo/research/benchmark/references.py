@@ -1,0 +1,53 @@
+"""What the speed is measured against: POT's Sinkhorn, and the plain implementation."""
+
+from collections.abc import Callable
+from functools import partial
+
+import ot
+import torch
+
+from corr_demo.classify.scoring.correspondences import compare
+from corr_demo.classify.scoring.emd import ITERATIONS, REGULARISATION, marginals, sinkhorn
+from corr_demo.common.bundled import MATCHER_WEIGHTS
+from corr_demo.images.photos import Photo, open_photo
+from corr_demo.models.matching.weights import load_matcher
+from corr_demo.research.benchmark.bench import Bench, Measurements
+from corr_demo.research.plain import PlainScorer
+
+
+def references(bench: Bench) -> Measurements:
+    """On the CPU, with the paper's patches of a query and its real candidates, whatever the gallery's recipe."""
+    gallery, query = bench.explainer.gallery, open_photo(bench.photos[0])
+    nearest = map(gallery.index.sources.index, bench.explainer.nearest(query, bench.explainer.settings.n))
+    copies = [(gallery.photos.jpeg(photo), gallery.photos.frame(photo).size) for photo in nearest]
+    plain = PlainScorer(load_matcher(MATCHER_WEIGHTS, torch.device("cpu")))
+
+    def score(method: str) -> list[float]:
+        return plain.scores(query, [Photo.from_copy(*copy) for copy in copies], method)
+
+    patches = torch.stack([plain.patches(Photo.from_copy(*copy)) for copy in copies])
+    cosines, *maps = compare(plain.patches(query)[None], patches)
+    problems = (1 - cosines, *map(marginals, maps))
+    for name, solve in _solvers(*problems).items():
+        yield f"Sinkhorn on {len(copies)} pairs, {name}", bench.time(lambda call: call(), [solve] * len(bench.photos))
+    for method in (each for each in bench.methods if each in ("emd", "chm")):
+        yield f"plain {method}", bench.time(score, [method], warm_up=0)
+
+
+def _solvers(costs: torch.Tensor, rows: torch.Tensor, columns: torch.Tensor) -> dict[str, Callable[[], object]]:
+    """All run the paper's 100 iterations."""
+    fixed = {"max_iter": ITERATIONS, "tol": 0}
+    arrays = [each.numpy() for each in (costs, rows, columns)]
+    return {
+        "ours": partial(sinkhorn, costs, rows, columns),
+        "POT's batch in torch": lambda: ot.batch.bregman_projection_batch(
+            torch.exp(-costs / REGULARISATION), rows, columns, **fixed
+        ),
+        "POT's batch in logs": lambda: ot.batch.bregman_log_projection_batch(
+            -costs / REGULARISATION, rows, columns, **fixed
+        ),
+        "POT one by one in NumPy": lambda: [
+            ot.sinkhorn(a, b, cost, REGULARISATION, numItermax=ITERATIONS, stopThr=0, warn=False)
+            for cost, a, b in zip(*arrays, strict=True)
+        ],
+    }

@@ -1,0 +1,70 @@
+"""Where a review keeps its answers."""
+
+from pathlib import Path
+
+from corr_demo.common.databases import transaction
+from corr_demo.errors import CorrDemoError
+from corr_demo.review.batches import Batches
+from corr_demo.review.judgements import Judgement
+
+FILE = "answers.sqlite"
+_STORED = [name for name in Judgement._fields if name != "batch"]
+_SCHEMA = """CREATE TABLE IF NOT EXISTS answers (
+    participant TEXT NOT NULL, method TEXT NOT NULL, image TEXT NOT NULL,
+    ai_confidence REAL NOT NULL, ai_correct INTEGER, accepted INTEGER NOT NULL, seconds REAL,
+    sha256 TEXT NOT NULL, ai_label TEXT NOT NULL, gallery TEXT NOT NULL,
+    given_at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP,
+    UNIQUE (participant, method, image, sha256)
+)"""
+
+
+class Answers:
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / FILE
+
+    @classmethod
+    def existing(cls, place: Path) -> "Answers":
+        """Of a review's folder, or of the file in it."""
+        folder = place.parent if place.name == FILE else place
+        if not (folder / FILE).is_file():
+            raise CorrDemoError(f"{place} is not a review's folder: it has no {FILE}")
+        return cls(folder)
+
+    def add(self, judgement: Judgement, label: str, gallery: str) -> None:
+        """The first answer about a photo stands, so one that is sent twice counts once."""
+        with transaction(self._path, _SCHEMA) as database:
+            database.execute(
+                f"INSERT INTO answers ({', '.join(_STORED)}, ai_label, gallery) "
+                f"SELECT {', '.join(f':{name}' for name in _STORED)}, :label, :gallery WHERE NOT EXISTS "
+                "(SELECT 1 FROM answers WHERE participant = :participant AND method = :method AND sha256 = :sha256)",
+                judgement._asdict() | {"label": label, "gallery": gallery},
+            )
+
+    def answered(self, participant: str, method: str) -> set[str]:
+        """The photos' hashes."""
+        with transaction(self._path, _SCHEMA) as database:
+            query = "SELECT sha256 FROM answers WHERE participant = ? AND method = ?"
+            return {content for [content] in database.execute(query, [participant, method])}
+
+    def galleries(self) -> set[str]:
+        with transaction(self._path, _SCHEMA) as database:
+            return {name for [name] in database.execute("SELECT DISTINCT gallery FROM answers")}
+
+    def participants(self) -> list[str]:
+        with transaction(self._path, _SCHEMA) as database:
+            return [name for [name] in database.execute("SELECT DISTINCT participant FROM answers")]
+
+    def judgements(self) -> list[Judgement]:
+        """In the order that they were given, with each photo's present name and label."""
+        photos = Batches(self._path.parent).photos()
+        latest, named = {each.sha256: each for each in photos}, {(each.sha256, each.image): each for each in photos}
+        with transaction(self._path, _SCHEMA) as database:
+            rows = database.execute(f"SELECT {', '.join(_STORED)}, ai_label FROM answers ORDER BY rowid").fetchall()
+        judgements = []
+        for *cells, label in rows:
+            given = Judgement(*cells)
+            if photo := named.get((given.sha256, given.image)) or latest.get(given.sha256):
+                correct = label in photo.truths if photo.truths else None
+                given = given._replace(image=photo.image, batch=photo.batch, ai_correct=correct)
+            judgements.append(given)
+        return judgements

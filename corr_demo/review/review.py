@@ -1,0 +1,155 @@
+"""A review: which photos go to a person, what they are shown, and what they said."""
+
+import os
+import random
+import sys
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from corr_demo.classify.methods import View
+from corr_demo.common.digests import digest
+from corr_demo.common.spelling import label_spelling
+from corr_demo.datasets.names import as_shown, labels_among
+from corr_demo.datasets.photos import LabelledPhoto, spread_sample
+from corr_demo.datasets.sources import list_any_photos
+from corr_demo.errors import CorrDemoError, DamagedGalleryError
+from corr_demo.evaluation.runs import Run, claim_folder
+from corr_demo.evaluation.truth import GroundTruth
+from corr_demo.evaluation.variants import Variant
+from corr_demo.explainer import Explainer
+from corr_demo.images.photos import open_photo
+from corr_demo.render.text import some_of
+from corr_demo.results import Explanation
+from corr_demo.review.answers import FILE, Answers
+from corr_demo.review.batches import Batches
+from corr_demo.review.judgements import Judgement
+from corr_demo.review.threshold import Guess, cross_validated_guesses, tuned_threshold
+
+_EXAMPLES = 6
+_QUESTIONS_KEPT = 32
+_LONGEST_NAME = 80
+
+
+@dataclass(frozen=True)
+class Question:
+    key: str  # says nothing of the photo's name, which may give its class away
+    result: Explanation
+    examples: list[bytes]  # of the predicted class
+
+
+class Review:
+    """Everyone is asked about every unfamiliar photo and every one under the threshold, in an order of their own."""
+
+    def __init__(
+        self,
+        source: str,
+        explainer: Explainer,
+        view: View,
+        out: Path,
+        *,
+        threshold: float | None = None,
+        held_out: str | None = None,
+        limit: int | None = None,
+    ) -> None:
+        if threshold is not None and held_out:
+            raise CorrDemoError("--threshold sets the threshold and --held-out tunes it; choose one")
+        self.view, self._explainer = view, explainer
+        truths = _with_truths(spread_sample(list_any_photos(source, explainer.gallery.classes), limit), explainer)
+        self._answers = Answers(out if (out / FILE).is_file() else claim_folder(out))
+        manifest = explainer.gallery.manifest
+        self._gallery = digest(repr([manifest.fingerprint, manifest.index, manifest.fitted, manifest.metric]).encode())
+        if self._answers.galleries() - {self._gallery}:
+            raise CorrDemoError(
+                f"{out} holds answers about another gallery, or another build of it; choose a new --out"
+            )
+        run, variant = Run(explainer, "review", out, singly=True), Variant(view.method, view.method, explainer.settings)
+        if not (rows := run.results(truths, [variant])[view.method]):
+            raise CorrDemoError(f"No readable photos in {source}")
+        batches = Batches(out)
+        batches.add(as_shown(os.fspath(source).rstrip("/\\")), view.method, self._gallery, rows)
+        self.results_file = batches.write_results(self._gallery)[view.method]
+        guesses = [] if threshold is not None else _held_out_guesses(run, variant, held_out)
+        self.threshold, self.tuned_on = tuned_threshold(guesses) if threshold is None else threshold, len(guesses)
+        self._photos = {photo.source: photo for photo in truths}
+        self._rows = {
+            digest(repr([self._gallery, view.name, row.sha256]).encode()): row
+            for row in rows
+            if row.unfamiliar or row.confidence < self.threshold
+        }
+        self.photos, self.deferred = len({row.sha256 for row in rows}), len(self._rows)
+        self.unfamiliar = sum(row.unfamiliar for row in self._rows.values())
+        self.question = lru_cache(_QUESTIONS_KEPT)(self._question)
+
+    def participant_named(self, name: str) -> str:
+        """As it was first typed."""
+        if not 0 < len(name := " ".join(name.split())) <= _LONGEST_NAME:
+            raise CorrDemoError(
+                f"Type a name or a code of up to {_LONGEST_NAME} characters, to keep your answers under."
+            )
+        return next(
+            (each for each in self._answers.participants() if label_spelling(each) == label_spelling(name)), name
+        )
+
+    def left_for(self, participant: str) -> list[str]:
+        """The keys of the photos that they have yet to judge."""
+        answered = self._answers.answered(participant, self.view.name)
+        keys = random.Random(participant).sample(list(self._rows), self.deferred)
+        return [key for key in keys if self._rows[key].sha256 not in answered]
+
+    def first_of(self, keys: list[str]) -> Question | None:
+        """A photo that has gone since the start holds nobody up."""
+        for key in keys:
+            try:
+                return self.question(key)
+            except DamagedGalleryError:
+                raise
+            except (CorrDemoError, OSError) as error:
+                print(f"Skipped. {error}", file=sys.stderr)
+        return None
+
+    def record(self, participant: str, key: str, accepted: bool, seconds: float) -> None:
+        """With the AI's answer as the results have it, so that the two files agree."""
+        if not (row := self._rows.get(key)):
+            raise CorrDemoError("The review has changed since that photo was shown, so that answer was not kept.")
+        said = row.reported_confidence, row.correct if row.truths else None
+        judgement = Judgement(participant, self.view.name, row.image, *said, accepted, seconds, row.sha256)
+        self._answers.add(judgement, row.label, self._gallery)
+
+    def _question(self, key: str) -> Question:
+        row, gallery = self._rows[key], self._explainer.gallery
+        decoded = open_photo((labelled := self._photos[row.image]).path)
+        if labelled.sha256() != row.sha256:
+            raise CorrDemoError(f"{labelled.path} has been replaced since the review started")
+        result = self._explainer.explain(decoded, self.view.method)
+        members = [photo for photo, label in enumerate(gallery.index.labels) if label == result.label]
+        random.Random(result.label).shuffle(members)
+        shown = {neighbor.source for neighbor in result.neighbors}
+        members.sort(key=lambda photo: gallery.index.sources[photo] in shown)
+        return Question(key, result, list(map(gallery.photos.jpeg, members[:_EXAMPLES])))
+
+
+def _with_truths(photos: list[LabelledPhoto], explainer: Explainer) -> dict[LabelledPhoto, tuple[str, ...]]:
+    """A folder that is no class of the gallery's may be a day or a camera."""
+    known = labels_among(labels := {photo.label for photo in photos}, explainer.gallery.classes)
+    if unknown := sorted(labels - known.keys() - {""}):
+        print(f"The gallery has no class {some_of(unknown)}, so those photos count as unlabelled", file=sys.stderr)
+    return {photo: (known[photo.label],) if photo.label in known else () for photo in photos}
+
+
+def _held_out_guesses(run: Run, variant: Variant, source: str | None) -> list[Guess]:
+    gallery = run.explainer.gallery
+    if source:
+        rows = run.results(GroundTruth.of(source, gallery).truths, [variant])[variant.name]
+        guesses = [(row.reported_confidence, row.correct) for row in rows if not row.duplicate_of]
+    elif not (guesses := run.journal.read(question := ["cross-validation", variant]).get("gallery", [])):
+        guesses = cross_validated_guesses(gallery, variant.method)
+        run.journal.write([(question, {"gallery": guesses})])
+    if not guesses:
+        where = (
+            f"{source} has no readable photo that is not in the gallery"
+            if source
+            else "No gallery photo can be held out"
+        )
+        raise CorrDemoError(f"{where}, so no threshold can be tuned; pass --threshold, or other photos as --held-out")
+    return guesses

@@ -1,1 +1,0 @@
-"""Test photos made harder: noise, blur and an adversarial patch (appendices A.5 and B.2)."""

@@ -1,0 +1,70 @@
+"""What Gradio would do for any visitor, and this server should not: fetch URLs, and read bodies of any size."""
+
+import asyncio
+import json
+import re
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from starlette.formparsers import MultiPartException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from corr_demo.images.files import MOST_BYTES
+from corr_demo.ui.uploads import is_uploaded
+
+_MOST_BODY = MOST_BYTES * 3 // 2  # a photo as a data URL
+_SILENT_SECONDS = 300  # a phone that loses its signal never says that it has gone
+_UNUSED = re.compile(r"/gradio_api/(file[=/]\w\w+:|proxy=|deep_link|process_recording|component_server)", re.IGNORECASE)
+_UPLOAD = re.compile(r"/gradio_api/upload/?$")
+
+
+class Gate:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and _UNUSED.search(scope["path"]):
+            return await PlainTextResponse("Not available here", 403)(scope, receive, send)
+        if scope["type"] != "http" or scope["method"] != "POST":
+            return await self._app(scope, receive, send)
+        if _UPLOAD.search(scope["path"]):
+            return await self._app(scope, partial(_receive_upload, receive), send)
+        body = bytearray()
+        try:
+            async for chunk in Request(scope, receive).stream():
+                body += chunk
+                if len(body) > _MOST_BODY:
+                    return await PlainTextResponse(f"The limit is {MOST_BYTES >> 20} MB", 413)(scope, receive, send)
+        except ClientDisconnect:
+            return None
+        waiting: list[Message] = [{"type": "http.request", "body": _without_foreign_files(bytes(body))}]
+
+        async def replay() -> Message:
+            return waiting.pop() if waiting else await receive()
+
+        return await self._app(scope, replay, send)
+
+
+async def _receive_upload(receive: Receive) -> Message:
+    """Gradio deletes the part that it has of a malformed upload, but not of an interrupted one."""
+    with suppress(asyncio.TimeoutError):
+        if (message := await asyncio.wait_for(receive(), _SILENT_SECONDS))["type"] != "http.disconnect":
+            return message
+    raise MultiPartException("The upload was interrupted")
+
+
+def _without_foreign_files(body: bytes) -> bytes:
+    """Gradio fetches whatever calls itself a file. Without that mark, it is left for our handlers to refuse."""
+
+    def unmarked(value: dict[str, Any]) -> dict[str, Any]:
+        if "path" in value and not is_uploaded(value["path"]):
+            value.pop("meta", None)
+        return value
+
+    try:
+        return json.dumps(json.loads(body, object_hook=unmarked)).encode()
+    except ValueError:  # a login's form
+        return body
