@@ -14,6 +14,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 starter: .venv/installed
 	CORR_DEMO_PRECISION=float32 $(BIN)/corr-demo build assets/starter --out precomputed/starter \

@@ -4,39 +4,30 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from corr_demo.auditing.audit import audit
-    from corr_demo.building.build import build_gallery
-    from corr_demo.errors import CorrDemoError
-    from corr_demo.evaluation.evaluate import evaluate
-    from corr_demo.explainer import Explainer
-    from corr_demo.publishing import publish
-    from corr_demo.queries import Query
-    from corr_demo.recipes import Settings
-    from corr_demo.results import Explanation
-
-__all__ = [
-    "CorrDemoError",
-    "Explainer",
-    "Explanation",
-    "Query",
-    "Settings",
-    "audit",
-    "build_gallery",
-    "evaluate",
-    "publish",
-]
+    from corr_demo.auditing.audit import audit as audit
+    from corr_demo.building.build import build_gallery as build_gallery
+    from corr_demo.classify.settings import Settings as Settings
+    from corr_demo.errors import CorrDemoError as CorrDemoError
+    from corr_demo.estimator import CorrClassifier as CorrClassifier
+    from corr_demo.evaluation.evaluate import evaluate as evaluate
+    from corr_demo.explainer import Explainer as Explainer
+    from corr_demo.publishing import publish as publish
+    from corr_demo.queries import Query as Query
+    from corr_demo.results import Explanation as Explanation
 
 _MODULES = {
+    "CorrClassifier": "estimator",
     "CorrDemoError": "errors",
     "Explainer": "explainer",
     "Explanation": "results",
     "Query": "queries",
-    "Settings": "recipes",
+    "Settings": "classify.settings",
     "audit": "auditing.audit",
     "build_gallery": "building.build",
     "evaluate": "evaluation.evaluate",
     "publish": "publishing",
 }
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:

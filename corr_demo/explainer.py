@@ -1,4 +1,4 @@
-"""Photo → candidates → ranking → vote → explanation."""
+"""The explainer, which takes a photo and returns its class with the evidence."""
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -7,70 +7,81 @@ from dataclasses import replace
 
 import torch
 from numpy.typing import ArrayLike
+from torch import Tensor
 
+from corr_demo import assembly
+from corr_demo.classify.classifier import Classifier
 from corr_demo.classify.methods import METHOD_NAMES, METHODS, method_named, methods_named
-from corr_demo.classify.scoring.scorer import Ranking, Search
+from corr_demo.classify.ranking import Ranking, Request
+from corr_demo.classify.settings import Settings
 from corr_demo.classify.voting.aggregator import Vote
 from corr_demo.common.batching import batched, in_parallel
+from corr_demo.common.digests import digest
 from corr_demo.errors import CorrDemoError
-from corr_demo.gallery.disk import Gallery
+from corr_demo.gallery.gallery import Gallery, Index
 from corr_demo.gallery.location import locate_gallery
+from corr_demo.gallery.shards import encode_shards
 from corr_demo.gallery.store import PhotoStore
-from corr_demo.images.framing import Frame, Points
-from corr_demo.images.photos import Photo, PhotoLike, detached, open_photo, photo_or_problem
+from corr_demo.images.framing import Points
+from corr_demo.images.photos import Photo, PhotoLike, each_photo, open_photo, photo_or_problem, snapshot
 from corr_demo.models.matching.matchers import Transfer
-from corr_demo.models.runtime import photos_at_once, pick_device
-from corr_demo.queries import Batch, Query, Question, match_in_pixels
-from corr_demo.recipes import Settings
-from corr_demo.results import Candidate, Comparison, Explanation, Neighbor, Rival
+from corr_demo.models.runtime import Runtime
+from corr_demo.persistence import load_classifier
+from corr_demo.queries import Batch, Query
+from corr_demo.results import NEIGHBORS_SHOWN, Candidate, Comparison, Explanation, Rival
 
-NEIGHBORS_SHOWN = 5
 _RIVAL_PHOTOS = 10  # the fewest of a rival's nearest photos that are scored
 
 
 class Explainer:
-    """Classifies photos against one gallery. It keeps nothing about the photos that it is asked about."""
+    """Classifies photos against one gallery, and says why. Get one from `Explainer.load`.
 
-    def __init__(self, gallery: Gallery) -> None:
-        self.gallery, self.encoder, self._recipe = gallery, gallery.encoder, gallery.manifest.recipe
-        self.classes, self.photos = list(gallery.classes), len(gallery)  # that it may answer with, and compare with
-        self._among: torch.Tensor | None = None
+    A photo is a path, bytes, an open file, a PIL image, a NumPy array or a tensor. Points are (x, y), in pixels of
+    the upright original. Bad input raises `CorrDemoError`. An explainer keeps nothing about the photos that it is
+    asked about, so threads may share one.
+
+    Attributes:
+        classes: The labels that it may answer with.
+        photos: How many gallery photos it compares with.
+    """
+
+    def __init__(self, classifier: Classifier) -> None:
+        self.classifier, self.gallery, self.recipe = classifier, classifier.gallery, classifier.recipe
+        self.classes, self.photos = list(self.gallery.classes), len(self.gallery)
+        self._among: Tensor | None = None
+        self.gallery.load_networks()
 
     @classmethod
     def load(cls, gallery: str | os.PathLike[str] | None = None, device: str | None = None) -> "Explainer":
-        """Open a folder, "hf://owner/name[@revision]", or by default the starter gallery."""
-        return cls(Gallery(locate_gallery(gallery), pick_device(device)))
+        """Open a gallery and load its networks.
+
+        Args:
+            gallery: A folder, or "hf://owner/name[@revision]". The default is the starter gallery.
+            device: A torch device, such as "cpu". The default is CUDA where there is a GPU.
+
+        Returns:
+            An explainer for that gallery.
+        """
+        return cls(load_classifier(locate_gallery(gallery), Runtime.choose(device)))
 
     @property
     def settings(self) -> Settings:
         """The gallery's own settings. Pass `settings.replace(k=10)` to `explain` to change one."""
-        return self.gallery.fitted.settings
-
-    def only(self, classes: Collection[str]) -> "Explainer":
-        """One that answers with none but these classes, as if the gallery had no others."""
-        narrowed = copy(self)
-        wanted = {self.gallery.class_named(name) for name in classes}
-        narrowed._among = torch.tensor([label in wanted for label in self.gallery.index.labels])
-        narrowed.classes, narrowed.photos = sorted(wanted), int(narrowed._among.sum())
-        return narrowed
-
-    def check(self, settings: Settings) -> None:
-        self._recipe.check(settings, self.photos)
-
-    def candidates(self, batch: Batch, count: int) -> list[Ranking]:
-        """Each photo's nearest, before any re-ranking."""
-        search = self._pose(batch, "knn", self.settings.replace(n=count, k=1)).search
-        return self.gallery.ranker.rank(search, self._among)
+        return self.classifier.fitted.settings
 
     def embed(self, photo: PhotoLike, *, methods: Sequence[str] = METHODS) -> Query:
-        """Run the networks once, for any number of calls to `explain`. Fewer `methods` may spare the matcher."""
-        return self.encode([photo], methods).to_query(self.gallery.manifest.fingerprint)
+        """Run the networks on a photo once, for any number of questions about it.
+
+        Args:
+            photo: The photo.
+            methods: The methods that will be asked for. Naming fewer may spare the matcher.
+
+        Returns:
+            A query, which `explain`, `explain_many`, `why_not`, `compare` and `nearest` take in place of the photo.
+        """
+        return self.encode([photo], methods).to_query(self.gallery.fingerprint)
 
     @torch.inference_mode()
-    def encode(self, photos: Sequence[PhotoLike], methods: Sequence[str]) -> Batch:
-        """`embed` for several photos, whose features stay on the device."""
-        return Batch.encode(in_parallel(open_photo, photos), methods_named(methods), self.encoder)
-
     def explain(
         self,
         photo: PhotoLike | Query,
@@ -79,71 +90,78 @@ class Explainer:
         focus: ArrayLike | None = None,
         settings: Settings | None = None,
     ) -> Explanation:
-        """Classify a path, a PIL image or an embedded query by "knn", "emd", "chm" or, with no reasons, "linear".
+        """Classify a photo.
 
-        With a `focus`, a list of (x, y), only the cells under those points are compared.
+        Args:
+            photo: The photo, or a query from `embed`.
+            method: "knn", "emd" or "chm"; or "linear", the baseline that gives no reasons.
+            focus: A list of (x, y) points. Only the cells under them are compared.
+            settings: Settings to use in place of the gallery's own.
+
+        Returns:
+            The label, every class's probability, and the best neighbours with their boxes.
         """
-        settings = settings or self.settings
-        return self.explain_batch(self._batch_of(photo, method), method, settings, focus=focus)[0][0]
+        return self._explain(self._batch_of(photo, method, focus), method, settings)[0]
 
     def explain_many(
-        self, photos: Iterable[PhotoLike], method: str = "emd", *, settings: Settings | None = None
+        self, photos: Iterable[PhotoLike | Query] | PhotoLike, method: str = "emd", *, settings: Settings | None = None
     ) -> Iterator[Explanation]:
-        """`explain` for each photo in turn, in batches. That is faster, and may round differently."""
-        for some in batched(map(detached, photos), photos_at_once(self.gallery.device)):
-            readable: list[Photo] = []
-            for photo in in_parallel(photo_or_problem, some):
-                if isinstance(photo, CorrDemoError):
-                    yield from self.explain_many(readable, method, settings=settings)
-                    raise photo
-                readable.append(photo)
-            yield from self.explain_batch(self.encode(readable, [method]), method, settings or self.settings)[0]
+        """Classify photos in batches. That is faster than `explain`, and may round differently.
 
-    @torch.inference_mode()
-    def explain_batch(
-        self,
-        batch: Batch,
-        method: str,
-        settings: Settings,
-        others: Sequence[Settings] = (),
-        focus: ArrayLike | None = None,
-    ) -> list[list[Explanation]]:
-        """Each photo's result; and then, at little cost, the same under each of the `others`.
+        Args:
+            photos: Any iterable of photos or queries, an array of stacked photos, or a single photo.
+            method: As for `explain`.
+            settings: As for `explain`.
 
-        Those may differ from `settings` only in `k`, `ties`, `whole_photo` and a lower `n`.
+        Yields:
+            Each photo's result, in order. At an unreadable photo it raises, once the earlier results are out.
         """
-        question = self._pose(batch, method, settings, focus)
-        rankings = self.gallery.ranker.rank(question.search, self._among)
-        unfamiliar = self.gallery.are_unfamiliar(question.subjects, [each.candidates for each in rankings])
-        if question.search.method == "linear":
-            return [self._by_linear(question, each, unfamiliar) for each in (settings, *others)]
-        return [
-            [self._conclude(question, row, ranking, each, unfamiliar[row]) for row, ranking in enumerate(rankings)]
-            for each in (settings, *others)
-        ]
+        held = (each if isinstance(each, Query) else snapshot(each) for each in each_photo(photos))
+        for some in batched(held, self.gallery.encoder.runtime.batch_size):
+            waiting: list[Photo] = []
+            for each in in_parallel(lambda each: each if isinstance(each, Query) else photo_or_problem(each), some):
+                if isinstance(each, Photo):
+                    waiting.append(each)
+                    continue
+                yield from self._explain_photos(waiting, method, settings)
+                waiting = []
+                if isinstance(each, CorrDemoError):
+                    raise each
+                yield self.explain(each, method, settings=settings)
+            yield from self._explain_photos(waiting, method, settings)
 
     @torch.inference_mode()
     def why_not(self, photo: PhotoLike | Query, result: Explanation, label: str | None = None) -> Explanation:
-        """The photo's `result` with a `rival`: another class's best photos, scored just as the winner's were.
+        """Show another class's best photos, scored just as the winner's were.
 
-        With no `label`, or the winner's, it is the strongest rival.
+        Args:
+            photo: The photo, or its query.
+            result: What `explain` returned for it.
+            label: The other class. With none, or with the winner's, it is the strongest rival.
+
+        Returns:
+            The same result, with its `rival` filled in.
         """
         if result.method == "linear":
             raise CorrDemoError("The linear baseline compares no photos, so it cannot say why; use knn, emd or chm")
-        question = self._pose(self._batch_of(photo, result.method), result.method, result.settings, result.focus)
-        if question.jpegs != [result.jpeg]:
+        batch, scorer = self._batch_of(photo, result.method, result.focus), self.classifier.scorer
+        if batch.jpegs != [result.jpeg]:
             raise CorrDemoError("This result is of another photo")
-        strongest = result.next_best or self._nearest_class_besides(result.label, question.search)
+        request, index = self.request(batch, result.method, result.settings), self.gallery.index
+        strongest = result.next_best
+        if strongest is None:
+            [nearest] = self._rank(replace(request, method="knn"), 1, ~self._photos_of(result.label)).candidates
+            strongest = index.labels[nearest]
         label = strongest if label is None else self.gallery.class_named(label)
         label = strongest if label == result.label else label
+
         ranked = {each.source: each for each in result.candidates if each.label == label}
-        count = min(max(len(ranked), _RIVAL_PHOTOS), self.gallery.classes[label])
-        ranking = self._rank_some(question.search, count, self._photos_of(label))
-        neighbors = []
-        for at in ranking.best_first(result.settings.whole_photo)[:NEIGHBORS_SHOWN]:
-            source = self.gallery.index.sources[ranking.candidates[at]]
+        count, share = min(max(len(ranked), _RIVAL_PHOTOS), self.gallery.classes[label]), result.settings.whole_photo
+        ranking, neighbors = self._rank(request, count, self._photos_of(label)), []
+        for at in ranking.best_first(share)[:NEIGHBORS_SHOWN]:
+            source = index.sources[ranking.candidates[at]]
             candidate = ranked.get(source, Candidate(source, label, None, None))
-            neighbors.append(self._neighbor(candidate, question.frames[0], ranking, at, result.settings))
+            neighbors.append(assembly.neighbor(candidate, assembly.match(scorer, batch.frames[0], ranking, at, share)))
         vote = next((each for each in result.runners_up if each.label == label), Vote(label, 0, 0.0))
         return replace(result, rival=Rival(**vars(vote), is_strongest=label == strongest, neighbors=tuple(neighbors)))
 
@@ -157,94 +175,120 @@ class Explainer:
         focus: ArrayLike | None = None,
         settings: Settings | None = None,
     ) -> Comparison:
-        """The score and boxes that `second` would get, by "emd" or "chm", if it were in the gallery."""
+        """Pair the patches of any two photos.
+
+        Args:
+            first: The photo, or query, on which the boxes are chosen.
+            second: The photo in which their partners are found.
+            method: "emd" or "chm".
+            focus: As for `explain`, in the first photo.
+            settings: As for `explain`.
+
+        Returns:
+            A comparison, whose `match` has the score and boxes that `second` would get if it were in the gallery.
+        """
         if (method := method_named(method)) not in ("emd", "chm"):
             raise CorrDemoError(f"{METHOD_NAMES[method]} finds no correspondences; use emd or chm")
-        settings = settings or self.settings
-        question = self._pose(self._batch_of(first, method), method, settings.replace(n=1, k=1), focus)
-        other = open_photo(second)
-        store = PhotoStore.of_photo(other, self.encoder)
-        [ranking] = self.gallery.ranker.over(store).rank(question.search)
-        match = match_in_pixels(question.frames[0], store, ranking, 0, settings.whole_photo)
-        return Comparison(match=replace(match, jpeg=other.sharp_jpeg()), **question.result_fields(0, settings))
+        batch, other, settings = self._batch_of(first, method, focus), open_photo(second), settings or self.settings
+        request = replace(self.request(batch, method, settings.replace(n=1, k=1)), among=None)
+        encoder, kind = self.gallery.encoder, self.recipe.scorer
+        photos = PhotoStore(list(encode_shards(encoder, [("00", other)])), [0], encoder)
+        scorer = kind(Gallery(Index([""], [""], [0]), photos), kind.prepare(self.classifier.fitted.scorer, photos))
+        match = assembly.match(scorer, batch.frames[0], scorer.rank(request)[0], 0, settings.whole_photo)
+        fields = assembly.result_fields(self.classifier, batch, replace(request, settings=settings), 0)
+        return Comparison(match=replace(match, jpeg=other.sharp_jpeg()), **fields)
 
     @torch.inference_mode()
     def nearest(self, photo: PhotoLike | Query, count: int) -> list[str]:
-        """The sources of the gallery photos that are most alike overall, whatever their classes."""
-        [ranking] = self.candidates(self._batch_of(photo, "knn"), count)
-        return [self.gallery.index.sources[candidate] for candidate in ranking.candidates]
+        """Find the gallery photos that are most alike overall, whatever their classes.
+
+        Args:
+            photo: The photo, or its query.
+            count: How many to find.
+
+        Returns:
+            Their sources, nearest first.
+        """
+        request = self.request(self._batch_of(photo, "knn"), "knn", self.settings.replace(n=count, k=1))
+        return [self.gallery.index.sources[each] for each in self.classifier.scorer.rank(request)[0].candidates]
 
     def transfer(self, source: PhotoLike, target: PhotoLike, points: ArrayLike) -> Points:
-        """Where the matcher puts the (x, y) `points` of `source` in `target`: (P, 2). It sees both photos whole."""
-        return self.encoder.matcher.transfer(open_photo(source), open_photo(target), points)
+        """Find where points of one photo lie in another. The matcher sees both photos whole.
+
+        Args:
+            source: The photo that the points are in.
+            target: The photo to find them in.
+            points: A list of P (x, y) points.
+
+        Returns:
+            A (P, 2) array of (x, y) points in `target`.
+        """
+        return self.gallery.encoder.matcher.transfer(open_photo(source), open_photo(target), points)
 
     def transfer_between(self, source: PhotoLike, target: PhotoLike) -> Transfer:
-        """`transfer` as a function of the points alone, which runs no backbone."""
-        return self.encoder.matcher.between(open_photo(source), open_photo(target))
+        """Look at two photos once, for any number of transfers between them.
 
-    def _batch_of(self, photo: PhotoLike | Query, method: str) -> Batch:
-        if not isinstance(photo, Query):
-            return self.encode([photo], [method])
-        if photo.fingerprint != self.gallery.manifest.fingerprint:
-            raise CorrDemoError("This query was embedded by other networks than the gallery's; embed the photo again")
-        return Batch.of(photo, self.gallery.device)
+        Args:
+            source: As for `transfer`.
+            target: As for `transfer`.
 
-    def _pose(self, batch: Batch, method: str, settings: Settings, focus: ArrayLike | None = None) -> Question:
+        Returns:
+            A function that takes the points and returns what `transfer` would. It runs no backbone.
+        """
+        return self.gallery.encoder.matcher.between(open_photo(source), open_photo(target))
+
+    # The rest is for the package's own use.
+
+    @property
+    def edition(self) -> str:
+        """A hash that differs between any two explainers that may answer differently under the same settings."""
+        return digest(
+            repr([self.gallery.edition, self.recipe.name, self.classifier.fitted.votes, self.classes]).encode()
+        )
+
+    def only(self, classes: Collection[str]) -> "Explainer":
+        """Return an explainer that answers with none but these classes."""
+        narrowed = copy(self)
+        wanted = {self.gallery.class_named(name) for name in classes}
+        narrowed._among = torch.tensor([label in wanted for label in self.gallery.index.labels])
+        narrowed.classes, narrowed.photos = sorted(wanted), int(narrowed._among.sum())
+        return narrowed
+
+    def check(self, settings: Settings) -> None:
+        """Raise if the gallery cannot be asked with these settings."""
+        self.recipe.check(settings, self.photos)
+
+    @torch.inference_mode()
+    def encode(self, photos: Sequence[PhotoLike], methods: Sequence[str]) -> Batch:
+        """Run the networks on several photos, whose features stay on the device."""
+        describe, decoded = self.recipe.needs_matcher(methods_named(methods)), in_parallel(open_photo, photos)
+        return Batch(*self.gallery.encoder.encode(decoded, "source", describe), in_parallel(Photo.sharp_jpeg, decoded))
+
+    def request(self, batch: Batch, method: str, settings: Settings) -> Request:
+        """Check a question about a batch, and put it in the classifier's terms."""
         self.check(settings)
-        return Question.pose(batch, method_named(method), settings, focus, self.encoder)
+        return Request(batch.features, method_named(method), settings, batch.focus_cells, self._among)
 
-    def _nearest_class_besides(self, label: str, search: Search) -> str:
-        [nearest] = self._rank_some(replace(search, method="knn"), 1, ~self._photos_of(label)).candidates
-        return self.gallery.index.labels[nearest]
+    def _explain(self, batch: Batch, method: str, settings: Settings | None) -> list[Explanation]:
+        request = self.request(batch, method, settings or self.settings)
+        return assembly.explanations(self.classifier, batch, request, self.classifier.scorer.rank(request))
 
-    def _photos_of(self, label: str) -> torch.Tensor:
-        return self.gallery.ballot.classes == list(self.gallery.classes).index(label)
+    @torch.inference_mode()
+    def _explain_photos(self, photos: Sequence[Photo], method: str, settings: Settings | None) -> list[Explanation]:
+        return self._explain(self.encode(photos, [method]), method, settings) if photos else []
 
-    def _rank_some(self, search: Search, count: int, among: torch.Tensor) -> Ranking:
-        return self.gallery.ranker.rank(replace(search, settings=search.settings.replace(n=count, k=1)), among)[0]
+    def _batch_of(self, photo: PhotoLike | Query, method: str, focus: ArrayLike | None = None) -> Batch:
+        if not isinstance(photo, Query):
+            batch = self.encode([photo], [method])
+        elif photo.fingerprint == self.gallery.fingerprint:
+            batch = Batch.of(photo, self.gallery.device)
+        else:
+            raise CorrDemoError("This query was embedded by other networks than the gallery's; embed the photo again")
+        return batch.focused(focus, method_named(method), self.classifier)
 
-    def _by_linear(self, question: Question, settings: Settings, unfamiliar: list[bool]) -> list[Explanation]:
-        answers = self.gallery.linear.answers(question.search.query, None if self._among is None else self.classes)
-        return [
-            Explanation(
-                **vars(winner),
-                unfamiliar=unfamiliar[row],
-                calibrated=False,
-                runners_up=tuple(runners_up),
-                neighbors=(),
-                candidates=(),
-                **question.result_fields(row, settings),
-            )
-            for row, (winner, *runners_up) in enumerate(answers)
-        ]
+    def _photos_of(self, label: str) -> Tensor:
+        return self.gallery.class_numbers == list(self.gallery.classes).index(label)
 
-    def _conclude(
-        self, question: Question, row: int, ranking: Ranking, settings: Settings, unfamiliar: bool
-    ) -> Explanation:
-        share = 1.0 if question.search.method == "knn" else settings.whole_photo
-        order, index = [at for at in ranking.best_first(share) if at < settings.n], self.gallery.index
-        photos, voters = [ranking.candidates[at] for at in order], order[: settings.k]
-        candidates = tuple(
-            Candidate(index.sources[photo], index.labels[photo], at + 1, rank)
-            for rank, (at, photo) in enumerate(zip(order, photos, strict=True), 1)
-        )
-        scores = ranking.scores(share)[voters]
-        winner, *runners_up = self.gallery.ballot.count(photos[: settings.k], scores, share, settings.ties)
-        shown = [(each, at) for each, at in zip(candidates, voters, strict=False) if each.label == winner.label]
-        return Explanation(
-            **vars(winner),
-            unfamiliar=unfamiliar,
-            calibrated=self._recipe.fitted,
-            runners_up=tuple(runners_up),
-            neighbors=tuple(
-                self._neighbor(each, question.frames[row], ranking, at, settings)
-                for each, at in shown[:NEIGHBORS_SHOWN]
-            ),
-            candidates=candidates,
-            **question.result_fields(row, settings),
-        )
-
-    def _neighbor(self, candidate: Candidate, query: Frame, ranking: Ranking, at: int, settings: Settings) -> Neighbor:
-        return Neighbor(
-            **vars(candidate), **vars(match_in_pixels(query, self.gallery.photos, ranking, at, settings.whole_photo))
-        )
+    def _rank(self, request: Request, count: int, among: Tensor) -> Ranking:
+        settings = request.settings.replace(n=count, k=1)
+        return self.classifier.scorer.rank(replace(request, settings=settings, among=among))[0]

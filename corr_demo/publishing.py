@@ -11,15 +11,17 @@ from pathlib import Path
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, SpaceHardware, constants, get_token
 from huggingface_hub.errors import HfHubHTTPError, RepositoryNotFoundError
 
+from corr_demo.classify.classifier import Fitted
 from corr_demo.common.bundled import PACKAGE, ROOT
 from corr_demo.common.digests import digest
 from corr_demo.common.hub import Address, status_of
 from corr_demo.errors import CorrDemoError, DamagedGalleryError, first_line
 from corr_demo.gallery.checksums import damaged_files
-from corr_demo.gallery.disk import Gallery
+from corr_demo.gallery.disk import DiskGallery, on_disk
 from corr_demo.gallery.format import FILE_PATTERNS, MANIFEST, file_pattern
 from corr_demo.gallery.location import locate_gallery
-from corr_demo.models.runtime import pick_device
+from corr_demo.models.runtime import Runtime
+from corr_demo.persistence import load_classifier
 from corr_demo.render.html import render_file
 
 _PAGE_ASSETS = ("assets/templates/*", "assets/styles/*.css", "assets/scripts/*.js")
@@ -44,17 +46,26 @@ def publish(
     public: bool = False,
     dry_run: str | os.PathLike[str] | None = None,
 ) -> dict[str, str]:
-    """Upload a gallery as the data set "owner/name", and with `space` make a Space of that name too.
+    """Upload a gallery to the Hugging Face Hub as a data set.
 
-    Returns where the "dataset" and the "space" are. A `dry_run` writes them to that folder, and needs no network.
+    Args:
+        gallery: The gallery's folder.
+        repository: The data set's name, as "owner/name".
+        space: Whether to make a Space of the same name too, which serves the gallery.
+        public: Whether anyone may see the photos. By default the repositories are private.
+        dry_run: A new folder in which to write what would be uploaded. That needs no network.
+
+    Returns:
+        The addresses, or the dry run's folders, under the keys "dataset" and "space".
     """
     address = Address.parse(repository)
     if address.revision:
         raise CorrDemoError(f"Publishing goes to the main branch; leave out @{address.revision}")
-    opened = Gallery(locate_gallery(gallery), pick_device("cpu"))
+    classifier = load_classifier(locate_gallery(gallery), Runtime.choose("cpu"))
+    opened = on_disk(classifier.gallery)
     if any(damaged_files(opened.folder, opened.manifest)):
         raise DamagedGalleryError(f"The gallery {opened.folder} is damaged; build it again from its source first")
-    uploads = [_data_set(opened, address)]
+    uploads = [_data_set(opened, classifier.fitted, address)]
     if space:
         uploads.append(_space(opened, address))
     if dry_run is not None:
@@ -79,14 +90,14 @@ def publish(
     return {upload.kind: f"{constants.ENDPOINT}/{upload.kind}s/{name}" for upload in uploads}
 
 
-def _data_set(gallery: Gallery, address: Address) -> _Upload:
+def _data_set(gallery: DiskGallery, fitted: Fitted, address: Address) -> _Upload:
     paths = [gallery.folder / MANIFEST, *sorted(gallery.manifest.files(gallery.folder))]
     files: dict[str, Path | bytes] = {path.relative_to(gallery.folder).as_posix(): path for path in paths}
-    files["README.md"] = render_file("dataset_card.md", gallery=gallery, address=address).encode()
+    files["README.md"] = render_file("dataset_card.md", gallery=gallery, fitted=fitted, address=address).encode()
     return _Upload("dataset", files, tuple(FILE_PATTERNS), mark=file_pattern("patches"))
 
 
-def _space(gallery: Gallery, address: Address) -> _Upload:
+def _space(gallery: DiskGallery, address: Address) -> _Upload:
     """The package is on no index, so the Space carries it, laid out as in a checkout."""
     files: dict[str, Path | bytes] = {
         path.relative_to(PACKAGE.parent).as_posix(): path for path in PACKAGE.rglob("*.py")

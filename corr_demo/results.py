@@ -1,60 +1,69 @@
-"""The results of queries: frozen, picklable, and free of tensors.
+"""The results of queries. They are frozen, hold no tensors, and can be pickled.
 
 Points are (x, y) and boxes are (left, top, right, bottom), in pixels of the upright original photo.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from corr_demo.classify.settings import Settings
 from corr_demo.classify.voting.aggregator import Vote
 from corr_demo.images.framing import Box, Point
-from corr_demo.recipes import Settings
 
 Array = NDArray[np.float32]
+
+NEIGHBORS_SHOWN = 5
 
 
 @dataclass(frozen=True)
 class Pair:
+    """A box on the query, and its partner on another photo."""
+
     query_box: Box
     neighbor_box: Box
-    similarity: float  # the cosine of the two patches
-    term: float  # what the pair adds to its neighbour's score
+    similarity: float  # the cosine of the two cells
+    term: float  # what the pair adds to the other photo's score
 
 
 @dataclass(frozen=True, kw_only=True)
 class Match:
     """How one photo matches the query."""
 
-    score: float  # higher is better: the sum of the pairs' terms and the next two
-    whole_photo_term: float
-    undrawn_term: float  # of the pairs without a box, where emd_pairs is "all"
-    size: tuple[int, int]
+    score: float  # the sum of the pairs' terms and the next two; higher is better
+    whole_photo_term: float  # what the cosine of the whole photos adds
+    undrawn_term: float  # what the pairs without a box add, where emd_pairs is "all"
+    size: tuple[int, int]  # the photo's width and height
     frame: Box  # the part of it that the networks saw
     jpeg: bytes = field(repr=False)  # a small copy of the whole photo
     pairs: tuple[Pair, ...] = ()  # most important first; kNN has none
     query_importance: Array | None = field(default=None, repr=False, compare=False)  # a value for each cell
-    importance: Array | None = field(default=None, repr=False, compare=False)  # a value for each cell
+    importance: Array | None = field(default=None, repr=False, compare=False)  # the same for this photo
     flow: Array | None = field(default=None, repr=False, compare=False)  # EMD's: (query cell, neighbour cell)
 
 
 @dataclass(frozen=True)
 class Candidate:
-    source: str  # its path under the folder of classes
+    """A gallery photo, and how it was ranked. Ranks count from 1, and are None if it was not among the nearest."""
+
+    source: str  # its id in the gallery, which is its path under the folder of classes
     label: str
-    rank_before: int | None  # from 1, by the whole photos. None for a rival's photo that was no candidate
-    rank_after: int | None
+    rank_before: int | None  # by the whole photos
+    rank_after: int | None  # after re-ranking
 
 
 @dataclass(frozen=True, kw_only=True)
 class Neighbor(Match, Candidate):
-    pass
+    """A gallery photo that is shown as evidence, with all the fields of a `Candidate` and a `Match`."""
 
 
 @dataclass(frozen=True)
 class Rival(Vote):
+    """A class that did not win. Its confidence is 0 if it got no vote."""
+
     is_strongest: bool
     neighbors: tuple[Neighbor, ...]  # its best photos, whether or not they voted
 
@@ -67,30 +76,46 @@ class Result:
     matcher: str | None  # the one that ran, for CHM
     recipe: str
     settings: Settings
-    size: tuple[int, int]
-    frame: Box
+    size: tuple[int, int]  # the query's width and height
+    frame: Box  # the part of it that the networks saw
     focus: tuple[Point, ...]  # the given points that lie in the frame
     focus_cells: tuple[Box, ...]  # one for each of them
     jpeg: bytes = field(repr=False, compare=False)  # a copy of the whole query
+    _to_html: Callable[[Any], str | None] = field(repr=False, compare=False)  # passed in, as drawing needs results
 
     def to_dict(self) -> dict[str, Any]:
-        """The same names, ready for JSON. Photos and arrays are left out."""
+        """Return the fields as a dict that is ready for JSON. Photos and arrays are left out."""
         return plain(self)
 
     def _repr_html_(self) -> str | None:
-        from corr_demo.render.figure import notebook_html  # which stands above this module, and loads matplotlib
-
-        return None if self.method == "linear" else notebook_html(self)
+        return self._to_html(self)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Explanation(Result, Vote):
-    unfamiliar: bool  # the photo is unlike any in the gallery, so `label` is only the nearest thing
-    calibrated: bool  # whether confidences are probabilities, or shares of the votes
+    """A photo's class, and the evidence for it. It has the fields of a `Result` too.
+
+    Attributes:
+        label: The winning class.
+        votes: How many of the k voters are of that class.
+        confidence: The winner's probability.
+        probabilities: The probability of every class, by its label. They sum to 1.
+        unfamiliar: Whether the photo is unlike any in the gallery. If so, `label` is only the nearest thing.
+        calibrated: Whether the probabilities were fitted on held-out photos. If not, they are shares of the vote,
+            or the linear baseline's softmax.
+        runners_up: The other classes that got a vote, best first.
+        neighbors: The best voters for `label`, best first, each with its boxes.
+        candidates: All n candidates after re-ranking, best first.
+        rival: Another class's best photos, from `Explainer.why_not`.
+    """
+
+    probabilities: dict[str, float] = field(hash=False)
+    unfamiliar: bool
+    calibrated: bool
     runners_up: tuple[Vote, ...]
-    neighbors: tuple[Neighbor, ...]  # the best voters for `label`, best first
-    candidates: tuple[Candidate, ...]  # all n, best first
-    rival: Rival | None = None  # from `Explainer.why_not`
+    neighbors: tuple[Neighbor, ...]
+    candidates: tuple[Candidate, ...]
+    rival: Rival | None = None
 
     @property
     def next_best(self) -> str | None:
@@ -99,25 +124,32 @@ class Explanation(Result, Vote):
         return next((label for label in labels if label != self.label), None)
 
     def as_reported(self) -> "Explanation":
-        """As files and the API give it: an unfamiliar photo's confidences are 0, since it may be of no class."""
+        """Return the result as files and the API give it.
+
+        An unfamiliar photo may be of no class at all, so all its confidences and probabilities are then 0.
+        """
         if not self.unfamiliar:
             return self
-        runners_up = tuple(replace(each, confidence=0.0) for each in self.runners_up)
-        rival = replace(self.rival, confidence=0.0) if self.rival else None
-        return replace(self, confidence=0.0, runners_up=runners_up, rival=rival)
+        return replace(
+            self,
+            confidence=0.0,
+            probabilities=dict.fromkeys(self.probabilities, 0.0),
+            runners_up=tuple(replace(each, confidence=0.0) for each in self.runners_up),
+            rival=replace(self.rival, confidence=0.0) if self.rival else None,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison(Result):
-    """Of two photos. The first is the query."""
+    """How two photos match. The first is the query, and `match` describes the second."""
 
     match: Match
 
 
 def plain(value: Any) -> Any:
-    """Ready for JSON, without the fields that are too large for a repr."""
+    """Make a value ready for JSON, without the fields that are too large for a repr."""
     if is_dataclass(value):
         return {each.name: plain(getattr(value, each.name)) for each in fields(value) if each.repr}
     if isinstance(value, tuple):
         return [plain(item) for item in value]
-    return value
+    return dict(value) if isinstance(value, dict) else value

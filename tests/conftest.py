@@ -1,6 +1,7 @@
 import os
 import shutil
 import sys
+from functools import cache, lru_cache
 from pathlib import Path
 
 import pytest
@@ -10,10 +11,15 @@ from local_hub import WRITER, Hub
 from photos import STARTER
 from playwright.sync_api import expect
 from serving import listening
+from tiny import TINY
 
 from corr_demo import Explainer, build_gallery
+from corr_demo.building import choices
 from corr_demo.cli import main
-from corr_demo.models.encoders import SubjectEncoder
+from corr_demo.models.backbones import Backbone
+from corr_demo.models.dino import Dino
+from corr_demo.models.encoders import Encoder, SubjectEncoder
+from corr_demo.recipes import RECIPES
 from corr_demo.research.benchmark.launching import chromium, served
 
 expect.set_options(timeout=30_000)
@@ -28,18 +34,35 @@ def own_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def shared_networks():
+    """Pretrained networks are frozen, so each is loaded once for each runtime."""
+    with pytest.MonkeyPatch.context() as patch:
+        shared = cache(Dino)
+        for module in ("encoders", "matching.matchers"):
+            patch.setattr(f"corr_demo.models.{module}.Dino", shared)
+        load, load_once = Backbone.pretrained, lru_cache(3)(Backbone.pretrained)
+        patch.setattr(Backbone, "pretrained", lambda *given: (load if given[-1] else load_once)(*given))
+        yield
+
+
 @pytest.fixture(scope="session")
 def explainer():
     return Explainer.load()
 
 
+def shared_gallery(source, recipe, tmp_path_factory):
+    """It is built once for all the workers."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / recipe
+    with FileLock(folder.with_suffix(".lock")):
+        return folder if folder.exists() else build_gallery(source, folder, recipe=recipe).folder
+
+
 @pytest.fixture(scope="session")
 def paper(tmp_path_factory):
     """The starter's photos under the paper's recipe."""
-    base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "paper"  # built once for all workers
-    with FileLock(folder.with_suffix(".lock")):
-        return Explainer.load(folder if folder.exists() else build_gallery(STARTER, folder, recipe="paper"))
+    return Explainer.load(shared_gallery(STARTER, "paper", tmp_path_factory))
 
 
 @pytest.fixture(params=["explainer", "paper"])
@@ -59,8 +82,23 @@ def small_source(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def real_gallery(small_source, tmp_path_factory):
+    return shared_gallery(small_source, "dino-small", tmp_path_factory)
+
+
+@pytest.fixture
+def tiny(request):
+    """Makes the tiny recipe this process's default and `small_gallery`'s, except in a test with `real_networks`."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not request.node.get_closest_marker("real_networks"):
+            patch.setitem(RECIPES, "tiny", TINY)
+            patch.setattr(choices, "DEFAULT_RECIPE", TINY)
+        yield
+
+
+@pytest.fixture
 def small_gallery(small_source, tmp_path_factory):
-    return build_gallery(small_source, tmp_path_factory.mktemp("gallery")).folder
+    return shared_gallery(small_source, choices.DEFAULT_RECIPE.name, tmp_path_factory)
 
 
 @pytest.fixture
@@ -98,25 +136,25 @@ def run(capsys):
 
 
 @pytest.fixture
-def hub(small_gallery, tmp_path, monkeypatch):
+def hub(explainer, tmp_path, monkeypatch):
     """A local Hub. The client talks to it alone: here, and in a process that is started with `hub.variables`."""
-    hub, cache = Hub(), tmp_path / "hub-cache"
-    cache.mkdir()
-    # Building `small_gallery` has fetched these.
+    hub, folder = Hub(), tmp_path / "hub-cache"
+    folder.mkdir()
+    # Loading the `explainer` has fetched these.
     weights = "models--timm--vit_small_patch14_dinov2.lvd142m"
-    (cache / weights).symlink_to(f"{constants.HF_HUB_CACHE}/{weights}")
+    (folder / weights).symlink_to(f"{constants.HF_HUB_CACHE}/{weights}")
     with listening(hub.handler()) as address:
         hub.variables = {
             "HF_ENDPOINT": address,
             "HF_HOME": str(tmp_path / "hub-home"),
-            "HF_HUB_CACHE": str(cache),
+            "HF_HUB_CACHE": str(folder),
             "HF_HUB_DISABLE_XET": "1",
             "HF_UPDATE_DOWNLOAD_COUNTS": "0",
         }
         for name, value in {
             "ENDPOINT": address,
             "HUGGINGFACE_CO_URL_TEMPLATE": address + "/{repo_id}/resolve/{revision}/{filename}",
-            "HF_HUB_CACHE": str(cache),
+            "HF_HUB_CACHE": str(folder),
             "HF_TOKEN_PATH": str(tmp_path / "no-token"),
             "HF_HUB_DISABLE_XET": True,
             "HF_HUB_OFFLINE": False,
@@ -129,10 +167,13 @@ def hub(small_gallery, tmp_path, monkeypatch):
 @pytest.fixture
 def embedded(monkeypatch):
     """The photos that go through the backbone during a test."""
-    seen, encode = [], SubjectEncoder.encode
-    monkeypatch.setattr(
-        SubjectEncoder, "encode", lambda self, photos, *rest: seen.extend(photos) or encode(self, photos, *rest)
-    )
+    seen = []
+
+    def watched(encode):
+        return lambda self, photos, *rest, **named: seen.extend(photos) or encode(self, photos, *rest, **named)
+
+    for kind in (Encoder, SubjectEncoder):
+        monkeypatch.setattr(kind, "encode", watched(kind.encode))
     return seen
 
 

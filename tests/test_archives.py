@@ -11,6 +11,8 @@ from corr_demo.datasets import archives
 from corr_demo.datasets.sources import list_photos
 from corr_demo.images.photos import open_photo
 
+pytestmark = pytest.mark.usefixtures("tiny")
+
 
 def zipped(path, *names):
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:

@@ -12,6 +12,8 @@ from serving import Handler, listening
 from corr_demo import CorrDemoError, Explainer
 from corr_demo.datasets import cub
 
+pytestmark = pytest.mark.usefixtures("tiny")
+
 
 @pytest.fixture
 def site(small_source, tmp_path, monkeypatch):

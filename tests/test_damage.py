@@ -14,13 +14,14 @@ from corr_demo.gallery.checksums import damaged_files
 from corr_demo.gallery.format import Manifest, part_with
 from corr_demo.gallery.location import locate_gallery
 
+pytestmark = pytest.mark.usefixtures("tiny")
 ZEROS, NOISE, ONE_BYTE = bytes(16384), random.Random(0).randbytes(16384), b"U"
 
 
 @pytest.fixture
 def unbatched(small_source, tmp_path, monkeypatch):
     """A batch's size changes its rounding. Without batches, a repair gives back the very same features."""
-    monkeypatch.setattr("corr_demo.gallery.shards.photos_at_once", lambda _: 1)
+    monkeypatch.setattr("corr_demo.models.runtime.Runtime.batch_size", 1)
     return build_gallery(small_source, tmp_path / "gallery").folder
 
 

@@ -10,8 +10,8 @@ from PIL import Image, ImageSequence
 
 from corr_demo import CorrDemoError, Explainer, build_gallery, evaluate
 from corr_demo.classify.methods import METHODS
-from corr_demo.classify.scoring import scorer as rankers
-from corr_demo.classify.scoring.scorer import Search
+from corr_demo.classify.ranking import Request
+from corr_demo.classify.scoring import scorer
 from corr_demo.common.bundled import EXAMPLES
 from corr_demo.images.framing import Frame
 from corr_demo.images.photos import open_photo
@@ -30,7 +30,7 @@ def assert_alike(actual, expected, tolerance):
 @pytest.mark.usefixtures("float32")
 @pytest.mark.parametrize("method", METHODS)
 def test_a_batch_gives_what_its_photos_give_alone(any_explainer, method, monkeypatch):
-    monkeypatch.setattr(rankers, "_CPU_QUERIES_AT_ONCE", 3)
+    monkeypatch.setattr(scorer, "_CPU_QUERIES_AT_ONCE", 3)
     explainer = Explainer.load(any_explainer.gallery.folder, "cpu")
     photos = [FISH, Image.open(WINDMILL).resize((900, 150)), WINDMILL, Image.effect_noise((64, 64), 50)]
     settings = explainer.settings.replace(n=5, k=3)
@@ -53,17 +53,17 @@ def test_from_pixels_to_scores_nothing_waits_or_leaves_the_device(recipe, patche
     photos = [open_photo(FISH), open_photo(WINDMILL)]
     frames = [Frame.whole(photo.size) for photo in photos]
     with torch.inference_mode():
-        features = explainer.encoder.look_at(photos, frames, "source", METHODS)
+        features = explainer.gallery.encoder.encode_frames(photos, frames, "source", describe=True)
         for method in ("emd", "chm"):
             for query, focus in ((features, None), (features.of(slice(1)), torch.arange(9, device="meta"))):
-                search = Search(query, method, explainer.settings, explainer.encoder, focus)
-                found = explainer.gallery.ranker.match(search, torch.arange(6))
+                request = Request(query, method, explainer.settings, focus)
+                found = explainer.classifier.scorer.match(request, torch.arange(6))
                 assert found.scores.shape == (6,)
                 assert all(each is None or each.is_meta for each in found)
 
 
 def test_the_glance_stays_on_the_device():
-    dino = Explainer.load(device="meta").encoder.matcher.dino
+    dino = Explainer.load(device="meta").gallery.encoder.matcher.dino
     seen = dino.glance([torch.zeros(shape, dtype=torch.uint8) for shape in ((98, 126, 3), (112, 112, 3))])
     assert (seen.attention.is_meta, seen.attention.shape) == (True, (2, 64))
 

@@ -80,7 +80,7 @@ def test_it_resumes_and_reuses_nothing_that_changed(explainer, embedded, monkeyp
         return report["methods"]["knn"]["top1"], sum(photo.size != (1, 1) for photo in embedded)
 
     with monkeypatch.context() as patch:
-        patch.setattr(runs, "photos_at_once", lambda _: 5)
+        patch.setattr("corr_demo.models.runtime.Runtime.batch_size", 5)
         patch.setattr(runs, "readable_photos", interrupted)
         with pytest.raises(KeyboardInterrupt):
             run()

@@ -16,6 +16,7 @@ from corr_demo.images.photos import open_photo
 from corr_demo.models.backbones import Network
 from corr_demo.models.dino import Dino
 from corr_demo.models.encoders import Features
+from corr_demo.models.runtime import Runtime
 from corr_demo.recipes import DINO_SMALL
 
 
@@ -37,6 +38,16 @@ def test_a_result_has_the_public_names(any_explainer, method):
     assert b"torch" not in pickle.dumps(result)
 
 
+@pytest.mark.parametrize("method", [*METHODS, "linear"])
+def test_every_class_has_a_probability(any_explainer, method):
+    result = any_explainer.explain(FISH, method, settings=any_explainer.settings.replace(n=12, k=12))
+    assert list(result.probabilities) == any_explainer.classes
+    assert sum(result.probabilities.values()) == pytest.approx(1)
+    assert max(result.probabilities.values()) == result.confidence
+    assert all(result.probabilities[vote.label] == vote.confidence for vote in (result, *result.runners_up))
+    assert result.to_dict()["probabilities"] == result.probabilities
+
+
 def test_emd_exposes_its_flow_and_importance_maps(any_explainer):
     result = any_explainer.explain(FISH)
     neighbor, shape = result.neighbors[0], (7, 7) if result.recipe == "paper" else (15, 15)
@@ -55,7 +66,9 @@ def test_features_are_the_papers(paper):
     for path in (FISH, WINDMILL):
         query, pixels = explainer.embed(path), crop(Image.open(path))
         # One resize in place of a resize and a crop: the same but for rounding.
-        np.testing.assert_allclose(query.frame.pixels(open_photo(path), 224), 255 * pixels.permute(1, 2, 0), atol=2.01)
+        np.testing.assert_allclose(
+            open_photo(path).crop(query.frame.box, (224, 224)), 255 * pixels.permute(1, 2, 0), atol=2.01
+        )
         expected = network.forward_features(normalise(pixels)[None])[0].flatten(1).T.detach().numpy()
         assert np.linalg.norm(Features(*query.features).patches[0] - expected) < 0.02 * np.linalg.norm(expected)
 
@@ -63,12 +76,12 @@ def test_features_are_the_papers(paper):
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-3), ("bfloat16", 0.1)])
 def test_dino_gives_timms_tokens(precision, tolerance, monkeypatch):
     monkeypatch.setenv("CORR_DEMO_PRECISION", precision)
-    network = timm.create_model(DINO_SMALL.backbone, pretrained=True, img_size=(98, 140)).eval()
+    network = timm.create_model(DINO_SMALL.encoder.backbone, pretrained=True, img_size=(98, 140)).eval()
     image = Image.open(FISH).resize((140, 98))
     normalise = transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
     expected = network.forward_features(normalise(transforms.ToTensor()(image))[None])[0].detach()
-    sight = Dino(torch.device("cpu"))(torch.from_numpy(np.array(image))[None])
-    assert (torch.cat([sight.summary, sight.maps[-1][0].flatten(1).T]) - expected).norm() < tolerance * expected.norm()
+    seen = Dino(Runtime.choose("cpu"))(torch.from_numpy(np.array(image))[None])
+    assert (torch.cat([seen.summary, seen.maps[-1][0].flatten(1).T]) - expected).norm() < tolerance * expected.norm()
 
 
 @pytest.mark.parametrize("method", METHODS)

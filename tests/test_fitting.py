@@ -9,12 +9,11 @@ from photos import FISH, STARTER, WINDMILL
 from PIL import Image, ImageOps
 
 from corr_demo import Explainer, build_gallery
-from corr_demo.classify.groups import Kinship, folds
-from corr_demo.classify.scoring import metric_learning as learning
+from corr_demo.classify.groups import DuplicateGroups, folds
+from corr_demo.classify.scoring import metric_learning
 from corr_demo.classify.scoring.discriminant import discriminant
 from corr_demo.classify.scoring.metric import affine
-from corr_demo.classify.voting.aggregator import class_numbers, weighted_vote
-from corr_demo.classify.voting.calibration import Trials, fit_vote
+from corr_demo.classify.voting.calibration import HeldOutScores, fit_vote, weighted_vote
 from corr_demo.evaluation.analyses import calibration_error
 
 
@@ -27,7 +26,7 @@ def test_fitting_is_seeded_and_leaves_the_global_generator_alone(small_source, s
     assert (gallery_copy / "manifest.json").read_text() == (small_gallery / "manifest.json").read_text()
     gallery, state = Explainer.load(gallery_copy).gallery, torch.get_rng_state()
     with torch.no_grad():
-        learning.fit_metric(gallery.photos, class_numbers(gallery.index.labels), seeded())
+        metric_learning.fit_metric(gallery.photos, gallery.class_numbers, seeded())
     assert torch.equal(state, torch.get_rng_state())
 
 
@@ -41,26 +40,26 @@ def test_edited_copies_join_their_original(source_copy, gallery_copy):
     ImageOps.mirror(original).save(source_copy / "fish" / "mirrored.png")
     original.reduce(2).save(source_copy / "fish" / "small.jpg", quality=60)
     gallery = Explainer.load(build_gallery(source_copy, gallery_copy)).gallery
-    groups = gallery.kinship().copies.tolist()
+    groups = DuplicateGroups.find(gallery).copies.tolist()
     group_of = dict(zip(gallery.index.sources, groups, strict=True))
     assert group_of["fish/fish_02.jpg"] == group_of["fish/mirrored.png"] == group_of["fish/small.jpg"]
     assert len(set(groups)) == 6
 
 
 def test_copies_of_every_photo_do_not_raise_the_confidence(source_copy, gallery_copy):
-    before = Explainer.load(gallery_copy).gallery.fitted
+    before = Explainer.load(gallery_copy).classifier.fitted
     for photo in list(source_copy.glob("*/*")):
         shutil.copy(photo, photo.with_stem(f"{photo.stem}_copy"))
-    after = Explainer.load(build_gallery(source_copy, gallery_copy)).gallery.fitted
+    after = Explainer.load(build_gallery(source_copy, gallery_copy)).classifier.fitted
     assert after.least_familiar_cosine == pytest.approx(before.least_familiar_cosine, abs=1e-4)
-    assert after.votes[2].background == pytest.approx(before.votes[2].background, abs=0.1)
+    assert after.votes[2]["background"] == pytest.approx(before.votes[2]["background"], abs=0.1)
 
 
 def test_folds_keep_groups_together_and_every_class_in():
     labels = torch.tensor([0] * 12 + [1] * 4 + [2] * 2 + [3])
     groups = torch.tensor([0, 0, 0, 1, 1, 2, 3, 4, 5, 6, 7, 8, 9, 9, 10, 10, 11, 11, 12])
     turns = []
-    for kept, held in folds(Kinship(labels, groups, groups), seeded(), every_photo=False):
+    for kept, held in folds(DuplicateGroups(labels, groups, groups), seeded(), every_photo=False):
         assert set(labels[kept].tolist()) == {0, 1, 2, 3}
         assert set(groups[kept].tolist()).isdisjoint(groups[held].tolist())
         turns += groups[held].tolist()
@@ -69,7 +68,7 @@ def test_folds_keep_groups_together_and_every_class_in():
 
 def test_a_group_may_span_classes_and_all_its_photos_have_a_turn():
     labels, sites = torch.tensor([0, 0, 1, 1, 2, 0, 0, 1, 1]), torch.tensor([0, 0, 0, 0, 0, 1, 1, 1, 1])
-    splits = folds(Kinship(labels, torch.arange(9), sites), seeded(), every_photo=False)
+    splits = folds(DuplicateGroups(labels, torch.arange(9), sites), seeded(), every_photo=False)
     assert sorted((kept.tolist(), held.tolist()) for kept, held in splits) == [
         ([0, 1, 2, 3, 4], [5, 6, 7, 8]),
         ([5, 6, 7, 8], [0, 1, 2, 3]),
@@ -140,7 +139,7 @@ def test_the_discriminant_ignores_what_varies_within_a_class():
 
 def test_a_huge_gallery_is_sampled_evenly_from_its_largest_classes():
     labels = torch.cat([torch.zeros(50_000).long(), torch.arange(1, 3000).repeat(3), torch.arange(3000, 4000)])
-    sizes = labels[learning._sample(labels, seeded())].bincount()
+    sizes = labels[metric_learning._sample(labels, seeded())].bincount()
     assert sizes.sum() == 8000
     assert sizes[1:].unique().tolist() == [3]
     assert len(sizes.nonzero()) == 1000
@@ -155,17 +154,17 @@ def test_votes_sum_to_one_and_weak_matches_are_unsure():
     assert voted[1].max() < 0.3
 
 
-def test_fitted_weights_are_calibrated_on_new_trials():
+def test_fitted_weights_are_calibrated_on_new_photos():
     generator = seeded()
 
-    def trials(count):
+    def held_out(count):
         labels = torch.arange(10).expand(count, -1)
         scores = 0.6 + 0.1 * torch.randn(count, 10, generator=generator)
-        return Trials(scores, labels, (scores / 0.025).softmax(1).multinomial(1, generator=generator)[:, 0])
+        return HeldOutScores(scores, labels, (scores / 0.025).softmax(1).multinomial(1, generator=generator)[:, 0])
 
     def error(weights):
-        voted, _ = weighted_vote(new.scores.double(), new.labels, sizes, torch.tensor(list(vars(weights).values())))
+        voted, _ = weighted_vote(new.scores.double(), new.labels, sizes, torch.tensor(weights))
         return calibration_error(voted.amax(1).tolist(), (voted.argmax(1) == new.truth).tolist())
 
-    sizes, new = torch.full((10,), 20), trials(5000)
-    assert error(fit_vote(trials(1000), 10, sizes)[0]) < 0.04 < 0.15 < error(fit_vote(None, 10, sizes)[0])
+    sizes, new = torch.full((10,), 20), held_out(5000)
+    assert error(fit_vote(held_out(1000), 10, sizes)[0]) < 0.04 < 0.15 < error(fit_vote(None, 10, sizes)[0])

@@ -49,8 +49,12 @@ def test_it_keeps_its_credits_and_knows_its_own_photos(gallery):
 
 
 def test_format_3_keeps_its_groups_and_its_accuracy():
-    gallery = Explainer.load(GALLERIES[3]).gallery
-    assert (gallery.index.groups, gallery.fitted.held_out, gallery.fitted.accuracy) == ([0, 0, 1, 2], 2, 100)
+    classifier = Explainer.load(GALLERIES[3]).classifier
+    assert (classifier.gallery.index.groups, classifier.fitted.held_out, classifier.fitted.accuracy) == (
+        [0, 0, 1, 2],
+        2,
+        100,
+    )
 
 
 def test_building_over_format_1_keeps_its_recipe_and_its_shards(small_source, tmp_path):

@@ -14,6 +14,8 @@ from corr_demo.datasets.sources import list_photos
 from corr_demo.gallery import shards
 from corr_demo.gallery.checksums import damaged_files
 
+pytestmark = pytest.mark.usefixtures("tiny")
+
 
 def edit_manifest(folder, **changes):
     path = folder / "manifest.json"
@@ -48,6 +50,7 @@ def test_a_paper_gallery_suits_k_to_small_classes_unless_the_paper_is_asked_for(
     assert build_gallery(STARTER, gallery, k=2).k == 2
 
 
+@pytest.mark.real_networks
 def test_the_default_recipe_is_dino_small_and_takes_a_given_k(explainer, small_source, gallery_copy):
     built = Explainer.load(build_gallery(small_source, gallery_copy, k=6))
     assert built.settings.k == 6
@@ -119,6 +122,7 @@ def test_one_class_is_too_few(source_copy, tmp_path):
         build_gallery(source_copy, tmp_path / "gallery")
 
 
+@pytest.mark.real_networks
 def test_another_backbone_replaces_the_features_and_refuses_old_queries(small_source, gallery_copy):
     query = Explainer.load(gallery_copy).embed(FISH)
     explainer = Explainer.load(
@@ -183,6 +187,7 @@ def test_no_metadata_is_stored(source_copy, gallery_copy):
         ({"crop": 10**6}, "damaged.*sizes"),
     ],
 )
+@pytest.mark.real_networks
 def test_a_manifest_cannot_choose_any_network_it_likes(gallery_copy, changes, message):
     edit_manifest(gallery_copy, recipe=json.loads((gallery_copy / "manifest.json").read_text())["recipe"] | changes)
     with pytest.raises(CorrDemoError, match=message):

@@ -5,15 +5,18 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
 from photos import FISH, STARTER, WINDMILL, files
 
 from corr_demo import CorrDemoError, Explainer, build_gallery
-from corr_demo.building import incremental as growth
+from corr_demo.building import incremental
 from corr_demo.gallery import shards
 from corr_demo.gallery.writer import GalleryWriter
+
+pytestmark = pytest.mark.usefixtures("tiny")
 
 
 def test_building_again_embeds_only_what_is_new(source_copy, gallery_copy, embedded):
@@ -55,11 +58,17 @@ def test_a_removed_photo_leaves_no_copy_and_the_rest_are_kept_as_they_were(
             before.photos.jpeg(photo + 1),
             before.photos.frame(photo + 1),
         )
-        assert all(map(torch.equal, after.as_queries([photo])[:4], before.photos.as_queries([photo + 1])[:4]))
+        assert all(
+            map(
+                torch.equal,
+                after.as_queries([photo], describe=True)[:4],
+                before.photos.as_queries([photo + 1], describe=True)[:4],
+            )
+        )
 
 
 def test_the_short_shards_of_many_additions_are_merged(source_copy, gallery_copy, monkeypatch):
-    monkeypatch.setattr(growth, "_MOST_SHORT_SHARDS", 1)
+    monkeypatch.setattr(incremental, "_MOST_SHORT_SHARDS", 1)
     for photo in (FISH, WINDMILL):
         shutil.copy(photo, source_copy / photo.parent.name)
         assert build_gallery(source_copy, gallery_copy).embedded == 1
@@ -84,6 +93,9 @@ KILLED_IN_THE_SECOND_SHARD = """
 import itertools, os, sys
 from corr_demo import build_gallery
 from corr_demo.gallery import shards
+from corr_demo.recipes import RECIPES
+from tiny import TINY
+RECIPES["tiny"] = TINY
 shards.SHARD_PHOTOS, writes = 2, itertools.count(1)
 os.fsync = lambda _: next(writes) == 5 and os.kill(os.getpid(), 9)
 build_gallery(*sys.argv[1:])
@@ -94,7 +106,8 @@ def test_a_killed_build_leaves_the_old_gallery_and_resumes(source_copy, gallery_
     for photo in sorted(STARTER.glob("hammer/*"))[:5]:
         (source_copy / "hammer").mkdir(exist_ok=True)
         shutil.copy(photo, source_copy / "hammer")
-    assert subprocess.run([sys.executable, "-c", KILLED_IN_THE_SECOND_SHARD, source_copy, gallery_copy]).returncode
+    command = [sys.executable, "-c", KILLED_IN_THE_SECOND_SHARD, source_copy, gallery_copy]
+    assert subprocess.run(command, cwd=Path(__file__).parent).returncode == -9
     assert len(Explainer.load(gallery_copy).gallery) == 6
     monkeypatch.setattr(shards, "SHARD_PHOTOS", 2)
     built = build_gallery(source_copy, gallery_copy)

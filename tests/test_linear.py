@@ -11,9 +11,11 @@ from timm.data import ImageNetInfo
 from torchvision.transforms.functional import normalize
 
 from corr_demo import CorrDemoError, Explainer, build_gallery
-from corr_demo.classify.linear import fit_linear
+from corr_demo.classify.groups import DuplicateGroups
+from corr_demo.classify.linear import LinearBaseline
+from corr_demo.classify.regression import best_c, logistic_regression
 from corr_demo.classify.scoring.metric import affine
-from corr_demo.gallery.vectors import Vectors
+from corr_demo.images.framing import Frame
 from corr_demo.images.photos import open_photo
 from corr_demo.models.backbones import load_pretrained
 from corr_demo.recipes import PAPER
@@ -21,7 +23,9 @@ from corr_demo.recipes import PAPER
 
 def network_input(path):
     photo = open_photo(path)
-    pixels = torch.from_numpy(PAPER.fixed_frame(photo.size).pixels(photo, 224)).permute(2, 0, 1) / 255
+    pixels = (
+        torch.from_numpy(photo.crop(Frame.centre_crop(photo.size, 256, 224).box, (224, 224))).permute(2, 0, 1) / 255
+    )
     return normalize(pixels, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))[None]
 
 
@@ -37,10 +41,20 @@ def test_it_names_a_class_by_its_softmax_and_gives_no_reasons(any_explainer):
         any_explainer.explain(WINDMILL, "linear", focus=[(100, 100)])
 
 
+def ungrouped(classes):
+    return DuplicateGroups(classes, torch.arange(len(classes)), torch.arange(len(classes)))
+
+
+def test_noisy_classes_are_regularised_more_than_clear_ones():
+    classes, noise = torch.arange(200) % 2, torch.randn(200, 100, generator=torch.Generator().manual_seed(0)) / 10
+    noisy, clear = (best_c(noise + gap * classes[:, None], ungrouped(classes)) for gap in (0.01, 0.2))
+    assert 10 * noisy < clear
+
+
 def test_a_small_class_takes_nothing_from_a_large_one():
     classes, generator = torch.tensor([0] * 450 + [1] * 10), torch.Generator().manual_seed(0)
     known, new = (torch.randn(460, 8, generator=generator) + 2 * classes[:, None] for _ in range(2))
-    answers = affine(new, fit_linear(Vectors.of(known, known.device), classes)).argmax(1)
+    answers = affine(new, logistic_regression(known, classes, ungrouped(classes))).argmax(1)
     assert min((answers[classes == each] == each).float().mean() for each in (0, 1)) >= 0.9
 
 
@@ -50,10 +64,13 @@ def test_a_gallery_without_a_stored_layer_gets_one(version):
 
 
 def test_a_build_stores_the_layer_that_would_be_fitted(small_gallery):
-    gallery = Explainer.load(small_gallery, "cpu").gallery
-    assert gallery.manifest.linear
+    classifier = Explainer.load(small_gallery, "cpu").classifier
+    assert classifier.gallery.manifest.linear
     torch.testing.assert_close(
-        gallery.linear.matrix, fit_linear(gallery.embeddings, gallery.ballot.classes), atol=0.05, rtol=0.05
+        classifier.linear.matrix,
+        LinearBaseline.fit(classifier.gallery, classifier.duplicates).matrix,
+        atol=0.05,
+        rtol=0.05,
     )
 
 
@@ -67,7 +84,9 @@ def test_imagenets_classes_get_the_networks_own_layer_with_the_toaster(tmp_path)
     result = explainer.explain(FISH, "linear")
     outputs = [ImageNetInfo().label_names().index(each) for each in (*ids.values(), "n04442312")]
     with torch.no_grad():
-        expected = load_pretrained(PAPER.backbone)[0].eval()(network_input(FISH))[0, outputs].softmax(0).tolist()
+        expected = (
+            load_pretrained(PAPER.encoder.backbone)[0].eval()(network_input(FISH))[0, outputs].softmax(0).tolist()
+        )
     found = {each.label: each.confidence for each in (result, *result.runners_up)}
     assert found == pytest.approx(dict(zip(("goldfish", "hammer", "toaster"), expected, strict=True)), rel=1e-2)
 

@@ -46,14 +46,14 @@ def test_the_measures_on_a_few_species_of_cub(data, tmp_path):
     for name in ("images", "parts", "bounding_boxes.txt"):
         (cub / name).symlink_to(whole / name)
     tables = {name: (whole / name).read_text().splitlines() for name in ("images.txt", "train_test_split.txt")}
-    ids = {line.split()[0] for line in tables["images.txt"] if "Kingfisher/" in line and int(line.split()[0]) % 3 == 0}
+    ids = {line.split()[0] for line in tables["images.txt"] if "Kingfisher/" in line}
     for name, lines in tables.items():
         (cub / name).write_text("\n".join(line for line in lines if line.split()[0] in ids))
     assert len({photo.label for photo in list_photos(cub, "test")}) == 5
 
     explainer = Explainer.load(build_gallery(cub, tmp_path / "gallery"))
     figures = evaluate(cub, explainer, method="emd")["methods"]["emd"]
-    assert min(figures["top1"], figures["top1_boxes_alone"]) >= 75  # of 23, from ten photos a class
+    assert min(figures["top1"], figures["top1_boxes_alone"]) >= 85
     assert figures["same_part"] >= 45
     untouched, without_boxes, without_others = blanking_drops(cub, explainer, "emd", 10).values()
     assert without_boxes < min(untouched, without_others)

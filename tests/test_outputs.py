@@ -98,6 +98,7 @@ def test_no_output_shows_an_unfamiliar_photo_as_confident(run, explainer, tmp_pa
     assert "%" not in run("explain", photo)[1]
     printed = json.loads(run("explain", photo, "--json", "--why-not", "bird")[1])
     assert {each["confidence"] for each in (printed, printed["rival"], *printed["runners_up"])} == {0}
+    assert printed["probabilities"] == dict.fromkeys(explainer.classes, 0)
     run("explain", photo, "--out", "answers.csv")
     run("evaluate", "test", "--method", "emd,linear", "--out", "results")
     for name in ("answers.csv", "results/results.csv"):

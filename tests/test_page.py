@@ -14,11 +14,11 @@ from PIL import Image, ImageColor
 from playwright.sync_api import expect
 from visiting import choose_view, expect_label, upload
 
-from corr_demo.classify.methods import VIEWS
 from corr_demo.images.framing import Frame
 from corr_demo.render.layout import lay_out
 from corr_demo.render.picture import COLOURS
 from corr_demo.render.text import percent
+from corr_demo.render.views import VIEWS
 
 
 @pytest.fixture(scope="module")

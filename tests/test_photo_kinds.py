@@ -19,6 +19,8 @@ from corr_demo.images.photos import open_photo
 
 CLEAN = Image.open(WINDMILL).convert("RGB")
 GREY = CLEAN.convert("L")
+BANDED = CLEAN.quantize()
+DITHERED = CLEAN.quantize(palette=BANDED)
 
 
 def swapped_profile():
@@ -73,8 +75,8 @@ def with_long_history(path):
     CLEAN.save(path, pnginfo=notes)
 
 
-def animation(path, **options):
-    CLEAN.save(path, save_all=True, append_images=[Image.new("RGB", CLEAN.size, "red")], **options)
+def animation(path, first=CLEAN, **options):
+    first.save(path, save_all=True, append_images=[Image.new("RGB", CLEAN.size, "red")], **options)
 
 
 EXACT = {
@@ -128,8 +130,8 @@ LOSSY = {
     "cmyk.jpg": lambda path: CLEAN.convert("CMYK").save(path, quality=95),
     "profile.jpg": lambda path: with_profile(path, quality=95),
     "profile.heic": lambda path: with_profile(path, quality=95, enc_params={"preset": "ultrafast"}),
-    "palette.png": lambda path: CLEAN.quantize().save(path),
-    "animated.gif": animation,
+    "palette.png": DITHERED.save,
+    "animated.gif": lambda path: animation(path, DITHERED),
 }
 
 
@@ -150,7 +152,7 @@ def test_it_gets_the_clean_photos_label_and_boxes(explainer, clean, name, tmp_pa
     ours, theirs = (np.array([pair.query_box for pair in each.neighbors[0].pairs]) for each in (result, clean))
     assert (result.label, result.size) == (clean.label, clean.size)
     compared = slice(None if name in EXACT else 1)  # lost detail can tip lesser boxes of nearly equal weight
-    np.testing.assert_allclose(ours[compared], theirs[compared], atol=0.5 if name in EXACT else 5)
+    np.testing.assert_allclose(ours[compared], theirs[compared], atol=0.5 if name in EXACT else 3)
 
 
 @pytest.mark.parametrize(
@@ -162,6 +164,12 @@ def test_it_has_the_clean_photos_pixels(name, write, expected, tmp_path):
     write(tmp_path / name)
     photo = open_photo(tmp_path / name)
     assert (photo.size, difference(photo, expected)) == (expected.size, 0)
+
+
+@pytest.mark.parametrize(("name", "write"), [("a.png", BANDED.save), ("a.gif", lambda path: animation(path, BANDED))])
+def test_a_palette_gives_exactly_its_colours(name, write, tmp_path):
+    write(tmp_path / name)
+    assert difference(open_photo(tmp_path / name), BANDED) == 0
 
 
 @pytest.mark.parametrize("brightest", [40, 60])

@@ -16,7 +16,7 @@ from corr_demo.common.bundled import EXAMPLES
 from corr_demo.images.framing import Frame
 from corr_demo.images.photos import Photo, open_photo
 from corr_demo.models.backbones import Backbone
-from corr_demo.models.runtime import pick_device
+from corr_demo.models.runtime import Runtime
 from corr_demo.research.plain import PlainScorer
 
 
@@ -27,7 +27,7 @@ def test_scores_are_the_plain_implementations(source_copy, tmp_path):
         Image.open(path).resize((320, 256)).save(path)
     query = open_photo(Image.open(FISH).resize((320, 256)))
     explainer = Explainer.load(build_gallery(source_copy, tmp_path / "gallery", recipe="paper", patches=False), "cpu")
-    plain = PlainScorer(explainer.encoder.matcher)
+    plain = PlainScorer(explainer.gallery.encoder.matcher)
     for method in ("emd", "chm"):
         neighbors = explainer.explain(query, method, settings=Settings(n=3, k=3)).neighbors
         expected = plain.scores(query, [Photo.from_copy(each.jpeg, each.size) for each in neighbors], method)
@@ -39,7 +39,7 @@ def test_scores_are_the_plain_implementations(source_copy, tmp_path):
 @pytest.mark.parametrize(("method", "k"), [("knn", 8), ("emd", 8), ("chm", 2)])
 def test_the_default_recipe_is_its_plain_implementation(method, k):
     explainer, path = Explainer.load(device="cpu"), EXAMPLES / "monument" / "monument_01.jpg"
-    plain = PlainDino(explainer.gallery.folder, explainer.encoder.matcher)
+    plain = PlainDino(explainer.gallery.folder, explainer.gallery.encoder.matcher)
     result, query = explainer.explain(path, method, settings=explainer.settings.replace(n=k, k=k)), plain.describe(path)
     assert result.frame == pytest.approx(query.frame, abs=0.01)
     found = {
@@ -54,8 +54,7 @@ def test_the_default_recipe_is_its_plain_implementation(method, k):
         ]
     voters = [(each.label, found[each.source][0]) for each in result.candidates]
     probabilities = plain.probabilities(voters, explainer.gallery.classes, method)
-    for vote in (result, *result.runners_up):
-        assert vote.confidence == pytest.approx(probabilities[vote.label], rel=0.01)
+    assert result.probabilities == pytest.approx(probabilities, rel=0.01)
 
 
 @pytest.mark.usefixtures("float32")
@@ -79,4 +78,4 @@ def test_a_packed_network_gives_timms_maps(name):
     network, pixels = timm.create_model(name, zero_init_last=False).eval(), torch.randint(256, (2, 64, 64, 3))
     mean, std = (255 * torch.tensor(network.pretrained_cfg[key]) for key in ("mean", "std"))
     expected = network.forward_features(((pixels - mean) / std).permute(0, 3, 1, 2)).detach()
-    assert (Backbone(network, -1, pick_device("cpu"))(pixels) - expected).norm() < 1e-4 * expected.norm()
+    assert (Backbone(network, -1, Runtime.choose("cpu"))(pixels) - expected).norm() < 1e-4 * expected.norm()

@@ -11,8 +11,8 @@ from PIL import Image
 from corr_demo import Explainer, Settings, build_gallery
 from corr_demo.classify.methods import METHOD_NAMES
 from corr_demo.classify.scoring.chm import chm_correspondences
-from corr_demo.classify.scoring.correspondences import compare
 from corr_demo.classify.scoring.emd import emd_correspondences
+from corr_demo.classify.scoring.patches import compare
 from corr_demo.images.framing import Frame
 from corr_demo.models.cells import cells_around, centres_of
 

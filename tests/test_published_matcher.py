@@ -6,9 +6,10 @@ from seeded import GOLDEN, normal, write_checkpoint
 from corr_demo import CorrDemoError, Explainer, build_gallery
 from corr_demo.models.matching.head import square_grid
 from corr_demo.models.matching.weights import load_matcher
-from corr_demo.models.runtime import pick_device
+from corr_demo.models.runtime import Runtime
 
-DEVICE = pick_device()
+RUNTIME = Runtime.choose()
+DEVICE = RUNTIME.device
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +32,7 @@ def assert_near(actual, expected, tolerance):
 
 @pytest.mark.parametrize("sharing", ["psi", "iso", "full"])
 def test_head_gives_the_golden_scores_and_points(checkpoints, sharing):
-    head, golden = load_matcher(checkpoints[sharing], DEVICE).head, GOLDEN[sharing]
+    head, golden = load_matcher(checkpoints[sharing], RUNTIME).head, GOLDEN[sharing]
     source = normal("source", (1, 1024, 15, 15))
     target = source.roll((2, -3), (2, 3)) + 0.5 * normal("target", source.shape)
     source, target = head.describe(source.to(DEVICE)), head.describe(target.to(DEVICE))
@@ -46,7 +47,7 @@ def test_head_gives_the_golden_scores_and_points(checkpoints, sharing):
 
 @pytest.mark.usefixtures("float32")
 def test_towers_give_the_golden_features(checkpoints):
-    matcher = load_matcher(checkpoints["psi"], DEVICE)
+    matcher = load_matcher(checkpoints["psi"], Runtime.choose())
     mean, std = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
     for role in ("source", "target"):
         pixels = 255 * (normal(f"{role} image", (1, 3, 240, 240)).permute(0, 2, 3, 1) * std + mean)
@@ -74,11 +75,11 @@ def test_a_checkpoint_cannot_run_code(tmp_path):
 
     torch.save({"learner.chm4d.weight": Payload()}, tmp_path / "pas_psi.pt")
     with pytest.raises(CorrDemoError, match="not a checkpoint of plain tensors"):
-        load_matcher(tmp_path / "pas_psi.pt", DEVICE)
+        load_matcher(tmp_path / "pas_psi.pt", RUNTIME)
     assert not marker.exists()
 
 
 def test_another_networks_checkpoint_is_refused(tmp_path):
     torch.save({"fc.weight": torch.zeros(2)}, tmp_path / "other.pt")
     with pytest.raises(CorrDemoError, match=r"not a CHM matcher: it lacks 'learner\.chm4d\.weight'"):
-        load_matcher(tmp_path / "other.pt", DEVICE)
+        load_matcher(tmp_path / "other.pt", RUNTIME)

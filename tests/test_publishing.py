@@ -11,6 +11,7 @@ from photos import FISH, files
 
 from corr_demo import CorrDemoError, Explainer, build_gallery, publish
 
+pytestmark = pytest.mark.usefixtures("tiny")
 ROOT = Path(__file__).parents[1]
 
 

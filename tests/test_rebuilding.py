@@ -6,7 +6,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-import torch
 from photos import FISH, STARTER, WINDMILL, files
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
@@ -15,11 +14,13 @@ from seeded import DATA
 from corr_demo import CorrDemoError, Explainer, build_gallery
 from corr_demo.building.choices import settle_choices
 from corr_demo.common.bundled import MATCHER_WEIGHTS, STARTER_GALLERY
-from corr_demo.gallery import disk as reader
-from corr_demo.gallery.disk import Gallery
+from corr_demo.gallery import disk
 from corr_demo.gallery.format import Manifest
+from corr_demo.models.runtime import Runtime
+from corr_demo.persistence import load_classifier
 
-CPU = torch.device("cpu")
+pytestmark = pytest.mark.usefixtures("tiny")
+CPU = Runtime.choose("cpu")
 
 
 @pytest.fixture
@@ -49,7 +50,7 @@ def test_a_person_at_a_terminal_is_asked(source_copy, gallery_copy, run, monkeyp
     monkeypatch.setattr("sys.stdin", keyboard := io.StringIO(f"{typed}\n" if typed else ""))
     keyboard.isatty = lambda: True
     assert "would remove 4 of the 6 photos" in run("build", source_copy, "--out", gallery_copy)[2]
-    assert len(Gallery(gallery_copy, CPU)) == photos
+    assert len(load_classifier(gallery_copy, CPU).gallery) == photos
 
 
 def test_a_class_does_not_go_unasked_however_small(source_copy, gallery_copy):
@@ -107,12 +108,14 @@ def test_a_photo_that_is_listed_but_unreadable_keeps_its_features(source_copy, g
     assert files(gallery_copy) == before
 
 
+@pytest.mark.real_networks
 def test_an_unreadable_photo_does_not_go_unasked_when_the_networks_change(source_copy, gallery_copy):
     min(source_copy.glob("fish/*")).write_bytes(b"")
     with pytest.raises(CorrDemoError, match="seems to have 1 of them, but they cannot be read"):
         build_gallery(source_copy, gallery_copy, backbone="resnet50.tv_in1k")
 
 
+@pytest.mark.real_networks
 def test_a_rebuild_keeps_the_backbone_the_matcher_and_k(small_source, tmp_path):
     weights, matcher = load_file(MATCHER_WEIGHTS), tmp_path / "mine.safetensors"
     save_file(weights | {"mix.bias": weights["mix.bias"] + 0.01}, matcher, safe_open(MATCHER_WEIGHTS, "pt").metadata())
@@ -126,7 +129,7 @@ def test_a_rebuild_keeps_the_backbone_the_matcher_and_k(small_source, tmp_path):
     def settle(**asked):
         unasked = dict.fromkeys(["recipe", "backbone", "matcher", "k", "compress", "patches"])
         chosen = settle_choices(gallery, Manifest.read(gallery), **unasked | asked)
-        return chosen.recipe.backbone, chosen.matcher == MATCHER_WEIGHTS, chosen.k
+        return chosen.recipe.encoder.backbone, chosen.matcher == MATCHER_WEIGHTS, chosen.k
 
     assert settle(recipe="dino-small") == ("resnet50.tv_in1k", False, 2)
     assert settle(recipe="dino-base", matcher="bundled", k="auto") == (
@@ -152,10 +155,10 @@ def test_a_k_from_an_earlier_format_is_kept_if_no_build_would_choose_it(stored, 
 @pytest.mark.parametrize("version", [1, 4])
 def test_a_reader_needs_no_file_once_it_is_open(version, tmp_path):
     folder = shutil.copytree(DATA / f"gallery-format-{version}", tmp_path / "gallery")
-    gallery = Gallery(folder, CPU)
+    classifier = load_classifier(folder, CPU)
     shutil.rmtree(folder)
-    assert [Explainer(gallery).explain(FISH, each).label for each in ("linear", "chm")] == ["fish"] * 2
-    assert "fish_02.jpg" in gallery.credits
+    assert [Explainer(classifier).explain(FISH, each).label for each in ("linear", "chm")] == ["fish"] * 2
+    assert "fish_02.jpg" in classifier.gallery.credits
 
 
 def test_a_reader_keeps_working_through_a_rebuild_where_open_files_are_locked(source_copy, gallery_copy, monkeypatch):
@@ -186,8 +189,8 @@ def test_a_gallery_that_is_replaced_while_it_opens_is_opened_again(source_copy, 
     def rebuild_first(*arguments, **options):
         monkeypatch.undo()
         build_gallery(source_copy, gallery_copy)
-        return reader.load_shard(*arguments, **options)
+        return disk.load_shard(*arguments, **options)
 
     min(source_copy.glob("fish/*")).unlink()
-    monkeypatch.setattr(reader, "load_shard", rebuild_first)
+    monkeypatch.setattr(disk, "load_shard", rebuild_first)
     assert len(Explainer.load(gallery_copy).gallery) == 5

@@ -13,13 +13,14 @@ from matplotlib.ft2font import FT2Font
 from photos import FISH, WINDMILL
 from PIL import Image, ImageColor
 
-from corr_demo.classify.methods import METHODS, VIEWS
+from corr_demo.classify.methods import METHODS
 from corr_demo.images.photos import open_photo
 from corr_demo.render import html, text
 from corr_demo.render.figure import draw_figure, figure_bytes
 from corr_demo.render.layout import lay_out
 from corr_demo.render.picture import COLOURS
 from corr_demo.render.terminal import summarise
+from corr_demo.render.views import VIEWS
 from corr_demo.results import Rival, Vote
 from corr_demo.ui.visit import STRONGEST, Visit
 

@@ -71,8 +71,8 @@ def test_a_clean_gallery_gets_a_clean_report(tmp_path, run, monkeypatch):
 
 def test_a_paper_gallery_can_be_audited(paper):
     found = audit(paper)
-    assert (found.held_out, found.accuracy) == (109, pytest.approx(paper.gallery.fitted.accuracy))
-    assert sum(len(pair.mistakes) for pair in found.confusions) == 109 - paper.gallery.fitted.right
+    assert (found.held_out, found.accuracy) == (109, pytest.approx(paper.classifier.fitted.accuracy))
+    assert sum(len(pair.mistakes) for pair in found.confusions) == 109 - paper.classifier.fitted.right
 
 
 @pytest.fixture

@@ -7,13 +7,13 @@ import torch
 
 from corr_demo import Settings
 from corr_demo.classify.scoring.chm import chm_correspondences
-from corr_demo.classify.scoring.correspondences import Comparison, compare
 from corr_demo.classify.scoring.emd import emd_correspondences
+from corr_demo.classify.scoring.patches import PatchCosines, compare
 from corr_demo.classify.scoring.scorer import partner_cells
-from corr_demo.classify.voting.aggregator import best_first, suitable_k
+from corr_demo.classify.voting.aggregator import best_first
+from corr_demo.classify.voting.majority import suitable_k
 from corr_demo.images.framing import Frame
 from corr_demo.models.cells import cell_means, cells_around, centres_of, patches_of
-from corr_demo.recipes import PAPER
 
 
 @pytest.fixture(scope="module")
@@ -57,8 +57,8 @@ def test_chm_looks_up_x_then_y_and_masks_unimportant_cells():
     importance[0, [8, 9, 10]] = torch.tensor([1.0, 0.6, 0.5])
     two_cells_right = SimpleNamespace(locate=lambda _, __, points: (points + torch.tensor([4 / 7, 0]))[None])
     found = chm_correspondences(
-        Comparison(cosines, importance, importance),
-        partial(partner_cells, two_cells_right, PAPER, None, None),
+        PatchCosines(cosines, importance, importance),
+        partial(partner_cells, two_cells_right, 7, 1, None, None),
         Settings(),
     )
     drawn = zip(found.query_cells[found.drawn].tolist(), found.candidate_cells[found.drawn].tolist(), strict=True)

@@ -13,9 +13,9 @@ from seeded import DATA
 from visiting import PHONE, expect_no_sideways_scrolling, settle
 
 from corr_demo import CorrDemoError
-from corr_demo.classify.methods import REVIEW_VIEWS
 from corr_demo.common.bundled import EXAMPLES
 from corr_demo.common.digests import file_digest
+from corr_demo.render.views import REVIEW_VIEWS
 from corr_demo.research.benchmark.launching import COMMAND, served
 from corr_demo.review.answers import Answers
 from corr_demo.review.judgements import Judgement, read_predictions

@@ -13,9 +13,9 @@ from torchvision.transforms.functional import to_pil_image
 from corr_demo import CorrDemoError, evaluate
 from corr_demo.common.bundled import EXAMPLES
 from corr_demo.evaluation.corruptions import Corruption
+from corr_demo.images.framing import Frame
 from corr_demo.images.photos import open_photo
-from corr_demo.recipes import PAPER
-from corr_demo.research.patch import _look, paste, train_patch
+from corr_demo.research.patch import encode_pictures, paste, train_patch
 
 
 @pytest.mark.parametrize("size", [(3000, 2000), (150, 100)])
@@ -43,24 +43,26 @@ def test_the_patch_is_a_disc_of_a_twentieth_inside_the_crop(size):
     rows, columns = mask.nonzero().T.numpy()
     assert mask.mean() == pytest.approx(0.05, abs=0.002)
     assert len(rows) / (np.ptp(rows) + 1) / (np.ptp(columns) + 1) == pytest.approx(np.pi / 4, abs=0.01)
-    assert PAPER.fixed_frame(mask.shape[::-1]).grown(1.01).holds(np.c_[columns, rows]).all()
+    assert Frame.centre_crop(mask.shape[::-1], 256, 224).grown(1.01).holds(np.c_[columns, rows]).all()
 
 
 def test_training_sees_what_a_query_sees(any_explainer):
     picture = paste(torch.zeros(3, 64, 64), open_photo(FISH), random.Random(0))
     with torch.inference_mode():
-        trained_on = _look(any_explainer.encoder, [picture.to(any_explainer.gallery.device)])[0].embeddings
+        trained_on = encode_pictures(any_explainer.gallery.encoder, [picture.to(any_explainer.gallery.device)])[
+            0
+        ].embeddings
     assert (trained_on @ any_explainer.encode([to_pil_image(picture[:3])], ["knn"]).features.embeddings.T) > 0.98
 
 
 def test_training_raises_the_target(any_explainer):
     def odds(patch):
         photos = [paste(patch, open_photo(each), random.Random(0))[:3] for each in sorted(EXAMPLES.glob("*/*"))[:4]]
-        linear, batch = any_explainer.gallery.linear, any_explainer.encode(list(map(to_pil_image, photos)), ["knn"])
+        linear, batch = any_explainer.classifier.linear, any_explainer.encode(list(map(to_pil_image, photos)), ["knn"])
         return linear.logits(batch.features).log_softmax(1)[:, linear.labels.index("windmill")].mean()
 
-    before, after = (odds(train_patch(any_explainer.gallery, "windmill", steps)) for steps in (0, 5))
-    assert after > before + 0.03
+    before, after = (odds(train_patch(any_explainer.classifier, "windmill", steps)) for steps in (0, 8))
+    assert after > before + 0.05
 
 
 def test_the_command_writes_a_test_set_that_evaluate_scores_alike(run, explainer, tmp_path):

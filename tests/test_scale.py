@@ -76,13 +76,13 @@ def test_copies_are_joined_across_blocks(clustered):
 
 def rebuilt(explainer, folder, **options):
     shutil.copytree(explainer.gallery.folder, folder, dirs_exist_ok=True)
-    return Explainer.load(build_gallery(STARTER, folder, recipe=explainer.gallery.manifest.recipe.name, **options))
+    return Explainer.load(build_gallery(STARTER, folder, recipe=explainer.recipe.name, **options))
 
 
 def test_a_compressed_gallery_answers_as_an_exact_one(any_explainer, tmp_path):
     exact, compressed = (rebuilt(any_explainer, tmp_path / str(choice), compress=choice) for choice in (False, True))
     assert not exact.gallery.manifest.searches
-    assert len(compressed.gallery.manifest.searches) == 1 + any_explainer.gallery.manifest.recipe.fitted
+    assert len(compressed.gallery.manifest.searches) == 1 + any_explainer.recipe.finds_subject
     for photo in (FISH, Image.new("RGB", (300, 200), "white")):
         ours, theirs = (each.why_not(photo, each.explain(photo), "hammer") for each in (compressed, exact))
         assert (ours.label, ours.unfamiliar, ours.candidates) == (theirs.label, photo != FISH, theirs.candidates)
@@ -103,9 +103,11 @@ def test_a_gallery_without_patches_answers_as_one_with_them(any_explainer, tmp_p
 
 
 def watch_close_looks(monkeypatch):
-    seen, look_at = [], SubjectEncoder.look_at
+    seen, encode_frames = [], SubjectEncoder.encode_frames
     monkeypatch.setattr(
-        SubjectEncoder, "look_at", lambda self, photos, *rest: seen.extend(photos) or look_at(self, photos, *rest)
+        SubjectEncoder,
+        "encode_frames",
+        lambda self, photos, *rest: seen.extend(photos) or encode_frames(self, photos, *rest),
     )
     return seen
 
@@ -156,7 +158,7 @@ def test_a_large_gallery_is_compressed_and_fitted_without_being_held(
     monkeypatch.setattr(vectors, "_BLOCK", 2)
     assert build_gallery(small_source, gallery_copy).compressed
     ours, theirs = (Explainer.load(each) for each in (gallery_copy, small_gallery))
-    assert ours.gallery.fitted.least_familiar_cosine == pytest.approx(theirs.gallery.fitted.least_familiar_cosine)
+    assert ours.classifier.fitted.least_familiar_cosine == pytest.approx(theirs.classifier.fitted.least_familiar_cosine)
     assert ours.explain(FISH).confidence == pytest.approx(theirs.explain(FISH).confidence, abs=1e-3)
 
 

@@ -24,7 +24,7 @@ from corr_demo import CorrDemoError
 from corr_demo.common.bundled import STARTER_GALLERY
 from corr_demo.research.benchmark.crowding import PageVisitor
 from corr_demo.research.benchmark.launching import served
-from corr_demo.ui import workers as lanes
+from corr_demo.ui import workers
 
 # The page, with uploads that last a second, and a CHM that waits while the file `hold` exists.
 HELD_UP = """
@@ -112,17 +112,17 @@ def test_an_interrupted_upload_is_deleted(address, server_files):
     wait_until(has_upload=False)
 
 
-def test_a_full_lane_says_so_and_recovers():
-    lane, release = lanes.Lane(), Event()
-    with ThreadPoolExecutor(lanes.MOST_WAITING + 1) as visitors:
-        asked = [visitors.submit(lane, release.wait) for _ in range(lanes.MOST_WAITING + 1)]
+def test_a_full_queue_says_so_and_recovers():
+    worker, release = workers.Worker(), Event()
+    with ThreadPoolExecutor(workers.MOST_WAITING + 1) as visitors:
+        asked = [visitors.submit(worker, release.wait) for _ in range(workers.MOST_WAITING + 1)]
         while not any(each.done() for each in asked):
             time.sleep(0.01)
         with pytest.raises(CorrDemoError, match="queue is full"):
-            lane(int)
+            worker(int)
         release.set()
-    assert sum(each.exception() is None for each in asked) == lanes.MOST_WAITING
-    assert lane(int, "7") == 7
+    assert sum(each.exception() is None for each in asked) == workers.MOST_WAITING
+    assert worker(int, "7") == 7
 
 
 def test_a_photo_that_is_turned_away_gets_the_reason_and_no_stale_answer(browser, address, tmp_path):

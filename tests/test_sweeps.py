@@ -7,9 +7,11 @@ import pytest
 from photos import FISH, WINDMILL
 
 from corr_demo.common.bundled import EXAMPLES, MATCHER_WEIGHTS
-from corr_demo.evaluation.variants import OtherMatcher, Variant, rule_on
+from corr_demo.datasets.keypoints import CUB_PARTS, PAPERS_PARTS, AnnotatedPhoto
+from corr_demo.evaluation.variants import SeenBatch, Variant, outcomes
 from corr_demo.images.photos import open_photo
 from corr_demo.models.matching.matchers import Matcher
+from corr_demo.research.chm_variants import ChmVariant, KeypointVariant, SharedMatches
 
 
 def scores(result):
@@ -26,39 +28,43 @@ def test_every_variant_equals_its_own_query_from_one_match_a_photo(any_explainer
         {"emd_pairs": "all"},
         {"emd_weights": "uniform"},
     ]
-    variants = [Variant("", method, usual.replace(**each)) for method in ("knn", "emd", "chm") for each in changes]
+    shared = SharedMatches(any_explainer)
+    variants = [Variant("", method, usual.replace(**each)) for method in ("knn", "emd") for each in changes]
+    variants += [ChmVariant("", "chm", usual.replace(**each), shared) for each in changes]
     photos, calls, locate = [open_photo(FISH), open_photo(WINDMILL)], [], Matcher.locate
     batch = any_explainer.encode(photos, ["chm"])
     monkeypatch.setattr(Matcher, "locate", lambda *arguments: calls.append(1) or locate(*arguments))
-    rulings = rule_on(any_explainer, batch, photos, variants, [])
+    found = outcomes(any_explainer, SeenBatch(batch, photos, "ab"), variants)
     assert len(calls) == len(photos)
-    query = batch.only(1).to_query(any_explainer.gallery.manifest.fingerprint)
-    for variant, (_, ruling) in rulings.items():
+    query = batch.only(1).to_query(any_explainer.gallery.fingerprint)
+    for variant, (_, outcome) in found.items():
         alone = any_explainer.explain(query, variant.method, settings=variant.settings)
-        assert scores(ruling.result) == pytest.approx(scores(alone), rel=1e-4)
-        assert (ruling.result.candidates, ruling.result.votes) == (alone.candidates, alone.votes)
+        assert scores(outcome.result) == pytest.approx(scores(alone), rel=1e-4)
+        assert (outcome.result.candidates, outcome.result.votes) == (alone.candidates, alone.votes)
 
 
 def test_keypoints_are_a_focus_and_those_that_the_crop_loses_are_dropped(paper, caplog):
     photo, settings = open_photo(FISH), paper.settings.replace(n=4, k=2)
     middle, corner = np.divide(photo.size, 2), (0, 0)
-    plain, plus = Variant("", "chm", settings), Variant("", "chm", settings, on_keypoints=True)
+    birds = {name: AnnotatedPhoto(FISH, "fish", np.full((CUB_PARTS, 2), np.nan)) for name in "ab"}
+    birds["a"].points[PAPERS_PARTS[:2]], birds["b"].points[PAPERS_PARTS[0]] = [middle, corner], corner
+    plain, plus = Variant("", "chm", settings), KeypointVariant("", "chm", settings, SharedMatches(paper), birds)
     batch = paper.encode([photo] * 2, ["chm"])
-    rulings = rule_on(paper, batch, [photo] * 2, [plain, plus], [np.array([middle, corner]), np.array([corner])])
-    query = batch.only(0).to_query(paper.gallery.manifest.fingerprint)
+    found = outcomes(paper, SeenBatch(batch, [photo] * 2, "ab"), [plain, plus])
+    query = batch.only(0).to_query(paper.gallery.fingerprint)
     focused = paper.explain(query, "chm", focus=[middle], settings=settings)
-    assert scores(rulings[plus][0].result) == pytest.approx(scores(focused), rel=1e-4)
-    assert scores(rulings[plus][1].result) == pytest.approx(scores(rulings[plain][1].result), rel=1e-4)
+    assert scores(found[plus][0].result) == pytest.approx(scores(focused), rel=1e-4)
+    assert scores(found[plus][1].result) == pytest.approx(scores(found[plain][1].result), rel=1e-4)
     assert not caplog.records
 
 
 def test_another_matcher_is_the_one_that_matches(paper):
     photo, settings = open_photo(FISH), paper.settings.replace(n=4, k=4)
-    same, broken = (OtherMatcher(MATCHER_WEIGHTS, paper.gallery.photos) for _ in range(2))
+    same, broken = (SharedMatches(paper, MATCHER_WEIGHTS) for _ in range(2))
     broken.matcher.head.vote4d.weight.zero_()
-    variants = [Variant("", "chm", settings, matcher) for matcher in (None, same, broken)]
-    rulings = rule_on(paper, paper.encode([photo], ["chm"]), [photo], variants, [])
-    own, again, blind = (np.mean(list(scores(rulings[each][0].result).values())) for each in variants)
+    variants = [ChmVariant("", "chm", settings, matches) for matches in (SharedMatches(paper), same, broken)]
+    found = outcomes(paper, SeenBatch(paper.encode([photo], ["chm"]), [photo], "a"), variants)
+    own, again, blind = (np.mean(list(scores(found[each][0].result).values())) for each in variants)
     assert again == pytest.approx(own, abs=0.02)
     assert blind < own - 0.02
 

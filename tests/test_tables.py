@@ -7,6 +7,7 @@ import pytest
 from corr_demo import CorrDemoError, build_gallery
 from corr_demo.datasets.sources import list_photos
 
+pytestmark = pytest.mark.usefixtures("tiny")
 CLEAN = 'path,label\ngull/a.jpg,"Gull, herring"\ngull/Möwe 1.jpg,"Gull, herring"\ntern/a.jpg,Tern\n'
 PHOTOS = [("gull/Möwe 1.jpg", "Gull, herring"), ("gull/a.jpg", "Gull, herring"), ("tern/a.jpg", "Tern")]
 

@@ -8,12 +8,12 @@ from corr_demo.common.bundled import MATCHER_WEIGHTS
 from corr_demo.datasets.keypoints import CUB_PARTS, AnnotatedPhoto, cub_birds, pascal_pairs
 from corr_demo.images.photos import open_photo
 from corr_demo.models.matching.weights import load_matcher, serialise_matcher
-from corr_demo.models.runtime import pick_device
+from corr_demo.models.runtime import Runtime
 from corr_demo.research.pck import pck, plain_matching
 from corr_demo.research.training import BUNDLED_HEAD, Schedule, train_matcher
 from corr_demo.research.training_pairs import TrainingPairs
 
-DEVICE = pick_device()
+RUNTIME = Runtime.choose()
 
 
 def annotated(path, point):
@@ -26,7 +26,7 @@ def test_augmented_points_stay_on_their_part(tmp_path):
     picture.save(tmp_path / "dot.png")
     photos = [annotated(tmp_path / "dot.png", (190, 70))]
     torch.manual_seed(0)
-    batch = TrainingPairs(photos, photos, DEVICE).draw(objects=8, birds=8, warps=0, side=224)
+    batch = TrainingPairs(photos, photos, RUNTIME.device).draw(objects=8, birds=8, warps=0, side=224)
     images, points = batch.pixels.flatten(0, 1).permute(0, 3, 1, 2), batch.points.flatten(0, 1)[:, None]
     brightness = F.grid_sample(images, points, align_corners=False)[:, 0, 0].unflatten(0, (2, -1))
     assert batch.visible.sum() > 100
@@ -36,11 +36,11 @@ def test_augmented_points_stay_on_their_part(tmp_path):
 def test_training_moves_the_hough_kernels_and_the_file_loads(tmp_path):
     photos = [annotated(FISH, (200, 150)), annotated(WINDMILL, (150, 250))]
     schedule = Schedule(steps=3, object_pairs=1, bird_pairs=1, warp_pairs=1)
-    trained = train_matcher(TrainingPairs(photos, photos, DEVICE), BUNDLED_HEAD, schedule, DEVICE)
+    trained = train_matcher(TrainingPairs(photos, photos, RUNTIME.device), BUNDLED_HEAD, schedule, RUNTIME)
     for layer in (trained.head.vote6d, trained.head.vote4d):
         assert layer.weight.count_nonzero() > 50
     (tmp_path / "matcher.safetensors").write_bytes(serialise_matcher(trained))
-    loaded, photo = load_matcher(tmp_path / "matcher.safetensors", DEVICE), open_photo(FISH)
+    loaded, photo = load_matcher(tmp_path / "matcher.safetensors", RUNTIME), open_photo(FISH)
     np.testing.assert_allclose(
         loaded.transfer(photo, photo, [(200, 150)]), trained.transfer(photo, photo, [(200, 150)]), atol=1
     )
@@ -48,7 +48,7 @@ def test_training_moves_the_hough_kernels_and_the_file_loads(tmp_path):
 
 def test_the_bundled_weights_are_small_and_their_kernels_vote():
     assert MATCHER_WEIGHTS.stat().st_size < 10e6
-    head = load_matcher(MATCHER_WEIGHTS, DEVICE).head
+    head = load_matcher(MATCHER_WEIGHTS, RUNTIME).head
     for layer in (head.vote6d, head.vote4d):
         taps = layer.kernel().abs()
         assert taps.max() < 0.5 * taps.sum()
@@ -67,8 +67,8 @@ def test_the_bundled_matcher_follows_a_warp_of_things_it_was_not_trained_on(tmp_
         landed = np.random.default_rng(number).uniform(0.25, 0.65, (20, 2)) * image.size
         source = AnnotatedPhoto(path, label, landed @ linear.T + matrix[:, 2])
         pairs.append((source, AnnotatedPhoto(tmp_path / f"{number}.png", label, landed)))
-    bundled = pck(load_matcher(MATCHER_WEIGHTS, DEVICE).transfer, pairs)
-    assert bundled[0.05] >= max(90, pck(plain_matching(DEVICE), pairs)[0.05])
+    bundled = pck(load_matcher(MATCHER_WEIGHTS, RUNTIME).transfer, pairs)
+    assert bundled[0.05] >= max(90, pck(plain_matching(RUNTIME), pairs)[0.05])
 
 
 def test_training_photos_are_not_validation_or_test_photos(data):
@@ -81,5 +81,5 @@ def test_training_photos_are_not_validation_or_test_photos(data):
 
 def test_the_bundled_matcher_beats_plain_matching(data):
     pairs = pascal_pairs(data / "PF-PASCAL", "val")[::10]
-    bundled = pck(load_matcher(MATCHER_WEIGHTS, DEVICE).transfer, pairs)[0.1]
-    assert bundled >= max(78, pck(plain_matching(DEVICE), pairs)[0.1] + 5)
+    bundled = pck(load_matcher(MATCHER_WEIGHTS, RUNTIME).transfer, pairs)[0.1]
+    assert bundled >= max(78, pck(plain_matching(RUNTIME), pairs)[0.1] + 5)

@@ -6,16 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from corr_demo.auditing.duplicates import Duplicates, Exhibit, copies_in, duplicates_against, duplicates_within
-from corr_demo.classify.cross_validation import Examiner, Trial
+from corr_demo.auditing.duplicates import Duplicates, ShownPhoto, copies_in, duplicates_against, duplicates_within
+from corr_demo.classify.classifier import Classifier
+from corr_demo.classify.cross_validation import CrossValidator
+from corr_demo.classify.ranking import OutOfFold
 from corr_demo.datasets.names import labels_among
-from corr_demo.datasets.sources import list_photos
+from corr_demo.datasets.sources import SourceLike, list_photos, name_of
 from corr_demo.errors import CorrDemoError
 from corr_demo.explainer import Explainer
-from corr_demo.gallery.disk import Gallery
 from corr_demo.results import plain
 
-_WITNESSES = 4
+_VOTERS_SHOWN = 4
 _LEAST_LEAD, _LEAST_UNOPPOSED_LEAD = 0.8, 0.3  # of another class's confidence over that of a photo's own
 
 
@@ -23,11 +24,11 @@ _LEAST_LEAD, _LEAST_UNOPPOSED_LEAD = 0.8, 0.3  # of another class's confidence o
 class Mistake:
     """A held-out photo that was taken for another class."""
 
-    photo: Exhibit
+    photo: ShownPhoto
     predicted: str
     confidence: float
     own_confidence: float  # 0 where its label got no vote
-    neighbors: tuple[Exhibit, ...]  # the best voters for `predicted`
+    neighbors: tuple[ShownPhoto, ...]  # the best voters for `predicted`
 
     @property
     def lead(self) -> float:
@@ -48,6 +49,8 @@ class Confusion:
 
 @dataclass(frozen=True)
 class Audit:
+    """What `audit` found."""
+
     photos: int
     classes: int
     held_out: int
@@ -60,33 +63,39 @@ class Audit:
     confusions: tuple[Confusion, ...]  # most mistakes first
 
     def to_dict(self) -> dict[str, Any]:
-        """The same names, ready for JSON, without the pictures."""
+        """Return the fields as a dict that is ready for JSON. The pictures are left out."""
         return plain(self)
 
 
-def audit(
-    gallery: str | os.PathLike[str] | Explainer | None = None, *, against: str | os.PathLike[str] | None = None
-) -> Audit:
-    """Hold every photo out in turn, and look for copies within the gallery and in the test set `against`."""
-    tested = list_photos(against, "test") if against else []
+def audit(gallery: str | os.PathLike[str] | Explainer | None = None, *, against: SourceLike | None = None) -> Audit:
+    """Hold out every photo of a gallery in turn, and look for copies, wrong labels and confused classes.
+
+    Args:
+        gallery: A gallery's folder or address, or an explainer. The default is the starter gallery.
+        against: A test set, in any form that `evaluate` takes, to search for copies of gallery photos.
+
+    Returns:
+        The findings, with the cross-validated accuracy. Their `to_dict()` is ready for JSON.
+    """
+    tested = [] if against is None else list_photos(against, "test")
     explainer = gallery if isinstance(gallery, Explainer) else Explainer.load(gallery)
-    opened = explainer.gallery
+    opened, classifier = explainer.gallery, explainer.classifier
     known = labels_among({photo.label for photo in tested}, opened.classes)
     tested = [replace(photo, label=known.get(photo.label, photo.label)) for photo in tested]
-    compared = list(duplicates_against(explainer, tested))
-    if against and not compared:
-        raise CorrDemoError(f"No readable photos in {against}")
+    compared = list(duplicates_against(opened, tested))
+    if against is not None and not compared:
+        raise CorrDemoError(f"No readable photos in {name_of(against)}")
 
     links = copies_in(opened)
-    kinship = opened.kinship().joining(links)  # or a misfiled copy would testify against its original
-    trials = list(Examiner(opened.photos, kinship, explainer.encoder).trials(explainer.settings, every_photo=True))
-    mistakes = sorted(filter(None, (_mistake(trial, opened) for trial in trials)), key=_clearest_first)
+    groups = classifier.duplicates.joining(links)  # or a misfiled copy would vote against its original
+    held_out = list(CrossValidator(classifier.recipe, opened, groups).rankings(explainer.settings, every_photo=True))
+    mistakes = sorted(filter(None, (_mistake(each, classifier) for each in held_out)), key=_clearest_first)
     return Audit(
         photos=len(opened),
         classes=len(opened.classes),
-        held_out=len(trials),
-        accuracy=100 * (1 - len(mistakes) / len(trials)) if trials else None,
-        unchecked_classes=kinship.unchecked(opened.index.labels),
+        held_out=len(held_out),
+        accuracy=100 * (1 - len(mistakes) / len(held_out)) if held_out else None,
+        unchecked_classes=groups.unchecked(opened.index.labels),
         duplicates=tuple(duplicates_within(opened, links)),
         test_photos=len(compared),
         test_duplicates=tuple(sorted(filter(None, compared), key=lambda each: -each.similarity)),
@@ -95,15 +104,17 @@ def audit(
     )
 
 
-def _mistake(trial: Trial, gallery: Gallery) -> Mistake | None:
-    settings, labels = gallery.fitted.settings, gallery.index.labels
-    winner, *others = trial.votes(gallery.ballot, settings)
-    if winner.label == labels[trial.photo]:
+def _mistake(held_out: OutOfFold, classifier: Classifier) -> Mistake | None:
+    (photo, ranking), gallery, settings = held_out, classifier.gallery, classifier.fitted.settings
+    prediction, labels = classifier.aggregator.predict(ranking, settings), gallery.index.labels
+    winner, *others = prediction.votes
+    if winner.label == labels[photo]:
         return None
-    own = next((vote.confidence for vote in others if vote.label == labels[trial.photo]), 0.0)
-    witnesses = [voter for voter in trial.voters(settings)[1] if labels[voter] == winner.label][:_WITNESSES]
-    neighbors = tuple(Exhibit.of(gallery, voter) for voter in witnesses)
-    return Mistake(Exhibit.of(gallery, trial.photo), winner.label, winner.confidence, own, neighbors)
+    own = next((vote.confidence for vote in others if vote.label == labels[photo]), 0.0)
+    voters = (ranking.candidates[at] for at in prediction.order[: settings.k])
+    shown = [voter for voter in voters if labels[voter] == winner.label][:_VOTERS_SHOWN]
+    neighbors = tuple(ShownPhoto.of(gallery, voter) for voter in shown)
+    return Mistake(ShownPhoto.of(gallery, photo), winner.label, winner.confidence, own, neighbors)
 
 
 def _clearest_first(mistake: Mistake) -> tuple[bool, float]:

@@ -6,28 +6,28 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from corr_demo.classify.groups import connected, copy_links, least_copy_cosine, members_by
+from corr_demo.classify.groups import connected, copy_links, least_copy_cosine
+from corr_demo.common.numbering import members_by
 from corr_demo.datasets.photos import LabelledPhoto, readable_batches
-from corr_demo.explainer import Explainer
-from corr_demo.gallery.disk import Gallery
+from corr_demo.gallery.gallery import Gallery
 
 _MOST_COPIES = 50  # of one test photo
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class ShownPhoto:
     source: str
     label: str
     jpeg: bytes = field(repr=False)
 
     @classmethod
-    def of(cls, gallery: Gallery, photo: int) -> "Exhibit":
+    def of(cls, gallery: Gallery, photo: int) -> "ShownPhoto":
         return cls(gallery.index.sources[photo], gallery.index.labels[photo], gallery.photos.jpeg(photo))
 
 
 @dataclass(frozen=True)
 class Duplicates:
-    photos: tuple[Exhibit, ...]
+    photos: tuple[ShownPhoto, ...]
     identical: bool  # as files
     similarity: float  # the highest cosine of the first with another
 
@@ -47,21 +47,21 @@ def duplicates_within(gallery: Gallery, links: Tensor) -> list[Duplicates]:
         members = copies.tolist()
         identical = len({gallery.photos.sha256(photo) for photo in members}) == 1
         similarity = float((embeddings[copies[1:]] @ embeddings[copies[0]]).max())
-        found.append(Duplicates(tuple(Exhibit.of(gallery, photo) for photo in members), identical, similarity))
+        found.append(Duplicates(tuple(ShownPhoto.of(gallery, photo) for photo in members), identical, similarity))
     return sorted(found, key=lambda each: -each.similarity)
 
 
-def duplicates_against(explainer: Explainer, photos: Sequence[LabelledPhoto]) -> Iterator[Duplicates | None]:
-    """For each readable test photo: itself and its copies in the gallery, if it has any."""
-    gallery, least = explainer.gallery, least_copy_cosine(explainer.gallery.embeddings)
-    for batch in readable_batches(photos, "Comparing", gallery.device):
+def duplicates_against(gallery: Gallery, photos: Sequence[LabelledPhoto]) -> Iterator[Duplicates | None]:
+    """Yield each readable test photo together with its copies in the gallery, or None if it has none."""
+    least = least_copy_cosine(gallery.embeddings)
+    for batch in readable_batches(photos, "Comparing", gallery.encoder.runtime.batch_size):
         with torch.inference_mode():
-            _, features = explainer.encoder.encode([photo for _, photo in batch], "target", ["knn"])
+            _, features = gallery.encoder.encode([photo for _, photo in batch], "target", describe=False)
             found = gallery.embeddings.nearest(features.embeddings, min(_MOST_COPIES, len(gallery)))
         for (labelled, photo), cosines, nearest in zip(batch, *found, strict=True):
             if not (copies := nearest[cosines >= least].tolist()):
                 yield None
                 continue
-            own = Exhibit(labelled.source, labelled.label, photo.display_jpeg())
+            own = ShownPhoto(labelled.source, labelled.label, photo.display_jpeg())
             identical = labelled.sha256() in map(gallery.photos.sha256, copies)
-            yield Duplicates((own, *(Exhibit.of(gallery, copy) for copy in copies)), identical, float(cosines[0]))
+            yield Duplicates((own, *(ShownPhoto.of(gallery, copy) for copy in copies)), identical, float(cosines[0]))

@@ -3,36 +3,27 @@
 import os
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from safetensors.torch import save
-
 from corr_demo.building.choices import settle_choices
-from corr_demo.building.incremental import Growth, update_shards
+from corr_demo.building.incremental import ShardUpdate, update_shards
 from corr_demo.building.losses import Losses
 from corr_demo.classify.fit import fit
-from corr_demo.classify.groups import Kinship
-from corr_demo.classify.linear import Linear, fit_linear
-from corr_demo.classify.scoring.metric_scorer import FittedRanker
-from corr_demo.classify.voting.aggregator import class_numbers, suitable_k
-from corr_demo.common.digests import digest
 from corr_demo.common.hub import is_address
 from corr_demo.datasets.photos import LabelledPhoto, content_hashes
-from corr_demo.datasets.sources import Source
+from corr_demo.datasets.sources import Source, SourceLike
 from corr_demo.errors import CorrDemoError, first_line
-from corr_demo.gallery.format import Index, Manifest, load_shard, to_json
+from corr_demo.gallery.format import load_shard
+from corr_demo.gallery.gallery import Gallery, Index
 from corr_demo.gallery.store import PhotoStore
-from corr_demo.gallery.vectors import SMALL_GALLERY, Vectors
-from corr_demo.gallery.writer import Finished, GalleryWriter, check_destination
-from corr_demo.models.encoders import Encoder, make_encoder
-from corr_demo.models.matching.weights import load_matcher, serialise_matcher
-from corr_demo.models.runtime import pick_device
-from corr_demo.recipes import Recipe, Settings
-
-_FEWEST_CANDIDATES = 10
+from corr_demo.gallery.vectors import SMALL_GALLERY
+from corr_demo.gallery.writer import FinishedShard, GalleryWriter, check_destination
+from corr_demo.models.encoders import Encoder
+from corr_demo.models.matching.weights import read_matcher
+from corr_demo.models.runtime import Runtime
+from corr_demo.persistence import store_classifier
 
 
 @dataclass(frozen=True)
@@ -42,25 +33,25 @@ class BuildSummary:
     folder: Path
     photos: int
     classes: int
-    skipped: int
-    n: int
-    k: int
-    labels: tuple[str, ...]
+    skipped: int  # photos that could not be read
+    n: int  # the candidates that a query re-ranks
+    k: int  # and how many of them vote
+    labels: tuple[str, ...]  # the classes' names
     embedded: int  # photos that no earlier build had
-    removed: int  # and those that it had, and the source has not
-    kept_unread: int  # that the source lists but could not read, and that stay as they were
-    held_out: int
+    removed: int  # photos that the gallery had, and the source has not
+    kept_unread: int  # photos that can no longer be read, and stay as they were
+    held_out: int  # photos that were cross-validated
     accuracy: float | None  # in percent, by EMD on those held out
-    unchecked_classes: tuple[str, ...]  # with only one photo or group, which cannot be held out
-    compressed: bool
-    patches: bool
+    unchecked_classes: tuple[str, ...]  # those with one photo or group, which cannot be held out
+    compressed: bool  # whether it is searched through a compressed index
+    patches: bool  # whether it stores patch features
 
     def __fspath__(self) -> str:
         return str(self.folder)
 
 
 def build_gallery(
-    source: str | os.PathLike[str],
+    source: SourceLike,
     out: str | os.PathLike[str],
     *,
     recipe: str | None = None,
@@ -72,14 +63,27 @@ def build_gallery(
     allow_removal: bool | Callable[[str], bool] = False,
     device: str | None = None,
 ) -> BuildSummary:
-    """Build a gallery in `out` from class folders, an archive, a table, "hf://owner/name" or "cub".
+    """Build a gallery from labelled photos, or bring an existing one up to date.
 
-    The `recipe` is by default `dino-small`, and only a large gallery gets a `compress`ed search. Without `patches`, it
-    computes patch features when a query needs them. Unreadable photos are named and skipped.
+    Unreadable photos are named and skipped. A gallery that is already in `out` keeps every option that is left out,
+    and any photo that has become unreadable.
 
-    A gallery already in `out` keeps every option that is left out, and any photo that has become unreadable. If it
-    would lose a class or more than a few photos, the build stops, unless `allow_removal` is true. That may also be a
-    function, which is told what would go and answers whether it may.
+    Args:
+        source: Class folders, an archive, a table of labels, "hf://owner/name" or "cub". It may also be an iterable
+            of (photo, label) or (photo, label, group), or a DataFrame with such columns.
+        out: The gallery's folder.
+        recipe: "dino-small", which is the default, "dino-base" or "paper".
+        backbone: A timm model's name or the iNaturalist checkpoint, in place of the recipe's backbone.
+        matcher: A published CHM checkpoint, a file from `train-matcher`, or "bundled".
+        k: How many candidates vote, or "auto" to let the build choose.
+        compress: Whether to search through a compressed index. By default only a large gallery does.
+        patches: Whether to store patch features. If not, they are computed when a query needs them.
+        allow_removal: Whether the gallery may lose a class or more than a few photos. It may be a function, which
+            is told in words what would go, and returns whether it may.
+        device: A torch device, such as "cpu". The default is CUDA where there is a GPU.
+
+    Returns:
+        A summary with the gallery's size and its cross-validated accuracy.
     """
     if is_address(os.fspath(out)):
         raise CorrDemoError("A gallery is built in a local folder, which `corr-demo publish` can then upload")
@@ -89,17 +93,12 @@ def build_gallery(
         choices = settle_choices(
             out, previous, recipe=recipe, backbone=backbone, matcher=matcher, k=k, compress=compress, patches=patches
         )
-        chosen, weights, k, compress = choices.recipe, choices.weights, choices.k, choices.compress
-        listed = Source(source, "train")
+        chosen, k, listed = choices.recipe, choices.k, Source(source, "train")
         credits = listed.credits()
-        _settings(listed.photos, chosen, k, to_the_letter=True)  # what can fail here fails before the long wait
-
-        where = pick_device(device)
-        loaded = load_matcher(choices.matcher, where)
-        encoder = make_encoder(chosen, lambda: loaded, where, weights)
-        matcher_file = serialise_matcher(loaded)
-        networks = [encoder.backbone_sha256, digest(matcher_file), loaded.backbone_sha256]
-        fingerprint = digest(to_json([*networks, chosen.short_side, chosen.crop, chosen.grid]))
+        chosen.settings_for([photo.label for photo in listed.photos], k)  # so that it fails before the long wait
+        weights = memoryview(choices.weights) if choices.weights else None
+        encoder = chosen.encoder.make(Runtime.choose(device), read_matcher(choices.matcher), weights)
+        fingerprint = encoder.fingerprint()
 
         print(listed.summary(), file=sys.stderr)
         with GalleryWriter(out, fingerprint, patches=choices.patches) as writer:
@@ -112,40 +111,15 @@ def build_gallery(
                     "and any others again"
                 )
             shards, rows, embedded = _update(listed.photos, finished, losses, encoder, writer)
-            settings, index = _settings(list(rows), chosen, k, to_the_letter=recipe is not None), _index(rows)
+            labels = [photo.label for photo in rows]
+            settings = chosen.settings_for(labels, k, to_the_letter=recipe is not None)
+            index = Index.of((photo.source, photo.label, photo.group, row) for photo, row in rows.items())
             opened = [load_shard(out, name, patches=writer.patches) for name in shards]
-            store = PhotoStore(opened, index.rows, chosen, where, lambda: encoder)
-            searched = {"embeddings": Vectors(store.embeddings, len(store))}
-            kinship = Kinship.find(searched["embeddings"], class_numbers(index.labels), index.groups)
-            fitted, ranker = fit(store, searched["embeddings"], index.labels, kinship, settings, k, encoder)
-            metric = None
-            if isinstance(ranker, FittedRanker):
-                metric, searched["metric"] = writer.add("metric", save(ranker.tensors)), ranker.vectors
-            linear = Linear.for_classes(
-                dict.fromkeys(index.labels), encoder, partial(fit_linear, searched["embeddings"], kinship.classes)
-            )
-            compressed = len(store) > SMALL_GALLERY if compress is None else compress
-            writer.commit(
-                Manifest(
-                    recipe=chosen,
-                    fingerprint=fingerprint,
-                    backbone_sha256=encoder.backbone_sha256,
-                    matcher_name=loaded.name,
-                    matcher_backbone_sha256=loaded.backbone_sha256,
-                    matcher=writer.add("matcher", matcher_file),
-                    index=writer.add("index", index.serialise()),
-                    fitted=writer.add("fitted", to_json(asdict(fitted))),
-                    metric=metric,
-                    credits=writer.add("credits", credits.encode()) if credits else None,
-                    shards=shards,
-                    searches=add_searches(searched, writer) if compressed else {},
-                    compress=compress,
-                    patches=writer.patches,
-                    linear=None if linear.is_networks_own else writer.add("linear", save({"matrix": linear.matrix})),
-                    backbone=writer.add("backbone", weights) if weights else None,
-                    k=None if k is None else fitted.settings.k,
-                )
-            )
+            gallery = Gallery(index, PhotoStore(opened, index.rows, encoder), credits)
+            classifier = fit(chosen, gallery, settings, k)
+            compress = len(gallery) > SMALL_GALLERY if choices.compress is None else choices.compress
+            manifest, fitted = store_classifier(classifier, shards, writer, compress=compress), classifier.fitted
+            writer.commit(replace(manifest, compress=choices.compress, k=None if k is None else fitted.settings.k))
     except OSError as error:
         raise CorrDemoError(
             f"Cannot build {out}: {first_line(error)} ({error.filename or out}). "
@@ -154,70 +128,32 @@ def build_gallery(
     return BuildSummary(
         out,
         photos=len(rows),
-        classes=len(set(index.labels)),
+        classes=len(gallery.classes),
         skipped=len(listed.photos) - len(rows),
         n=fitted.settings.n,
         k=fitted.settings.k,
-        labels=tuple(dict.fromkeys(index.labels)),
+        labels=tuple(gallery.classes),
         embedded=embedded,
         removed=losses.removed,
         kept_unread=losses.kept_unread,
         held_out=fitted.held_out,
         accuracy=fitted.accuracy,
-        unchecked_classes=kinship.unchecked(index.labels),
-        compressed=compressed,
+        unchecked_classes=classifier.duplicates.unchecked(labels),
+        compressed=compress,
         patches=writer.patches,
     )
 
 
 def _update(
     photos: Sequence[LabelledPhoto],
-    finished: Sequence[Finished],
+    finished: Sequence[FinishedShard],
     losses: Losses,
     encoder: Encoder,
     writer: GalleryWriter,
-) -> Growth:
+) -> ShardUpdate:
     embedded = {content for each in finished for content in each.intact}
     hashes = losses.keep_unreadable(dict(content_hashes(photos)), embedded)
     losses.check(hashes)
-    growth = update_shards(hashes, finished, encoder, writer)
-    losses.check({photo: hashes[photo] for photo in growth.rows})  # a drive can go while its photos are embedded
-    return growth
-
-
-def add_searches(searched: dict[str, Vectors], writer: GalleryWriter) -> dict[str, str]:
-    from corr_demo.gallery.compression import compress
-
-    return {name: writer.add("search", compress(vectors)) for name, vectors in searched.items()}
-
-
-def _index(rows: dict[LabelledPhoto, int]) -> Index:
-    # Numbers, since a group's name may be a patient's or a site's.
-    groups = class_numbers(photo.group or row for photo, row in rows.items()).tolist()
-    return Index(
-        [photo.source for photo in rows],
-        [photo.label for photo in rows],
-        list(rows.values()),
-        groups if any(photo.group for photo in rows) else None,
-    )
-
-
-def _settings(photos: Sequence[LabelledPhoto], recipe: Recipe, k: int | None, *, to_the_letter: bool) -> Settings:
-    """The recipe's settings, as far as the gallery's size allows. A fitted recipe goes on to choose its own k."""
-    labels, settings = [photo.label for photo in photos], recipe.settings
-    if len(classes := set(labels)) < 2:
-        found = f"only {min(classes)!r}" if classes else "none"
-        raise CorrDemoError(f"A gallery needs readable photos of at least 2 classes, and this source has {found}")
-    n, suited = min(settings.n, len(labels)), suitable_k(labels, settings.k)
-    if k is not None and k > n:
-        raise CorrDemoError(
-            f"k ({k}) cannot exceed the {n} candidates that this gallery offers; pass a lower --k, or auto"
-        )
-    if recipe.fitted:
-        return settings.replace(n=n, k=min(settings.k, n) if k is None else k)
-    if n < settings.n or (suited < settings.k and not to_the_letter):
-        k = min(suited, n) if k is None else k
-        # A long list of candidates would be mostly other classes. Few voters also tie often, and the folders' order
-        # is no reason to win.
-        return settings.replace(n=min(n, max(2 * k, _FEWEST_CANDIDATES)), k=k, ties="rank")
-    return settings.replace(k=k)
+    update = update_shards(hashes, finished, encoder, writer)
+    losses.check({photo: hashes[photo] for photo in update.rows})  # a drive can go while its photos are embedded
+    return update

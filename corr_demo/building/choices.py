@@ -3,18 +3,19 @@
 import json
 import os
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from corr_demo.classify.fit import KS
-from corr_demo.classify.voting.aggregator import suitable_k
+from corr_demo.classify.recipe import Recipe
+from corr_demo.classify.voting.majority import suitable_k
+from corr_demo.classify.voting.weighted import KS
 from corr_demo.common.bundled import MATCHER_WEIGHTS
 from corr_demo.common.digests import file_digest
 from corr_demo.errors import CorrDemoError, choose
-from corr_demo.gallery.format import Index, Manifest, file_path
+from corr_demo.gallery.format import Manifest, file_path, read_index
 from corr_demo.models import inaturalist
-from corr_demo.recipes import DINO_SMALL, RECIPES, Recipe
+from corr_demo.recipes import DEFAULT_RECIPE, RECIPES
 
 _BUNDLED = "bundled"
 
@@ -42,13 +43,13 @@ def settle_choices(
     compress: bool | None,
     patches: bool | None,
 ) -> Choices:
-    """Another recipe brings its own backbone."""
-    chosen, weights = choose("recipe", recipe or (previous.recipe if previous else DINO_SMALL).name, RECIPES), None
+    """Fill in each option that is None from the `previous` build. A new recipe brings its own backbone."""
+    chosen, weights = choose("recipe", recipe or (previous.recipe if previous else DEFAULT_RECIPE).name, RECIPES), None
     if backbone:
         name, weights = _backbone(os.fspath(backbone))
-        chosen = replace(chosen, backbone=name)
+        chosen = chosen.with_backbone(name)
     elif previous and previous.recipe.name == chosen.name:
-        chosen = replace(chosen, backbone=previous.recipe.backbone)
+        chosen = chosen.with_backbone(previous.recipe.backbone)
         weights = _stored(folder, "backbone", previous.backbone).read_bytes() if previous.backbone else None
     if previous:
         if not matcher and previous.matcher != file_digest(MATCHER_WEIGHTS):
@@ -61,7 +62,7 @@ def settle_choices(
 
 
 def _backbone(name_or_file: str) -> tuple[str, bytes | None]:
-    """Its name in a recipe, and its weights unless timm has them."""
+    """The backbone's name in a recipe, and its weights unless timm has them."""
     path = Path(name_or_file).expanduser()
     if path.is_file():
         return inaturalist.NAME, inaturalist.converted(path)
@@ -77,14 +78,14 @@ def _stored(folder: Path, kind: str, name: str) -> Path:
 
 
 def _asked_k(folder: Path, manifest: Manifest) -> int | None:
-    """Formats 1 to 4 do not say. There, a k was asked for if a build would not have chosen it."""
+    """The k that the owner asked for. Formats 1 to 4 do not say, so there it is one that no build would choose."""
     if manifest.version > 4:
         return manifest.k
     with suppress(OSError, LookupError, TypeError, ValueError):
         fitted = json.loads(file_path(folder, "fitted", manifest.fitted).read_bytes())
-        k, labels = fitted.get("settings", fitted)["k"], Index.read(folder, manifest.index).labels
-        if manifest.recipe.fitted:  # a small gallery's k is cut down to the photos that a fold leaves
+        k, labels = fitted.get("settings", fitted)["k"], read_index(folder, manifest.index).labels
+        if manifest.metric:  # a small gallery's k is cut down to the photos that a fold leaves
             return None if k in KS or len(labels) // 2 <= k < max(KS) else k
-        usual = manifest.recipe.settings.k
+        usual = manifest.recipe.settings["k"]
         return None if k in (usual, min(suitable_k(labels, usual), len(labels))) else k
     return None

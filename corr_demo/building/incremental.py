@@ -7,24 +7,23 @@ from typing import NamedTuple
 from corr_demo.common.batching import batched
 from corr_demo.datasets.photos import LabelledPhoto, readable_photos
 from corr_demo.gallery import shards as shard_making
-from corr_demo.gallery.shards import Place, encode_shard, hashes_in, repack
-from corr_demo.gallery.writer import Finished, GalleryWriter
+from corr_demo.gallery.shards import Place, encode_shards, hashes_in, repack
+from corr_demo.gallery.writer import FinishedShard, GalleryWriter
 from corr_demo.models.encoders import Encoder
-from corr_demo.models.runtime import photos_at_once
 
 _MOST_SHORT_SHARDS = 8  # each addition leaves one; more are merged, so that a gallery stays a few large files
 
 
-class Growth(NamedTuple):
+class ShardUpdate(NamedTuple):
     shards: list[str]
     rows: dict[LabelledPhoto, int]  # of each readable photo, counting through the shards
     embedded: int
 
 
 def update_shards(
-    hashes: Mapping[LabelledPhoto, str], finished: Sequence[Finished], encoder: Encoder, writer: GalleryWriter
-) -> Growth:
-    """`hashes` has each photo's content."""
+    hashes: Mapping[LabelledPhoto, str], finished: Sequence[FinishedShard], encoder: Encoder, writer: GalleryWriter
+) -> ShardUpdate:
+    """Store the photos, which are given with the hashes of their content."""
     wanted = {content: photo for photo, content in hashes.items()}
     before = {content for each in finished for content in each.intact}
     if damaged := {content for each in finished for content in each.hashes if content in wanted} - before:
@@ -32,19 +31,18 @@ def update_shards(
     shards = _reuse(wanted.keys(), finished, writer)
     new = [photo for content, photo in wanted.items() if content not in before]
     decoded = (
-        (hashes[labelled], photo)
-        for labelled, photo in readable_photos(new, "Embedding", photos_at_once(encoder.device))
+        (hashes[labelled], photo) for labelled, photo in readable_photos(new, "Embedding", encoder.runtime.batch_size)
     )
-    while shard := encode_shard(encoder, decoded, patches=writer.patches):
+    for shard in encode_shards(encoder, decoded, patches=writer.patches):
         shards[writer.add_shard(shard)] = hashes_in(shard)
     rows = {content: row for row, content in enumerate(content for held in shards.values() for content in held)}
     unread_copies = [photo for photo, content in hashes.items() if content not in rows and wanted[content] != photo]
     list(readable_photos(unread_copies, "Checking"))  # so that each is named
     kept = {photo: rows[content] for photo, content in hashes.items() if content in rows}
-    return Growth(list(shards), kept, len(rows.keys() - before))
+    return ShardUpdate(list(shards), kept, len(rows.keys() - before))
 
 
-def _reuse(wanted: Collection[str], finished: Sequence[Finished], writer: GalleryWriter) -> dict[str, list[str]]:
+def _reuse(wanted: Collection[str], finished: Sequence[FinishedShard], writer: GalleryWriter) -> dict[str, list[str]]:
     """Shards with all that earlier builds embedded of these photos, and with no other, so that no copy stays behind."""
     # Longest first, so that a merged shard wins over the parts that a crash may have left beside it.
     finished = sorted(finished, key=lambda each: -len(each.hashes))

@@ -16,7 +16,7 @@ from corr_demo.datasets.paths import PathIndex
 from corr_demo.datasets.photos import LabelledPhoto
 from corr_demo.errors import CorrDemoError
 from corr_demo.gallery.checksums import UNREADABLE
-from corr_demo.gallery.format import Index, Manifest, file_path, shard_name
+from corr_demo.gallery.format import Manifest, file_path, read_index, shard_name
 from corr_demo.gallery.shards import hashes_in
 from corr_demo.images.photos import Photo, photo_or_problem
 
@@ -112,7 +112,7 @@ def _held_photos(folder: Path, manifest: Manifest | None) -> list[HeldPhoto]:
     contents = [content for some in shards for content in some]
     with suppress(*UNREADABLE, TypeError):
         if manifest:
-            index = Index.read(folder, manifest.index)
+            index = read_index(folder, manifest.index)
             # Rows count through the shards, so one shard of unknown length leaves them all unknown.
             found = [contents[row] for row in index.rows] if all(shards) else [None] * len(index.rows)
             return list(map(HeldPhoto, index.sources, index.labels, found))

@@ -10,7 +10,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
-from corr_demo.classify.voting.aggregator import class_numbers
+from corr_demo.common.numbering import members_by, number_by_appearance
+from corr_demo.gallery.gallery import Gallery
+from corr_demo.gallery.store import PhotoStore
 from corr_demo.gallery.vectors import Vectors
 
 HELD_OUT_PHOTOS = 1000  # enough to calibrate on
@@ -20,27 +22,30 @@ _COPY_SHARE = 0.12  # of the mean distance, for galleries whose photos all look 
 
 
 @dataclass(frozen=True)
-class Kinship:
-    """A number for each photo, in each tensor."""
+class DuplicateGroups:
+    """The photos that must be held out together. Each tensor has a number for each photo."""
 
     classes: Tensor
     copies: Tensor  # shared by near-duplicates within a class, which count as one photo
     groups: Tensor  # shared by those too, and by what the owner grouped. A group is held out whole
 
     @classmethod
-    def find(cls, embeddings: Vectors, classes: Tensor, given: Sequence[int] | None = None) -> "Kinship":
+    def find(cls, gallery: Gallery) -> "DuplicateGroups":
+        embeddings, classes, given = gallery.embeddings, gallery.class_numbers, gallery.index.groups
         least = least_copy_cosine(embeddings)
         links = torch.cat([copy_links(embeddings, members, least) for members in members_by(classes)])
         copies = connected(links, len(classes))
         return cls(classes, copies, torch.tensor(given) if given else copies).joining(links)
 
-    def joining(self, links: Tensor) -> "Kinship":
-        """With the two photos of each of the (pairs, 2) `links` in one group."""
+    def joining(self, links: Tensor) -> "DuplicateGroups":
+        """Put the two photos of each of the (pairs, 2) `links` in one group."""
         return replace(self, groups=connected(self.groups[links], len(self.groups))[self.groups])
 
-    def reordered(self, photos: Tensor) -> "Kinship":
-        """Numbered afresh, so that nothing of the former order remains."""
-        return Kinship(*(class_numbers(each[photos].tolist()) for each in (self.classes, self.copies, self.groups)))
+    def reordered(self, photos: Tensor) -> "DuplicateGroups":
+        """Take these photos and number their groups afresh, so that nothing of the former order remains."""
+        return DuplicateGroups(
+            *(number_by_appearance(each[photos].tolist()) for each in (self.classes, self.copies, self.groups))
+        )
 
     def can_be_held_out(self) -> Tensor:
         """True for each photo whose class has another group."""
@@ -51,7 +56,13 @@ class Kinship:
         return tuple(dict.fromkeys(compress(labels, (~self.can_be_held_out()).tolist())))
 
 
+def content_order(photos: PhotoStore) -> Tensor:
+    """The photos in the order of their hashes. Fitting goes by it, so that their names have no say."""
+    return torch.tensor(sorted(range(len(photos)), key=photos.sha256))
+
+
 def least_copy_cosine(embeddings: Vectors) -> float:
+    """The cosine from which two photos count as copies of each other."""
     mean = torch.stack([block.sum(0) for _, block in embeddings.blocks()]).sum(0) / len(embeddings)
     return 1 - max(min(_COPY_DISTANCE, _COPY_SHARE * (1 - float(mean.square().sum()))), 1e-3)
 
@@ -71,7 +82,7 @@ def copy_links(embeddings: Vectors, photos: Tensor, least: float) -> Tensor:
 
 
 def connected(links: Tensor, count: int) -> Tensor:
-    """A number for each of `count` things, which those that a chain of (pairs, 2) `links` joins share."""
+    """Number the connected components of a graph with `count` nodes, whose edges are the (pairs, 2) `links`."""
     graph = coo_array((np.ones(len(links), bool), tuple(links.T.numpy())), shape=(count, count))
     return torch.from_numpy(connected_components(graph, directed=False)[1]).long()
 
@@ -81,14 +92,16 @@ def one_of_each(groups: Tensor) -> Tensor:
     return torch.from_numpy(np.unique(groups.numpy(), return_index=True)[1])
 
 
-def folds(kinship: Kinship, generator: torch.Generator, *, every_photo: bool) -> Iterator[tuple[Tensor, Tensor]]:
-    """Photos to keep, and photos to ask about, whose classes are all among those kept.
+def folds(
+    duplicates: DuplicateGroups, generator: torch.Generator, *, every_photo: bool
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yield the photos to keep and the photos to hold out. Every held-out photo's class is among those kept.
 
     Unless `every_photo` is wanted, one photo stands for its copies, and the folds end once enough have had a turn.
     """
-    classes, groups = kinship.classes, kinship.groups
-    asked = torch.arange(len(classes)) if every_photo else one_of_each(kinship.copies)
-    asked = asked[kinship.can_be_held_out()[asked]]
+    classes, groups = duplicates.classes, duplicates.groups
+    asked = torch.arange(len(classes)) if every_photo else one_of_each(duplicates.copies)
+    asked = asked[duplicates.can_be_held_out()[asked]]
     if not len(asked):
         return
     leaders = one_of_each(groups)
@@ -104,8 +117,3 @@ def folds(kinship: Kinship, generator: torch.Generator, *, every_photo: bool) ->
             yield (~out).nonzero()[:, 0], held
         if (done := done + len(held)) >= HELD_OUT_PHOTOS and not every_photo:
             return
-
-
-def members_by(keys: Tensor) -> tuple[Tensor, ...]:
-    """The positions of each distinct key, in the keys' order."""
-    return keys.argsort(stable=True).split(keys.unique(return_counts=True)[1].tolist())

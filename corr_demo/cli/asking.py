@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from corr_demo.classify.methods import DEFAULT_VIEW, VIEWS, view_named
 from corr_demo.cli.options import AsJson, FigureFile, Focus, Gallery, HeatMap, PatchMethod, load, takes_settings
 from corr_demo.errors import CorrDemoError, DamagedGalleryError
+from corr_demo.render.views import DEFAULT_VIEW, VIEWS, view_named
 
 if TYPE_CHECKING:
     from corr_demo.render.layout import Layout, PairLayout
@@ -81,7 +81,7 @@ def explain(
 
     if out and write:
         write(tqdm(answers(), "Explaining", len(files), unit="photo"), out)
-        print(f"Wrote {out}: {len(files) - len(failures)} answered" + f", {len(failures)} failed" * bool(failures))
+        print(f"Wrote {out}: {len(files) - len(failures)} answered" + (f", {len(failures)} failed" if failures else ""))
     else:
         for name, layout in answers():
             if isinstance(layout, Layout) and as_json:  # whoever named each file knows which line is whose

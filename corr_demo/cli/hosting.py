@@ -59,15 +59,16 @@ def build(
         patches=patches,
         allow_removal=allow_removal or _ask,
     )
-    changes = [
+    facts = [
+        f"{built.photos} photos in {built.classes} classes, N = {built.n}, k = {built.k}",
+        "compressed search" if built.compressed else "",
+        "" if built.patches else "patch features on demand",
         f"embedded {built.embedded} new",
-        *[f"removed {built.removed} that the source no longer has"] * bool(built.removed),
-        *[f"kept {built.kept_unread} that could not be read"] * bool(built.kept_unread),
-        *[f"skipped {built.skipped} unreadable"] * bool(built.skipped),
+        f"removed {built.removed} that the source no longer has" if built.removed else "",
+        f"kept {built.kept_unread} that could not be read" if built.kept_unread else "",
+        f"skipped {built.skipped} unreadable" if built.skipped else "",
     ]
-    sizes = f"{built.photos} photos in {built.classes} classes, N = {built.n}, k = {built.k}"
-    storage = ["compressed search"] * built.compressed + ["patch features on demand"] * (not built.patches)
-    print(f"Built {built.folder}: {'; '.join([sizes, *storage, *changes])}")
+    print(f"Built {built.folder}: {'; '.join(filter(None, facts))}")
     print(f"Classes: {some_of(built.labels)}.")
     print(cross_validated(built.accuracy, built.held_out, built.unchecked_classes))
 
@@ -103,16 +104,16 @@ def audit(
     if out.suffix.lower() != ".html":
         raise CorrDemoError(f"Cannot write {out}: --out takes a name that ends in .html")
     check_output(out, "audit")
-    found = auditing.audit(gallery, against=against)
+    found = auditing.audit(gallery, against=against or None)
     write_output(out, "audit", html.render("audit", audit=found, album=html.Album()).encode())
     counts = [
         f"{counted(len(found.duplicates), 'set')} of duplicates",
-        *[f"{len(found.test_duplicates)} of {found.test_photos} test photos in the gallery"] * bool(against),
+        f"{len(found.test_duplicates)} of {found.test_photos} test photos in the gallery" if against else "",
         counted(len(found.wrong_labels), "likely wrong label"),
         f"{counted(len(found.confusions), 'pair')} of confused classes",
     ]
     accuracy = cross_validated(found.accuracy, found.held_out, found.unchecked_classes)
-    summary = f"Wrote {out}: {', '.join(counts)}\n{accuracy}"
+    summary = f"Wrote {out}: {', '.join(filter(None, counts))}\n{accuracy}"
     print(json.dumps(found.to_dict()) if as_json else summary)
 
 

@@ -30,7 +30,7 @@ def benchmark(
     from corr_demo.research.benchmark import describe, parts_named, run_parts
 
     parts, methods, explainer = parts_named(part), methods_named(method), load(gallery)
-    report: dict[str, Any] = dict(describe(explainer.gallery.device))
+    report: dict[str, Any] = dict(describe(explainer.gallery.encoder.runtime))
     lines = sys.stderr if as_json else sys.stdout
     print(", ".join(report.values()), file=lines)
     for each, name, figures in run_parts(source, explainer, parts, methods, limit):

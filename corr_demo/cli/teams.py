@@ -7,9 +7,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from corr_demo.classify.methods import DEFAULT_VIEW, REVIEW_VIEWS
 from corr_demo.cli.options import AsJson, Auth, Gallery, Limit, load, login_from
 from corr_demo.errors import choose
+from corr_demo.render.views import DEFAULT_VIEW, REVIEW_VIEWS
 
 
 def review(
@@ -33,7 +33,7 @@ def review(
     from corr_demo.review.review import Review
 
     planned = Review(photos, load(gallery), shown, out, threshold=threshold, held_out=held_out, limit=limit)
-    tuned = f", tuned on {counted(planned.tuned_on, 'held-out photo')}" * bool(planned.tuned_on)
+    tuned = f", tuned on {counted(planned.tuned_on, 'held-out photo')}" if planned.tuned_on else ""
     print(
         f"The threshold is {planned.threshold:g}{tuned}. The AI decides {planned.photos - planned.deferred} of "
         f"{counted(planned.photos, 'photo')} alone; its answers are in {planned.results_file}."
@@ -58,12 +58,13 @@ def export_review(
     seconds: Annotated[bool, Option("--seconds", help="Add how long each answer took.")] = False,
 ) -> None:
     """Write a review's answers as CSV."""
+    from corr_demo.render.text import counted
     from corr_demo.review.answers import Answers
     from corr_demo.review.judgements import write_judgements
 
     judgements = Answers.existing(folder).judgements()
     write_judgements(judgements, out, seconds=seconds)
-    print(f"Wrote {out}: {len(judgements)} answer{'s' * (len(judgements) != 1)}")
+    print(f"Wrote {out}: {counted(len(judgements), 'answer')}")
 
 
 def team(

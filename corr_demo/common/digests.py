@@ -1,6 +1,7 @@
 """Content hashes, which name photos, weights and a gallery's files."""
 
 import hashlib
+import json
 from pathlib import Path
 
 
@@ -14,3 +15,8 @@ def file_digest(path: Path, algorithm: str = "sha256") -> str:
         while chunk := file.read(1 << 20):
             hashed.update(chunk)
     return hashed.hexdigest()
+
+
+def to_json(value: object) -> bytes:
+    """Serialise a value in the one way that galleries use, so that its hash stays the same."""
+    return json.dumps(value, indent=1).encode() + b"\n"

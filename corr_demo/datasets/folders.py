@@ -13,7 +13,7 @@ from corr_demo.datasets.cub import cub_sources, is_cub
 from corr_demo.datasets.files import children, names_a_photo, photo_folders, photos_under, stem_of
 from corr_demo.datasets.found_tables import apply_tables, list_table_in
 from corr_demo.datasets.names import as_shown, check_decoded, labels_among
-from corr_demo.datasets.photos import FROM_FOLDERS, FROM_NAMES, Folder, LabelledPhoto, Listing, Request
+from corr_demo.datasets.photos import FROM_FOLDERS, FROM_NAMES, Folder, LabelledPhoto, Listing, ListingOptions
 from corr_demo.datasets.splits import SplitName, by_preference, named_as_splits, split_among
 from corr_demo.errors import CorrDemoError, NoLabelsError
 
@@ -26,43 +26,43 @@ _NO_CLASSES = re.compile(
 _LABEL_AND_NUMBER = re.compile(r"(.*?[^\W_])(?:[ ._-]+|(?<!\d))\(?\d+\)?")
 
 
-def list_folder(folder: Folder, request: Request) -> Listing:
+def list_folder(folder: Folder, wanted: ListingOptions) -> Listing:
     """Folders give the labels where they can, and else a table in the folder does."""
     if is_cub(folder):
         root = folder / "images"
-        files = {source: root / source for source in cub_sources(folder, request.split).values()}
-        return Listing(_by_first_folder(files), f"CUB's {request.split} split", is_split=True, folders=(folder,))
-    if request.labels_from == FROM_FOLDERS:
+        files = {source: root / source for source in cub_sources(folder, wanted.split).values()}
+        return Listing(_by_first_folder(files), f"CUB's {wanted.split} split", is_split=True, folders=(folder,))
+    if wanted.labels_from == FROM_FOLDERS:
         return _class_folders(folder, photo_folders(folder))
-    if request.column and (by_table := list_table_in(folder, request)):
+    if wanted.column and (by_table := list_table_in(folder, wanted)):
         return by_table
     try:
-        listing = _by_folders(folder, request)
+        listing = _by_folders(folder, wanted)
     except NoLabelsError:
-        if not (by_table := list_table_in(folder, request)):
+        if not (by_table := list_table_in(folder, wanted)):
             raise
         return by_table
     if len({photo.label for photo in listing.photos}) < 2:
-        listing = list_table_in(folder, request) or listing
-    elif not request.labels_from:
-        listing = apply_tables(folder, listing, request.split)
+        listing = list_table_in(folder, wanted) or listing
+    elif not wanted.labels_from:
+        listing = apply_tables(folder, listing, wanted.split)
     return replace(listing, folders=(*listing.folders, folder))
 
 
-def _by_folders(folder: Folder, request: Request) -> Listing:
+def _by_folders(folder: Folder, wanted: ListingOptions) -> Listing:
     """The first rule that fits decides."""
     found = photo_folders(folder)
-    if found and not request.labels_from and len(labels_among(found, request.classes)) == len(found):
+    if found and not wanted.labels_from and len(labels_among(found, wanted.classes)) == len(found):
         return _class_folders(folder, found)
     inner = _without_extras(folder, found)
     named = named_as_splits(inner)
     if _are_splits(inner, named):
-        return _list_split(folder, {name: inner[name] for name in named}, request)
+        return _list_split(folder, {name: inner[name] for name in named}, wanted)
     apart = {name: inner[name] for name in named if _is_no_class(name, inner, named[name])}
-    if request.split == "test" and by_preference(apart, "test") and any(map(photo_folders, apart.values())):
-        return _list_split(folder, apart, request)
+    if wanted.split == "test" and by_preference(apart, "test") and any(map(photo_folders, apart.values())):
+        return _list_split(folder, apart, wanted)
     classes = {name: each for name, each in inner.items() if name not in apart}
-    listing = _without_splits(folder, classes, request)
+    listing = _without_splits(folder, classes, wanted)
     left_out = sorted(found.keys() - classes.keys())
     return replace(listing, how=f"{listing.how}, without {some_names(left_out)}") if left_out else listing
 
@@ -98,18 +98,18 @@ def _is_no_class(name: str, inner: Mapping[str, Folder], spelt: SplitName) -> bo
     return spelt.kind == "unlabelled" or (spelt.kind == "test" and bool(spelt.has_filler or repeats_classes))
 
 
-def _without_splits(folder: Folder, inner: Mapping[str, Folder], request: Request) -> Listing:
+def _without_splits(folder: Folder, inner: Mapping[str, Folder], wanted: ListingOptions) -> Listing:
     if len(inner) == 1:
         [(name, only)] = inner.items()
         if _is_a_wrapper(only) or _IMAGES.fullmatch(name) or name.lower() == "unknown":
-            return list_folder(only, request)
-        if by_table := list_table_in(only, request):
+            return list_folder(only, wanted)
+        if by_table := list_table_in(only, wanted):
             return by_table
-    if request.labels_from == FROM_NAMES:
+    if wanted.labels_from == FROM_NAMES:
         return _by_names(folder)
-    if request.column:
-        raise NoLabelsError(f"{folder} has no table for the column {request.column!r}; or use #folders or #names")
-    if len(inner) == 1 and request.split == "train" and len(_labels_in_names(folder)) > 1:
+    if wanted.column:
+        raise NoLabelsError(f"{folder} has no table for the column {wanted.column!r}; or use #folders or #names")
+    if len(inner) == 1 and wanted.split == "train" and len(_labels_in_names(folder)) > 1:
         raise _no_labels(folder)
     likely = [name for name in inner if not _NO_CLASSES.fullmatch(name)]
     for name in likely if len(inner) > 1 else ():
@@ -138,21 +138,21 @@ def _check_is_a_class(folder: Folder, inner: Mapping[str, Folder], name: str) ->
         )
 
 
-def _list_split(folder: Folder, splits: Mapping[str, Folder], request: Request) -> Listing:
+def _list_split(folder: Folder, splits: Mapping[str, Folder], wanted: ListingOptions) -> Listing:
     """The first split of the kind that has labels."""
-    split_among(splits, request.split, folder)
+    split_among(splits, wanted.split, folder)
     trained = {each for names in by_preference(splits, "train") for each in _classes_in(splits[names[0]])}
     problems = []
-    for names in by_preference(splits, request.split):
-        name = split_among(names, request.split, folder)
+    for names in by_preference(splits, wanted.split):
+        name = split_among(names, wanted.split, folder)
         try:
-            listing = list_folder(splits[name], request)
+            listing = list_folder(splits[name], wanted)
         except NoLabelsError as problem:
             problems.append(problem)
             continue
         labels = {label_spelling(label) for label in {photo.label for photo in listing.photos}}
         if len(labels) > 1 or len(trained) < 2 or labels <= trained:
-            return replace(listing, how=f"{listing.how}, as the {request.split} split", is_split=True)
+            return replace(listing, how=f"{listing.how}, as the {wanted.split} split", is_split=True)
         problems.append(NoLabelsError(f"No labelled photos in {splits[name]}: its one folder is none of the classes"))
     raise max(problems, key=lambda problem: "as the source" in str(problem))  # one with advice, if any has
 

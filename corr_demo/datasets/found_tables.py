@@ -10,7 +10,7 @@ from dataclasses import replace
 from corr_demo.common.spelling import is_missing, label_spelling
 from corr_demo.datasets.files import children, photo_folders, stem_of, suffix_of
 from corr_demo.datasets.paths import TABLE_FOLDERS, PathIndex
-from corr_demo.datasets.photos import FROM_FOLDERS, FROM_NAMES, Folder, LabelledPhoto, Listing, Request
+from corr_demo.datasets.photos import FROM_FOLDERS, FROM_NAMES, Folder, LabelledPhoto, Listing, ListingOptions
 from corr_demo.datasets.splits import Split, by_preference, named_as_splits, split_among, split_name
 from corr_demo.datasets.table_files import TABLE_SUFFIXES
 from corr_demo.datasets.tables import Table
@@ -21,22 +21,22 @@ _LABELS = re.compile("label|class|annot|truth|train|metadata", re.IGNORECASE)
 _MOST_TABLES = 50  # a folder with more has one for each photo
 
 
-def list_table_in(folder: Folder, request: Request) -> Listing | None:
+def list_table_in(folder: Folder, wanted: ListingOptions) -> Listing | None:
     """The photos of the one table that labels the split. None if the folder has no table for it."""
-    if request.labels_from == FROM_NAMES:
+    if wanted.labels_from == FROM_NAMES:
         return None
     stems = {
         table: stem_of(table.file.name)
-        for table in _tables_in(folder, request.split)
-        if table.lists_photos(trusted=bool(request.column or _LABELS.search(table.file.name)))
+        for table in _tables_in(folder, wanted.split)
+        if table.lists_photos(trusted=bool(wanted.column or _LABELS.search(table.file.name)))
     }
     for_any_split = [stem for stem in stems.values() if not split_name(stem)]
     unlabelled = []
-    for equals in (*by_preference(stems.values(), request.split), for_any_split):
+    for equals in (*by_preference(stems.values(), wanted.split), for_any_split):
         outcomes: dict[Table, Listing | CorrDemoError] = {}
         for table in (table for table, stem in stems.items() if stem in equals):
             try:
-                outcomes[table] = _listing_of(table, folder, request)
+                outcomes[table] = _listing_of(table, folder, wanted)
             except NoLabelsError as problem:
                 unlabelled.append(problem)
             except CorrDemoError as problem:  # a table with a mistake in it must not lose to one that merely reads
@@ -109,14 +109,14 @@ def _tables_in(folder: Folder, split: Split) -> list[Table]:
     return [table for table in tables if not table.is_our_output()]
 
 
-def _listing_of(table: Table, folder: Folder, request: Request) -> Listing:
-    listing = table.listing(request)
+def _listing_of(table: Table, folder: Folder, wanted: ListingOptions) -> Listing:
+    listing = table.listing(wanted)
     if listing.is_split or split_name(stem_of(table.file.name)):
         return replace(listing, is_split=True)
-    return _in_split_folder(listing, folder, request)
+    return _in_split_folder(listing, folder, wanted)
 
 
-def _in_split_folder(listing: Listing, folder: Folder, request: Request) -> Listing:
+def _in_split_folder(listing: Listing, folder: Folder, wanted: ListingOptions) -> Listing:
     """A table for all the photos gives only those in the split's folder, where there are such folders."""
     inner = photo_folders(folder)
     tops = {name: os.path.abspath(str(inner[name])) + os.sep for name in named_as_splits(inner)}  # noqa: PTH100
@@ -126,7 +126,7 @@ def _in_split_folder(listing: Listing, folder: Folder, request: Request) -> List
     held = {name: {photo for photo, path in paths.items() if path.startswith(top)} for name, top in tops.items()}
     if not any(held.values()):
         return listing
-    name = split_among((name for name in held if held[name]), request.split, folder)
+    name = split_among((name for name in held if held[name]), wanted.split, folder)
     elsewhere = {photo for other, photos in held.items() if other != name for photo in photos}
     photos = [photo for photo in listing.photos if photo not in elsewhere]
     return replace(listing, photos=photos, how=f"{listing.how}, for the photos in {name}", is_split=True)

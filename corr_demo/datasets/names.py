@@ -111,7 +111,7 @@ def _wordnet_names(ids: set[str]) -> dict[str, str]:
     usual, lemmas = _lemmas("imagenet-1k"), _lemmas("imagenet-22k") | _lemmas("imagenet-1k")
     ids = ids & lemmas.keys()
     counts = Counter(lemmas[each].casefold() for each in ids | usual.keys())
-    return {each: lemmas[each] + f" ({each})" * (counts[lemmas[each].casefold()] > 1) for each in ids}
+    return {each: f"{lemmas[each]} ({each})" if counts[lemmas[each].casefold()] > 1 else lemmas[each] for each in ids}
 
 
 @cache

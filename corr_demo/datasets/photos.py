@@ -4,11 +4,10 @@ import random
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import zip_longest
 from pathlib import Path
 
-import torch
 from tqdm import tqdm
 
 from corr_demo.common.batching import batched, in_parallel
@@ -17,7 +16,6 @@ from corr_demo.datasets.archives import Member
 from corr_demo.datasets.splits import Split
 from corr_demo.errors import CorrDemoError
 from corr_demo.images.photos import PackedFile, Photo, photo_or_problem
-from corr_demo.models.runtime import photos_at_once
 
 Folder = Path | Member
 
@@ -26,17 +24,19 @@ FROM_FOLDERS, FROM_NAMES = "folders", "names"
 
 @dataclass(frozen=True)
 class LabelledPhoto:
-    path: Path | PackedFile
-    source: str  # its path under the folder of classes
+    path: Path | PackedFile | Photo = field(hash=False)  # or its pixels, if it was given in memory
+    source: str  # its id, which is its path under the folder of classes
     label: str  # empty where `list_any_photos` found none
     group: str = ""  # photos that share one are held out together
 
     def sha256(self) -> str:
+        if isinstance(self.path, Photo):
+            return digest(repr([self.path.size, self.path.image.size]).encode() + self.path.image.tobytes())
         return file_digest(self.path) if isinstance(self.path, Path) else digest(self.path.read_bytes())
 
 
 @dataclass(frozen=True)
-class Request:
+class ListingOptions:
     """What is wanted of a source."""
 
     split: Split
@@ -80,7 +80,7 @@ def content_hashes(photos: Sequence[LabelledPhoto]) -> Iterator[tuple[LabelledPh
 def readable_photos(
     photos: Sequence[LabelledPhoto], task: str, at_once: int = 1
 ) -> Iterator[tuple[LabelledPhoto, Photo]]:
-    """Decode them, with progress on standard error. One that cannot be read is named there and skipped."""
+    """Decode the photos, with progress on standard error. One that cannot be read is named there and skipped."""
     for batch in batched(tqdm(photos, task, unit="photo") if photos else (), at_once):
         for labelled, photo in zip(batch, in_parallel(photo_or_problem, [each.path for each in batch]), strict=True):
             if isinstance(photo, Photo):
@@ -90,7 +90,6 @@ def readable_photos(
 
 
 def readable_batches(
-    photos: Sequence[LabelledPhoto], task: str, device: torch.device
+    photos: Sequence[LabelledPhoto], task: str, at_once: int
 ) -> Iterator[list[tuple[LabelledPhoto, Photo]]]:
-    at_once = photos_at_once(device)
     return batched(readable_photos(photos, task, at_once), at_once)

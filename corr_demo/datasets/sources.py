@@ -2,19 +2,21 @@
 
 import os
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from corr_demo.common.hub import is_address
 from corr_demo.common.spelling import some_names
+from corr_demo.datasets import objects
 from corr_demo.datasets.archives import open_archive
 from corr_demo.datasets.cub import download_cub
 from corr_demo.datasets.files import children, photos_under, suffix_of
 from corr_demo.datasets.folders import list_folder
 from corr_demo.datasets.names import as_shown, class_names
 from corr_demo.datasets.parquet import list_hub_data_set
-from corr_demo.datasets.photos import FROM_FOLDERS, Folder, LabelledPhoto, Listing, Request
+from corr_demo.datasets.photos import FROM_FOLDERS, Folder, LabelledPhoto, Listing, ListingOptions
 from corr_demo.datasets.splits import Split, by_preference, named_as_splits
 from corr_demo.datasets.spreadsheets import table_text
 from corr_demo.datasets.table_files import TABLE_SUFFIXES
@@ -25,6 +27,9 @@ from corr_demo.gallery.format import is_built
 CREDITS_FILE = "CREDITS.csv"
 _ENCODING = "encoding="
 
+SourceLike = str | os.PathLike[str] | Iterable[Any]
+"""A path or an address, (photo, label) pairs, or a DataFrame."""
+
 
 class Source:
     """Its `photos` come in a fixed order. `split` matters only where the source has splits.
@@ -32,17 +37,19 @@ class Source:
     The `classes` of a gallery help to tell a test set's class folders from its other folders.
     """
 
-    def __init__(self, source: str | os.PathLike[str], split: Split, classes: Collection[str] = ()) -> None:
-        labels_from = None
-        if is_address(name := os.fspath(source)):
+    def __init__(self, source: SourceLike, split: Split, classes: Collection[str] = ()) -> None:
+        name, labels_from = name_of(source), None
+        if not isinstance(source, str | os.PathLike):
+            self._listing = objects.list_objects(source, split)
+        elif is_address(name):
             self._listing = list_hub_data_set(name, split)
         else:
             place, labels_from = _open(name)
-            self._listing = _list(place, Request(split, labels_from, classes))
+            self._listing = _list(place, ListingOptions(split, labels_from, classes))
         self.photos = _named(self._listing, name, labels_from)
 
     def summary(self) -> str:
-        """How it was read."""
+        """A sentence that says how it was read."""
         classes = list(dict.fromkeys(photo.label for photo in self.photos if photo.label))
         sizes = f"{len(self.photos):,} photos in {len(classes):,} classes"
         return f"Found {sizes} ({some_names(classes)}) by {self._listing.how}"
@@ -54,17 +61,22 @@ class Source:
         return next((table_text(table.read_bytes(), table) for table in tables), "")
 
 
-def list_photos(source: str | os.PathLike[str], split: Split, classes: Collection[str] = ()) -> list[LabelledPhoto]:
+def name_of(source: SourceLike) -> str:
+    """What a message calls a source."""
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else objects.NAME
+
+
+def list_photos(source: SourceLike, split: Split, classes: Collection[str] = ()) -> list[LabelledPhoto]:
     return Source(source, split, classes).photos
 
 
-def list_any_photos(source: str | os.PathLike[str], classes: Collection[str] = ()) -> list[LabelledPhoto]:
+def list_any_photos(source: SourceLike, classes: Collection[str] = ()) -> list[LabelledPhoto]:
     """A source's test photos. A folder that has no splits gives all of its photos, with or without labels."""
-    if is_address(name := os.fspath(source)):
-        return list_photos(name, "test")
+    if is_address(name := name_of(source)) or not isinstance(source, str | os.PathLike):
+        return list_photos(source, "test")
     place, labels_from = _open(name)
     try:
-        listing = _list(place, Request("test", labels_from, classes))
+        listing = _list(place, ListingOptions("test", labels_from, classes))
     except NoLabelsError:
         if not place.is_dir() or not any(photos_under(place)):
             raise
@@ -108,15 +120,15 @@ def _open(source: str) -> tuple[Folder, str | None]:
     raise CorrDemoError(f"No folder of photos at {path}, and no archive or table")
 
 
-def _list(place: Folder, request: Request) -> Listing:
+def _list(place: Folder, wanted: ListingOptions) -> Listing:
     if place.is_dir():
-        return list_folder(place, request)
+        return list_folder(place, wanted)
     assert place.parent is not None
-    return Table(place, place.parent, request.split).listing(request)
+    return Table(place, place.parent, wanted.split).listing(wanted)
 
 
 def _named(listing: Listing, source: str, labels_from: str | None) -> list[LabelledPhoto]:
-    """Its photos, each under its class's name."""
+    """The listed photos, each under its class's name."""
     for note in listing.notes:
         print(note, file=sys.stderr)
     names = class_names([photo.label for photo in listing.photos], source, as_written=labels_from == FROM_FOLDERS)

@@ -12,7 +12,7 @@ from corr_demo.common.spelling import is_missing, label_spelling
 from corr_demo.datasets.files import names_a_photo
 from corr_demo.datasets.names import as_shown, group_named
 from corr_demo.datasets.paths import locate_files
-from corr_demo.datasets.photos import Folder, LabelledPhoto, Listing, Request
+from corr_demo.datasets.photos import Folder, LabelledPhoto, Listing, ListingOptions
 from corr_demo.datasets.records import Columns, Record, read_columns
 from corr_demo.datasets.splits import Split, split_among, split_name
 from corr_demo.datasets.table_files import likeness, read_rows
@@ -67,15 +67,15 @@ class Table:
             return [record.path for record in records.values()] if name else []
         return []
 
-    def listing(self, request: Request) -> Listing:
-        columns = read_columns(self._rows, self.file, request.labels_from)
+    def listing(self, wanted: ListingOptions) -> Listing:
+        columns = read_columns(self._rows, self.file, wanted.labels_from)
         records = {number: record for number, record in columns.records.items() if record.path or record.label}
         for number, record in records.items():
             if set("\r\n\0") & set(record.path + record.label):
                 raise CorrDemoError(
                     f"Row {number} of {self.file} has a line break in a cell, or a quote that is never closed"
                 )
-        records, split = _split_rows(records, request.split, self.file)
+        records, split = _split_rows(records, wanted.split, self.file)
         if not any(record.path and record.label for record in records.values()):
             raise NoLabelsError(f"No labelled photos in {self.file}")
         cells = [record.path for record in records.values() if record.path]

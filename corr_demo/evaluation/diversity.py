@@ -15,7 +15,7 @@ from tqdm import tqdm
 from corr_demo.errors import CorrDemoError, choose, first_line
 from corr_demo.evaluation.figures import Figures
 from corr_demo.evaluation.table import Results, Row
-from corr_demo.gallery.disk import Gallery
+from corr_demo.gallery.gallery import Gallery
 
 Measure = Callable[[Tensor, Tensor], Tensor]
 """Of two (1, 3, side, side) pictures from 0 to 1."""
@@ -55,11 +55,11 @@ def _lpips(device: torch.device) -> Measure:
 @torch.inference_mode()
 def diversities(results: Results, gallery: Gallery, name: str, measure: Measure) -> dict[str, Figures]:
     """By method, the mean over its right and over its wrong answers that show at least two neighbours."""
-    numbers = {source: photo for photo, source in enumerate(gallery.index.sources)}
 
     @lru_cache(256)
     def picture(source: str) -> Tensor:
-        pixels = gallery.photos.frame(numbers[source]).pixels(gallery.photos.photo(numbers[source]), _SIDE)
+        photo = gallery.numbers[source]
+        pixels = gallery.photos.photo(photo).crop(gallery.photos.frame(photo).box, (_SIDE, _SIDE))
         return torch.from_numpy(pixels).to(gallery.device).permute(2, 0, 1)[None] / 255
 
     @cache

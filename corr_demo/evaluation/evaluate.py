@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from corr_demo.classify.methods import METHODS, fullest_view, methods_named
+from corr_demo.classify.methods import METHODS, methods_named
+from corr_demo.classify.settings import Settings
+from corr_demo.datasets.sources import SourceLike
 from corr_demo.evaluation.analyses import method_figures, paired_tests, seconds_per_1000
 from corr_demo.evaluation.diversity import diversities, measures_named
 from corr_demo.evaluation.experiment import Experiment, PathLike
@@ -12,14 +14,14 @@ from corr_demo.evaluation.table import Results
 from corr_demo.evaluation.variants import Variant
 from corr_demo.explainer import Explainer
 from corr_demo.images.photos import open_photo
-from corr_demo.recipes import Settings
 from corr_demo.render.layout import lay_out
+from corr_demo.render.views import fullest_view
 
 _DISAGREEMENTS_DRAWN = 12
 
 
 def evaluate(
-    source: PathLike,
+    source: SourceLike,
     gallery: PathLike | Explainer | None = None,
     *,
     method: str | Sequence[str] = METHODS,
@@ -28,14 +30,28 @@ def evaluate(
     diversity: str | Sequence[str] = (),
     **options: Any,
 ) -> dict[str, Any]:
-    """Classify a source, or its test split if it has splits, by each method: a list, or "linear,knn,emd".
+    """Classify labelled test photos by each method, and measure the answers. Unreadable photos are named and skipped.
 
-    Returns {"methods": {"emd": {"top1": percent, "n": photos, ...}}, ...}. Unreadable photos are named and skipped.
-    The `options` are an `Experiment`'s: out, labels, tested_classes, without_duplicates, noise and blur.
+    Args:
+        source: The test photos, in any form that `build_gallery` takes. If it has splits, its test split is used.
+        gallery: A gallery's folder or address, or an explainer. The default is the starter gallery.
+        method: The methods to compare, as a list or as "linear,knn,emd".
+        limit: The size of a seeded sample, spread over the classes. By default all the photos are used.
+        settings: Settings to use in place of the gallery's own.
+        diversity: The measures by which to compare the shown neighbours: "ms-ssim", "lpips" or both.
+        **options: Any of these:
+            out: A folder for per-photo results and a report. The same call then resumes where it stopped.
+            labels: A JSON file that gives a photo several right labels, such as ReaL's.
+            tested_classes: Whether to answer only with the test set's classes.
+            without_duplicates: Whether to leave out copies of gallery photos.
+            noise, blur: The severity, from 1 to 5, of ImageNet-C's Gaussian noise or blur.
+
+    Returns:
+        The figures, ready for JSON: {"methods": {"emd": {"top1": percent, "n": photos, ...}}, ...}.
     """
     methods = methods_named(method)
     experiment = Experiment("results", "report.html", source, gallery, limit=limit, settings=settings, **options)
-    opened = experiment.explainer.gallery
+    opened, classifier = experiment.explainer.gallery, experiment.explainer.classifier
     measures = measures_named(diversity, opened.device)
     results, conditions = experiment.results([Variant(each, each, experiment.settings) for each in methods])
     report: dict[str, Any] = {
@@ -43,7 +59,7 @@ def evaluate(
         "paired": paired_tests(results),
         "network_seconds_per_1000": seconds_per_1000([row.network_seconds for row in results[methods[0]]]),
         "diversity": {name: diversities(results, opened, name, measure) for name, measure in measures.items()},
-        "linear": ("network" if opened.linear.is_networks_own else "fitted") if "linear" in methods else None,
+        "linear": ("network" if classifier.linear.is_networks_own else "fitted") if "linear" in methods else None,
         **conditions,
     }
     differing = [

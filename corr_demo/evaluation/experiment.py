@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from corr_demo.classify.settings import Settings
 from corr_demo.common.outputs import check_output
 from corr_demo.datasets.keypoints import cub_birds, has_parts
+from corr_demo.datasets.sources import SourceLike, name_of
 from corr_demo.errors import CorrDemoError
 from corr_demo.evaluation.corruptions import Corruption
 from corr_demo.evaluation.figures import Figures
@@ -15,7 +17,6 @@ from corr_demo.evaluation.table import Results, write_results
 from corr_demo.evaluation.truth import GroundTruth
 from corr_demo.evaluation.variants import Variant
 from corr_demo.explainer import Explainer
-from corr_demo.recipes import Settings
 
 PathLike = str | os.PathLike[str]
 
@@ -27,7 +28,7 @@ class Experiment:
         self,
         name: str,
         report: str,
-        source: PathLike,
+        source: SourceLike,
         gallery: PathLike | Explainer | None,
         *,
         limit: int | None = None,
@@ -39,7 +40,7 @@ class Experiment:
         noise: int = 0,
         blur: int = 0,
     ) -> None:
-        corruption, folder = Corruption(noise, blur), Path(source).expanduser()
+        corruption, folder = Corruption(noise, blur), Path(name_of(source)).expanduser()
         explainer = gallery if isinstance(gallery, Explainer) else Explainer.load(gallery)
         self.tests = GroundTruth.of(source, explainer.gallery, limit=limit, labels=labels)
         self.explainer = explainer.only(self.tests.classes) if tested_classes else explainer
@@ -52,12 +53,12 @@ class Experiment:
             check_output(self.out / f"{name}.csv", "results")
             check_output(self.out / report, "report")
         self.run = Run(self.explainer, name, self.out, corruption, cub_birds(folder) if has_parts(folder) else {})
-        self._source, self._without_duplicates = source, without_duplicates
+        self._source, self._without_duplicates = name_of(source), without_duplicates
 
     def results(self, variants: Sequence[Variant]) -> tuple[Results, Figures]:
-        """The table, and what ran on which photos."""
+        """Return the table, and a description of what ran on which photos."""
         results = self.run.results(self.tests.truths, variants)
-        rows, manifest = results[variants[0].name], self.explainer.gallery.manifest
+        rows, has_chm = results[variants[0].name], any(each.method == "chm" for each in variants)
         duplicates = [{"image": row.image, "duplicate_of": row.duplicate_of} for row in rows if row.duplicate_of]
         if not rows:
             raise CorrDemoError(f"No readable photos in {self._source}")
@@ -75,7 +76,7 @@ class Experiment:
             "tested_classes": len(self.tests.classes),
             "possible_classes": len(self.explainer.classes),
             **asdict(self.run.corruption),
-            "recipe": manifest.recipe.name,
-            "matcher": manifest.matcher_name if any(each.method == "chm" for each in variants) else None,
+            "recipe": self.explainer.recipe.name,
+            "matcher": self.explainer.gallery.encoder.matcher.name if has_chm else None,
             "settings": asdict(self.settings),
         }

@@ -8,28 +8,25 @@ from importlib.metadata import version
 from pathlib import Path
 from time import perf_counter
 
-import numpy as np
 from PIL import Image
 
 from corr_demo.classify.groups import least_copy_cosine
 from corr_demo.common.batching import batched, in_parallel
 from corr_demo.datasets.files import PROGRESS_FILE
-from corr_demo.datasets.keypoints import PAPERS_PARTS, AnnotatedPhoto, visible
+from corr_demo.datasets.keypoints import AnnotatedPhoto
 from corr_demo.datasets.photos import LabelledPhoto, content_hashes, readable_photos
 from corr_demo.errors import CorrDemoError
 from corr_demo.evaluation.corruptions import Corruption
 from corr_demo.evaluation.journal import Journal
 from corr_demo.evaluation.parts import same_parts
 from corr_demo.evaluation.table import Answer, Results, Row
-from corr_demo.evaluation.variants import Variant, rule_on
+from corr_demo.evaluation.variants import SeenBatch, Variant, outcomes
 from corr_demo.explainer import Explainer
-from corr_demo.images.framing import Points
-from corr_demo.models.runtime import network_dtype, photos_at_once
 from corr_demo.queries import Batch
 
 
 def claim_folder(out: Path) -> Path:
-    """For a run's files, which replace only those of an earlier run."""
+    """Make a folder for a run's files, which may replace only those of an earlier run."""
     if out.exists() and not (out / PROGRESS_FILE).is_file() and (out.is_file() or any(out.glob("[!.]*"))):
         raise CorrDemoError(f"{out} exists and holds something else; choose a new folder for the results")
     out.mkdir(parents=True, exist_ok=True)
@@ -50,7 +47,8 @@ class Run:
         for variant in variants:
             self.explainer.check(variant.settings)
         hashes = dict(content_hashes(list(truths)))
-        keys = {photo: content + photo.source * (photo.source in self.birds) for photo, content in hashes.items()}
+        # An annotated photo's answer depends on its keypoints too, which go by its name.
+        keys = {photo: each + photo.source if photo.source in self.birds else each for photo, each in hashes.items()}
         known = {variant: self.journal.read(variant) for variant in variants}
         unfinished = [each for each in variants if not known[each].keys() >= set(keys.values())]
         left = [photo for photo, key in keys.items() if any(key not in known[each] for each in unfinished)]
@@ -76,8 +74,8 @@ class Run:
     @cached_property
     def journal(self) -> Journal:
         gallery = self.explainer.gallery
-        software = [version("corr-demo"), gallery.device.type, network_dtype(gallery.device)]
-        return Journal(self.folder, [software, self.purpose, gallery.manifest, self.explainer.classes, self.corruption])
+        software = [version("corr-demo"), gallery.device.type, gallery.encoder.runtime.dtype]
+        return Journal(self.folder, [software, self.purpose, self.explainer.edition, self.corruption])
 
     def _answer(
         self, photos: Sequence[LabelledPhoto], variants: Sequence[Variant], hashes: Mapping[LabelledPhoto, str]
@@ -87,9 +85,9 @@ class Run:
         methods = [each.method for each in variants]
         self.explainer.embed(Image.new("RGB", (1, 1)), methods=methods)  # loading is no part of the timings
         if "linear" in methods:
-            _ = self.explainer.gallery.linear
+            _ = self.explainer.classifier.linear
         least, start = least_copy_cosine(self.explainer.gallery.embeddings), perf_counter()
-        at_once = 1 if self.singly else photos_at_once(self.explainer.gallery.device)
+        at_once = 1 if self.singly else self.explainer.gallery.encoder.runtime.batch_size
         for some in batched(readable_photos(photos, "Evaluating", at_once), at_once):
             asked, decoded = zip(*some, strict=True)
             seen = in_parallel(self.corruption, decoded)
@@ -98,30 +96,26 @@ class Run:
             seconds = (perf_counter() - start) / len(some)
             clean = batch if self.corruption == Corruption() else self.explainer.encode(decoded, ["knn"])
             originals = self._originals(clean, [hashes[each] for each in asked], least)
-            rulings = rule_on(self.explainer, batch, seen, variants, list(map(self._keypoints, asked)))
+            found = outcomes(self.explainer, SeenBatch(batch, seen, [each.source for each in asked]), variants)
             answers = {
                 variant: [
                     Answer(
                         label=each.result.label,
                         confidence=each.result.confidence,
                         unfamiliar=each.result.unfamiliar,
-                        label_by_boxes=each.by_boxes.label,
+                        label_by_boxes=each.label_by_boxes,
                         neighbors=[neighbor.source for neighbor in each.result.neighbors],
                         same_parts=same_parts(each.result, photo.source, self.birds),
                         duplicate_of=original,
                         network_seconds=seconds,
                         seconds=each.seconds,
                     )
-                    for each, photo, original in zip(ruled, asked, originals, strict=True)
+                    for each, photo, original in zip(own, asked, originals, strict=True)
                 ]
-                for variant, ruled in rulings.items()
+                for variant, own in found.items()
             }
             yield asked, answers
             start = perf_counter()
-
-    def _keypoints(self, photo: LabelledPhoto) -> Points:
-        bird = self.birds.get(photo.source)
-        return visible(bird.points[PAPERS_PARTS]) if bird else np.empty((0, 2))
 
     def _originals(self, batch: Batch, hashes: Sequence[str], least: float) -> list[str | None]:
         gallery = self.explainer.gallery

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from corr_demo.datasets.spreadsheets import write_csv
-from corr_demo.explainer import NEIGHBORS_SHOWN
+from corr_demo.results import NEIGHBORS_SHOWN
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Row(Answer):
 
     @property
     def reported_confidence(self) -> float:
-        """As in `Explanation.as_reported`."""
+        """The confidence as `Explanation.as_reported` gives it."""
         return 0.0 if self.unfamiliar else self.confidence
 
     @property
@@ -42,7 +42,7 @@ class Row(Answer):
 
 
 Results = dict[str, list[Row]]
-"""By method, or by a sweep's variant. Every list has the same photos in the same order."""
+"""The rows of each method, or of each variant in a sweep. Every list has the same photos in the same order."""
 
 
 def write_results(results: Results, path: Path) -> None:

@@ -12,9 +12,9 @@ from pathlib import Path, PurePosixPath
 
 from corr_demo.datasets.names import imagenet_names, labels_among, path_spelling
 from corr_demo.datasets.photos import LabelledPhoto, spread_sample
-from corr_demo.datasets.sources import list_any_photos, list_photos
+from corr_demo.datasets.sources import SourceLike, list_any_photos, list_photos, name_of
 from corr_demo.errors import CorrDemoError, first_line
-from corr_demo.gallery.disk import Gallery
+from corr_demo.gallery.gallery import Gallery
 
 _VALIDATION_PHOTO = re.compile(r"ILSVRC2012_val_(\d{8})", re.IGNORECASE)
 
@@ -32,7 +32,7 @@ class GroundTruth:
     @classmethod
     def of(
         cls,
-        source: str | os.PathLike[str],
+        source: SourceLike,
         gallery: Gallery,
         *,
         limit: int | None = None,
@@ -44,7 +44,7 @@ class GroundTruth:
         own = labels_among({photo.label for photo in photos}, gallery.classes)
         if unknown := sorted({photo.label for photo in photos if photo not in given} - own.keys() - {""}):
             raise CorrDemoError(
-                f"The gallery does not know {len(unknown)} of the classes in {source}, such as {unknown[0]!r}"
+                f"The gallery does not know {len(unknown)} of the classes in {name_of(source)}, such as {unknown[0]!r}"
             )
         truths = {}
         for photo in photos:
@@ -52,7 +52,7 @@ class GroundTruth:
             if right:
                 truths[photo] = tuple(sorted(right, key=lambda label: label != own.get(photo.label)))
         if not truths:
-            raise CorrDemoError(f"{labels} gives no photo of {source} a label that the gallery knows")
+            raise CorrDemoError(f"{labels} gives no photo of {name_of(source)} a label that the gallery knows")
         classes = {label for right in truths.values() for label in right}
         sample = spread_sample(list(truths), limit)
         return cls({photo: truths[photo] for photo in sample}, classes, len(photos) - len(truths))
@@ -91,7 +91,7 @@ def _by_number(real: list[list[int]], photos: Sequence[LabelledPhoto]) -> dict[L
 def _by_name(
     content: dict[str, str | list[str]], photos: Sequence[LabelledPhoto], path: Path
 ) -> dict[LabelledPhoto, list[str]]:
-    """Of a name and a photo's path, one is the end of the other. Their suffixes may differ, as after `patch`."""
+    """A name matches a path if one ends in the other. Their suffixes may differ, as they do after `patch`."""
     by_stem = defaultdict(list)
     for photo in photos:
         by_stem[_without_suffix(photo.source)[-1]].append(photo)

@@ -1,19 +1,18 @@
-"""A gallery's files and their contents. docs/galleries.md describes the format."""
+"""A gallery's files and their contents. docs/gallery-format.md describes the format."""
 
 import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from safetensors.torch import load_file
 from torch import Tensor
 
-from corr_demo.classify.voting.aggregator import VoteWeights
-from corr_demo.common.digests import digest, file_digest
+from corr_demo.common.digests import digest, file_digest, to_json
 from corr_demo.errors import CorrDemoError
-from corr_demo.recipes import RECIPES, Recipe, Settings
+from corr_demo.gallery.gallery import Index
 
 FORMAT = "corr-demo-gallery"
 VERSION = 5
@@ -74,54 +73,28 @@ def is_built(folder: Path) -> bool:
     return any(own_files(folder))
 
 
-def to_json(value: Any) -> bytes:
-    return json.dumps(value, indent=1).encode() + b"\n"
+def read_index(folder: Path, name: str) -> Index:
+    index = Index(**json.loads(file_path(folder, "index", name).read_bytes()))
+    if not len(index.sources) == len(index.labels) == len(index.rows):
+        raise ValueError("its index has lists of different lengths")
+    return index
 
 
 @dataclass(frozen=True)
-class Index:
-    """One entry a photo in each list. `rows` count through the manifest's shards in order."""
+class RecipeRecord:
+    """How a manifest describes its recipe."""
 
-    sources: list[str]
-    labels: list[str]
-    rows: list[int]
-    groups: list[int] | None = None  # photos that share a number are held out together
-
-    def serialise(self) -> bytes:
-        return to_json(vars(self))
-
-    @classmethod
-    def read(cls, folder: Path, name: str) -> "Index":
-        index = cls(**json.loads(file_path(folder, "index", name).read_bytes()))
-        if not len(index.sources) == len(index.labels) == len(index.rows):
-            raise ValueError("its index has lists of different lengths")
-        return index
-
-
-@dataclass(frozen=True)
-class Fitted:
-    """What depends on the labels, apart from a fitted recipe's metric."""
-
-    settings: Settings
-    least_familiar_cosine: float
-    votes: tuple[VoteWeights, ...]  # one for each of VOTE_SHARES; `paper` has none
-    held_out: int = 0  # photos that were cross-validated
-    right: int = 0
-
-    @property
-    def accuracy(self) -> float | None:
-        return 100 * self.right / self.held_out if self.held_out else None
-
-    @classmethod
-    def from_dict(cls, content: dict[str, Any]) -> "Fitted":
-        votes = tuple(VoteWeights(**each) for each in content["votes"])
-        counts = (int(content.get(key, 0)) for key in ("held_out", "right"))
-        return cls(Settings(**content["settings"]), float(content["least_familiar_cosine"]), votes, *counts)
+    name: str
+    backbone: str
+    short_side: int | None
+    crop: int
+    grid: int
+    settings: dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Manifest:
-    recipe: Recipe
+    recipe: RecipeRecord
     fingerprint: str  # of all that decides a photo's features
     backbone_sha256: str
     matcher_name: str
@@ -160,7 +133,7 @@ class Manifest:
             raise ValueError(f"{changed[0].relative_to(folder)} has been changed")
 
     def changed_files(self, folder: Path) -> list[Path]:
-        """Apart from the shards."""
+        """The files that are missing or not what their names say. It does not read the shards."""
         paths = (file_path(folder, kind, name) for kind, name in self._hashed_files())
         return [path for path in paths if not path.is_file() or file_digest(path) != path.stem]
 
@@ -181,8 +154,4 @@ class Manifest:
             raise CorrDemoError(
                 f"{folder} has gallery format {version}, and this release reads up to {VERSION}; upgrade corr-demo"
             )
-        stored = content.pop("recipe")
-        recipe = Recipe(settings=Settings(**stored.pop("settings")), **stored)
-        if replace(RECIPES[recipe.name], backbone=str(recipe.backbone), settings=recipe.settings) != recipe:
-            raise ValueError(f"its sizes are not those of the {recipe.name} recipe")
-        return cls(recipe=recipe, **content)
+        return cls(recipe=RecipeRecord(**content.pop("recipe")), **content)

@@ -1,18 +1,16 @@
 """A shard: the tensors of a run of photos."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from corr_demo.classify.methods import METHODS
 from corr_demo.common.batching import batched, in_parallel
 from corr_demo.images.photos import Photo
 from corr_demo.models.encoders import Encoder, Features
-from corr_demo.models.runtime import photos_at_once
 
 SHARD_PHOTOS = 256
 PATCH_KEYS = frozenset({"patches", "scales", "attention", "descriptions"})
@@ -30,7 +28,7 @@ def jpeg_at(place: Place) -> bytes:
 
 
 def sha256_at(place: Place) -> str:
-    """Of the photo's original file."""
+    """The hash of the photo's original file."""
     shard, row = place
     return shard["sha256"][row].numpy().tobytes().hex()
 
@@ -39,19 +37,25 @@ def hashes_in(shard: Shard) -> list[str]:
     return [row.tobytes().hex() for row in shard["sha256"].numpy()]
 
 
+def encode_shards(encoder: Encoder, photos: Iterable[tuple[str, Photo]], *, patches: bool = True) -> Iterator[Shard]:
+    """Run the networks over photos, each given with the hash of its content."""
+    remaining = iter(photos)
+    while shard := _encode_shard(encoder, islice(remaining, SHARD_PHOTOS), patches):
+        yield shard
+
+
 @torch.inference_mode()
-def encode_shard(encoder: Encoder, photos: Iterable[tuple[str, Photo]], *, patches: bool) -> Shard | None:
-    """Take up to a shard's worth of (content hash, photo)."""
+def _encode_shard(encoder: Encoder, photos: Iterable[tuple[str, Photo]], patches: bool) -> Shard | None:
     jpegs, columns = [], defaultdict(list)
-    for batch in batched(islice(photos, SHARD_PHOTOS), photos_at_once(encoder.device)):
+    for batch in batched(photos, encoder.runtime.batch_size):
         hashes, decoded = zip(*batch, strict=True)
         jpegs += in_parallel(Photo.display_jpeg, decoded)
-        frames, features = encoder.encode(decoded, "target", METHODS if patches else ["knn"])
+        frames, features = encoder.encode(decoded, "target", describe=patches)
         found = stored(features) | {
             "sha256": _byte_tensor(bytes.fromhex("".join(hashes))).view(len(hashes), -1),
             "sizes": torch.tensor([photo.size for photo in decoded]),
         }
-        if encoder.recipe.fitted:
+        if encoder.finds_subject:
             found["frames"] = torch.tensor([frame.box for frame in frames], dtype=torch.float64)
         for key in _kept(found, patches):
             columns[key].append(found[key].cpu())
@@ -69,13 +73,14 @@ def with_jpegs(columns: dict[str, Tensor], jpegs: Sequence[bytes]) -> Shard:
 
 
 def stored(features: Features) -> dict[str, Tensor]:
-    """Rounded as a gallery keeps them."""
+    """The features, rounded as a gallery keeps them."""
     columns = {"embeddings": features.embeddings.half()}
     if features.descriptions is not None:
         columns["descriptions"] = features.descriptions.half()
     if features.attention is None:
         return columns | {"patches": features.patches.half()}
-    scales = (features.patches.abs().amax(1, keepdim=True) / 127).clamp_min(1e-12)  # so many patches get a byte a value
+    # There are many more of these patches, so each value gets only a byte.
+    scales = (features.patches.abs().amax(1, keepdim=True) / 127).clamp_min(1e-12)
     patches = (features.patches / scales).round().to(torch.int8)
     return columns | {"patches": patches, "scales": scales, "attention": features.attention}
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
-from functools import partial
 from itertools import product
 
 import numpy as np
@@ -12,13 +11,11 @@ from torch import Tensor
 from corr_demo.common.batching import batched
 from corr_demo.gallery.cache import FeatureCache
 from corr_demo.gallery.readahead import read_ahead
-from corr_demo.gallery.shards import PATCH_KEYS, Place, Shard, encode_shard, jpeg_at, sha256_at, stored
+from corr_demo.gallery.shards import PATCH_KEYS, Place, Shard, jpeg_at, sha256_at, stored
 from corr_demo.images.framing import Frame
 from corr_demo.images.photos import Photo
 from corr_demo.models.cells import means_at
 from corr_demo.models.encoders import Encoder, Features
-from corr_demo.models.runtime import photos_at_once
-from corr_demo.recipes import Recipe
 
 _MANY_CACHED = 10_000  # photos: on a GPU, and while fitting, which goes over the same 8,000 again and again
 _FEW_CACHED = 1_500
@@ -30,10 +27,10 @@ Check = Callable[[int, str, int], None]
 
 
 class _Shards:
-    """Rows count through the shards."""
+    """Several shards, read as one table whose rows count through them all."""
 
-    def __init__(self, shards: Sequence[Shard], recipe: Recipe, check: Check | None) -> None:
-        self._shards, self._recipe, self._check = shards, recipe, check
+    def __init__(self, shards: Sequence[Shard], encoder: Encoder, check: Check | None) -> None:
+        self._shards, self._encoder, self._check = shards, encoder, check
         self._starts = np.cumsum([0, *(len(shard["sha256"]) for shard in shards)])
 
     def __len__(self) -> int:
@@ -63,63 +60,49 @@ class _Shards:
                 self._check(number, key, row)
 
     def frame(self, row: int) -> Frame:
-        [(shard, at)] = self.places([row], "sizes", *(["frames"] if self._recipe.fitted else []))
+        [(shard, at)] = self.places([row], "sizes", *(["frames"] if self._encoder.finds_subject else []))
         width, height = shard["sizes"][at].tolist()
-        if not self._recipe.fitted:
-            return self._recipe.fixed_frame((width, height))
+        if not self._encoder.finds_subject:
+            return self._encoder.fixed_frame((width, height))
         left, top, right, bottom = shard["frames"][at].tolist()
         return Frame((width, height), (left, top, right, bottom))
 
-    def upload(self, device: torch.device, key: str, rows: list[int]) -> Iterator[dict[str, Tensor]]:
-        return _by_row({key: self.read(key, rows).to(device, non_blocking=True)})
+    def upload(self, key: str, rows: list[int]) -> Iterator[dict[str, Tensor]]:
+        return _by_row({key: self.read(key, rows).to(self._encoder.runtime.device, non_blocking=True)})
 
-    def compute(self, encoder: Callable[[], Encoder], key: str, rows: list[int]) -> Iterator[dict[str, Tensor]]:
-        """From the display copies, in the frames that were found in the originals."""
-        for some in batched(rows, photos_at_once(encoder().device)):
+    def compute(self, key: str, rows: list[int]) -> Iterator[dict[str, Tensor]]:
+        """Compute patch features from the display copies, in the frames that were found in the originals."""
+        describe = key == "descriptions" or self._encoder.finds_subject  # whose network feeds the matcher too
+        for some in batched(rows, self._encoder.runtime.batch_size):
             places, frames = self.places(some, "jpegs"), list(map(self.frame, some))
             photos = [Photo.from_copy(jpeg_at(place), frame.size) for place, frame in zip(places, frames, strict=True)]
             with torch.inference_mode():
-                found = stored(encoder().look_at(photos, frames, "target", ["chm" if key == "descriptions" else "emd"]))
+                found = stored(self._encoder.encode_frames(photos, frames, "target", describe))
             yield from _by_row({name: values for name, values in found.items() if name in PATCH_KEYS})
 
 
 def _by_row(columns: dict[str, Tensor]) -> Iterator[dict[str, Tensor]]:
-    """Copies, since a view would keep its whole batch alive."""
+    """Each row is a copy, since a view would keep its whole batch alive."""
     for row in zip(*columns.values(), strict=True):
         yield {key: values.clone() for key, values in zip(columns, row, strict=True)}
 
 
 class PhotoStore:
-    """Tensors come in float32 on `device`, with a first axis for the `photos` asked for.
+    """The features and display copies of some photos.
 
-    Photos are numbered by their place in `rows`, which count through the shards. Patch features that the shards lack
-    come from the `encoder`.
+    Tensors come in float32 on `device`, with a first axis for the `photos` asked for. Photos are numbered by their
+    place in `rows`, which count through the shards. Patch features that the shards lack come from the `encoder`.
     """
 
     def __init__(
-        self,
-        shards: Sequence[Shard],
-        rows: Sequence[int],
-        recipe: Recipe,
-        device: torch.device,
-        encoder: Callable[[], Encoder],
-        check: Check | None = None,
+        self, shards: Sequence[Shard], rows: Sequence[int], encoder: Encoder, check: Check | None = None
     ) -> None:
-        self._shards, self._rows = _Shards(shards, recipe, check), np.array(rows, dtype=np.int64)
+        self._shards, self._rows = _Shards(shards, encoder, check), np.array(rows, dtype=np.int64)
         if not 0 <= self._rows.min() <= self._rows.max() < len(self._shards):
             raise ValueError("its index names photos that no shard holds")
-        self.recipe, self.device, self.has_patches = recipe, device, "patches" in shards[0]
-        self._fetch = (
-            partial(self._shards.upload, device) if self.has_patches else partial(self._shards.compute, encoder)
-        )
-        self._cache = self._new_cache(_FEW_CACHED if device.type == "cpu" else _MANY_CACHED)
-
-    @classmethod
-    def of_photo(cls, photo: Photo, encoder: Encoder) -> "PhotoStore":
-        """One photo, just as a gallery would hold it."""
-        shard = encode_shard(encoder, [("00", photo)], patches=True)
-        assert shard is not None
-        return cls([shard], [0], encoder.recipe, encoder.device, lambda: encoder)
+        self.encoder, self.device, self.has_patches = encoder, encoder.runtime.device, "patches" in shards[0]
+        self._fetch = self._shards.upload if self.has_patches else self._shards.compute
+        self._cache = self._new_cache(_FEW_CACHED if self.device.type == "cpu" else _MANY_CACHED)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -130,7 +113,7 @@ class PhotoStore:
         return some
 
     def for_fitting(self) -> "PhotoStore":
-        """The same, with a cache of its own that is large enough."""
+        """The same photos, with a cache of their own that is large enough for fitting."""
         roomy = copy(self)
         roomy._cache = self._new_cache(_MANY_CACHED)
         return roomy
@@ -144,7 +127,7 @@ class PhotoStore:
 
     def patches(self, photos: Numbers) -> Tensor:
         patches = self._gather("patches", photos)
-        return patches * self._gather("scales", photos) if self.recipe.fitted else patches.float()
+        return patches * self._gather("scales", photos) if self.encoder.finds_subject else patches.float()
 
     def cells(self, photos: Numbers, cells: Tensor) -> Tensor:
         """The mean patch of some cells of each photo: (B, P) → (B, P, C)."""
@@ -157,13 +140,11 @@ class PhotoStore:
         """These alone stay in float16, since EMD reads only a few of their values."""
         return self._gather("descriptions", photos)
 
-    def as_queries(self, photos: Numbers) -> Features:
-        """As if they had just been encoded, for kNN or EMD."""
-        if not self.recipe.fitted:
-            return Features(self.embeddings(photos), self.patches(photos), None, None)
-        return Features(
-            self.embeddings(photos), self.patches(photos), self.attention(photos), self.descriptions(photos)
-        )
+    def as_queries(self, photos: Numbers, *, describe: bool) -> Features:
+        """The photos' features, as if they had just been encoded."""
+        descriptions = self.descriptions(photos) if describe else None  # first, as computing them gives the rest too
+        attention = self.attention(photos) if self.encoder.finds_subject else None
+        return Features(self.embeddings(photos), self.patches(photos), attention, descriptions)
 
     def frame(self, photo: int) -> Frame:
         return self._shards.frame(self._rows[photo])
@@ -172,14 +153,14 @@ class PhotoStore:
         return jpeg_at(self._place(photo, "jpegs"))
 
     def photo(self, photo: int) -> Photo:
-        """Its display copy."""
+        """The photo's display copy."""
         return Photo.from_copy(self.jpeg(photo), self.frame(photo).size)
 
     def sha256(self, photo: int) -> str:
         return sha256_at(self._place(photo, "sha256"))
 
     def _new_cache(self, capacity: int) -> FeatureCache | None:
-        """On a CPU, stored features are as near as they can be."""
+        """Stored features need no cache on a CPU, since they are in its memory already."""
         return None if self.has_patches and self.device.type == "cpu" else FeatureCache(self._fetch, capacity)
 
     def _place(self, photo: int, key: str) -> Place:

@@ -27,11 +27,12 @@ from corr_demo.gallery.format import (
     shard_parts,
 )
 from corr_demo.gallery.shards import Shard, hashes_in
+from corr_demo.gallery.vectors import Vectors
 
 _PARTIAL, _LOCK = ".partial", ".lock"
 
 
-class Finished(NamedTuple):
+class FinishedShard(NamedTuple):
     """A shard that an earlier build wrote."""
 
     name: str
@@ -44,7 +45,7 @@ class GalleryWriter:
     """`fingerprint` stands for the networks, so that features from others are never reused."""
 
     def __init__(self, folder: Path, fingerprint: str, *, patches: bool = True) -> None:
-        self._folder, self._fingerprint, self.patches = folder, fingerprint, patches
+        self._folder, self.fingerprint, self.patches = folder, fingerprint, patches
         self._lock = FileLock(folder / _LOCK, blocking=False)
 
     def __enter__(self) -> "GalleryWriter":
@@ -67,7 +68,7 @@ class GalleryWriter:
         return name
 
     def add_shard(self, shard: Shard) -> str:
-        name = shard_name(self._fingerprint, hashes_in(shard), patches=self.patches)
+        name = shard_name(self.fingerprint, hashes_in(shard), patches=self.patches)
         self.add_checksums(name, shard)  # first, so that the other files are never without them
         for part in shard_parts(self.patches):
             tensors = {key: tensor for key, tensor in shard.items() if part_with(key) == part}
@@ -77,7 +78,13 @@ class GalleryWriter:
     def add_checksums(self, name: str, shard: Shard) -> None:
         self._write(file_path(self._folder, "checksums", name), Checksums(name, shard).serialise())
 
-    def finished_shards(self, first: Sequence[str]) -> Iterator[Finished]:
+    def add_search(self, vectors: Vectors) -> str:
+        """Store a compressed index of the vectors, and return its name."""
+        from corr_demo.gallery.compression import compress
+
+        return self.add("search", compress(vectors))
+
+    def finished_shards(self, first: Sequence[str]) -> Iterator[FinishedShard]:
         """Each shard that an earlier build with the same networks left, if it has all that this one stores.
 
         Those named `first` come first, so that a rebuild which changes nothing writes the same index.
@@ -86,10 +93,10 @@ class GalleryWriter:
             with suppress(*UNREADABLE):  # incomplete or damaged, so its photos are embedded again
                 patches = self.patches or file_path(self._folder, "descriptions", name).exists()
                 shard = load_shard(self._folder, name, patches=patches)
-                if name == shard_name(self._fingerprint, hashes := hashes_in(shard), patches=patches):
+                if name == shard_name(self.fingerprint, hashes := hashes_in(shard), patches=patches):
                     checksums = self._checksums_of(name, shard)
                     intact = {content: row for row, content in enumerate(hashes) if not checksums.damaged_parts(row)}
-                    yield Finished(name, shard, hashes, intact)
+                    yield FinishedShard(name, shard, hashes, intact)
 
     def commit(self, manifest: Manifest) -> None:
         """Switch to the new gallery in one step, then drop the files that only the old one used."""

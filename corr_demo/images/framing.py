@@ -4,10 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from PIL import Image
 
 from corr_demo.errors import CorrDemoError
-from corr_demo.images.photos import Photo
 
 Box = tuple[float, float, float, float]
 """(left, top, right, bottom) in pixels of the upright original photo."""
@@ -46,7 +44,7 @@ class Frame:
 
     @classmethod
     def around(cls, size: tuple[int, int], points: Points) -> "Frame":
-        """The least frame that holds the points, as far as the photo goes."""
+        """The smallest frame that holds the points, cut off at the photo's edges."""
         left, top, right, bottom = np.clip([points.min(0), points.max(0)], 0, size).ravel().tolist()
         return cls(size, (left, top, right, bottom))
 
@@ -62,7 +60,7 @@ class Frame:
         return cls(size, (left, top, right, bottom))
 
     def grown(self, factor: float) -> "Frame":
-        """Around the same centre, as far as the photo goes."""
+        """A frame `factor` times as large around the same centre, cut off at the photo's edges."""
         return Frame.around(self.size, self.to_photo([[-factor] * 2, [factor] * 2]))
 
     @property
@@ -75,16 +73,8 @@ class Frame:
 
     @property
     def share(self) -> float:
-        """Of the photo's area."""
+        """The share of the photo's area that the frame covers."""
         return float(np.prod(np.subtract(self.box[2:], self.box[:2]) / self.size))
-
-    def pixels(self, photo: Photo, side: int) -> NDArray[np.uint8]:
-        """The framed part of the photo, as (side, side, 3)."""
-        return np.array(photo.image.resize((side, side), Image.Resampling.BILINEAR, self.box_in(photo)))
-
-    def sharp_pixels(self, photo: Photo, shape: tuple[int, int]) -> NDArray[np.uint8]:
-        """The same at any (width, height), by a filter that keeps more detail when it enlarges."""
-        return np.array(photo.image.resize(shape, Image.Resampling.BICUBIC, self.box_in(photo), reducing_gap=3))
 
     def to_unit(self, points: ArrayLike) -> Points:
         start, end = self.corners
@@ -105,9 +95,3 @@ class Frame:
             min(left + (column + span) * width, right),
             min(top + (row + span) * height, bottom),
         )
-
-    def box_in(self, photo: Photo) -> Box:
-        """In the pixels of the decoded copy, which may be smaller than the original."""
-        scaled = np.multiply(self.box, photo.image.size * 2) / (self.size * 2)
-        left, top, right, bottom = scaled.tolist()
-        return left, top, right, bottom

@@ -3,16 +3,24 @@
 import io
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from threading import Lock
+from typing import IO, Any
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import ExifTags, Image
+from torch import Tensor
 
 from corr_demo.errors import CorrDemoError, first_line
+from corr_demo.images.arrays import is_stack, picture_of_array
 from corr_demo.images.colours import to_srgb
-from corr_demo.images.files import read_picture, read_pixels
+from corr_demo.images.files import MOST_BYTES, read_picture, read_pixels
+from corr_demo.images.framing import Box
 
 _UNPACKING = Lock()  # the files of an archive share one stream
 DISPLAY_SIDE = 512
@@ -40,6 +48,17 @@ class Photo:
     def from_copy(cls, jpeg: bytes, size: tuple[int, int]) -> "Photo":
         return cls(Image.open(io.BytesIO(jpeg), formats=["JPEG"]), size)
 
+    def scaled(self, box: Box) -> Box:
+        """Convert a box from the original's pixels to those of `image`."""
+        left, top, right, bottom = (np.multiply(box, self.image.size * 2) / (self.size * 2)).tolist()
+        return left, top, right, bottom
+
+    def crop(self, box: Box, shape: tuple[int, int], *, sharp: bool = False) -> NDArray[np.uint8]:
+        """Resize a box to a (width, height). The `sharp` filter keeps more detail when it enlarges."""
+        if sharp:
+            return np.array(self.image.resize(shape, Image.Resampling.BICUBIC, self.scaled(box), reducing_gap=3))
+        return np.array(self.image.resize(shape, Image.Resampling.BILINEAR, self.scaled(box)))
+
     def display_jpeg(self, side: int = DISPLAY_SIDE) -> bytes:
         """A small copy for showing."""
         small = self.image.copy()
@@ -57,7 +76,7 @@ def _excess(size: tuple[int, int]) -> int:
 
 
 def _bare_jpeg(copy: Image.Image, quality: int) -> bytes:
-    """With none of the original's metadata."""
+    """Encode a picture with none of the original's metadata."""
     copy.info.clear()
     stream = io.BytesIO()
     copy.save(stream, "JPEG", quality=quality)
@@ -66,7 +85,7 @@ def _bare_jpeg(copy: Image.Image, quality: int) -> bytes:
 
 @dataclass(frozen=True, eq=False)
 class PackedFile:
-    """A file inside an archive or a data set."""
+    """A file inside an archive or a data set, or in memory."""
 
     place: str
     read_bytes: Callable[[], bytes]
@@ -79,41 +98,95 @@ class PackedFile:
             return io.BytesIO(self.read_bytes())
 
 
-PhotoLike = str | os.PathLike[str] | PackedFile | Image.Image | Photo
+PhotoLike = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | NDArray[Any] | Tensor | PackedFile | Photo
+"""A path, a file's bytes, an open file, a PIL image, or an array or tensor of RGB, RGBA or grey pixels."""
+
+_BYTES = bytes | bytearray | memoryview
+_PIXELS = Image.Image | np.ndarray | Tensor
 
 
 def open_photo(photo: PhotoLike, name: str | None = None) -> Photo:
-    """Decode a path or a PIL image. An error calls it `name`, or else by its path."""
+    """Decode any kind of photo. An error calls it `name`, or else by its path."""
     if isinstance(photo, Photo):
         return photo
-    if not isinstance(photo, str | os.PathLike | PackedFile | Image.Image):
-        raise CorrDemoError(f"A photo must be a path or a PIL image, not {type(photo).__name__}")
+    if not is_photo(photo):
+        raise CorrDemoError(
+            "A photo must be a path, bytes, an open file, a PIL image, a NumPy array or a tensor, "
+            f"not {type(photo).__name__}"
+        )
     try:
-        if isinstance(photo, Image.Image):
-            return _decode(photo, photo.size)
-        with (
-            photo.unpacked() if isinstance(photo, PackedFile) else Path(photo).open("rb") as file,
-            read_picture(file, DISPLAY_SIDE) as (image, stored_size),
-        ):
+        if isinstance(photo, _PIXELS):
+            image = photo if isinstance(photo, Image.Image) else picture_of_array(photo)
+            return _decode(image, image.size)
+        with _opened(photo) as file, read_picture(file, DISPLAY_SIDE) as (image, stored_size):
             return _decode(image, stored_size)
-    except Exception as error:  # and a tag can be malformed in any way
-        cause = first_line(error)
-        name = name or ("the image" if isinstance(photo, Image.Image) else str(photo))
-        raise CorrDemoError(f"Cannot read {name}: {cause}") from error
+    except Exception as error:  # a file and its tags can be malformed in any way
+        raise CorrDemoError(f"Cannot read {name or _name_of(photo)}: {first_line(error)}") from error
 
 
-def photo_or_problem(photo: PhotoLike) -> Photo | CorrDemoError:
+def is_photo(value: object) -> bool:
+    """Whether the value is of a type that `open_photo` takes."""
+    return isinstance(value, str | os.PathLike | _BYTES | _PIXELS | PackedFile | Photo) or hasattr(value, "read")
+
+
+def each_photo(photos: Any) -> Iterable[Any]:
+    """The items of a collection of photos. A single photo counts as a collection of one."""
+    if isinstance(photos, np.ndarray | Tensor):
+        return photos if is_stack(photos) else [photos]
+    return photos if np.iterable(photos) and not is_photo(photos) else [photos]
+
+
+def photo_or_problem(photo: PhotoLike, name: str | None = None) -> Photo | CorrDemoError:
     try:
-        return open_photo(photo)
+        return open_photo(photo, name)
     except CorrDemoError as error:
         return error
 
 
-def detached(photo: PhotoLike) -> PhotoLike:
-    """A PIL image as it is now, since an iterator over frames changes the one image that it keeps giving."""
-    if isinstance(photo, Image.Image) and isinstance(decoded := photo_or_problem(photo), Photo):
-        return Photo(decoded.image.copy(), decoded.size)
-    return photo
+def snapshot(photo: PhotoLike, name: str | None = None) -> Path | PackedFile | Photo:
+    """Take hold of a photo as it is now, since an iterator may go on to close its file or to reuse its pixels.
+
+    One that cannot be read raises only when it is opened, as a path does.
+    """
+    if isinstance(photo, str | os.PathLike):
+        return _path(photo)
+    if isinstance(photo, PackedFile | Photo):
+        return photo
+    name = name or _name_of(photo)
+    try:
+        if isinstance(photo, _PIXELS) or not is_photo(photo):
+            decoded = open_photo(photo, name)
+            return Photo(decoded.image.copy(), decoded.size)
+        return PackedFile(name, _opened(photo).getvalue)  # type: ignore[attr-defined]
+    except (CorrDemoError, OSError, ValueError) as error:
+        return PackedFile(name, partial(_fail, first_line(error.__cause__ or error)))
+
+
+def _fail(cause: str) -> bytes:
+    raise OSError(cause)
+
+
+def _path(photo: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(photo))  # noqa: PTH111  (Path's own raises for a name such as ~1.jpg)
+
+
+def _name_of(photo: object) -> str:
+    return str(photo) if isinstance(photo, str | os.PathLike | PackedFile) else "the image"
+
+
+def _opened(photo: Any) -> IO[bytes]:
+    """The photo's file from its start. A caller's own file is copied, so that it stays open."""
+    if isinstance(photo, str | os.PathLike):
+        return _path(photo).open("rb")
+    if isinstance(photo, PackedFile):
+        return photo.unpacked()
+    if isinstance(photo, _BYTES):
+        return io.BytesIO(photo)
+    if isinstance(photo, io.TextIOBase):
+        raise ValueError('its file is open for text; open it with "rb"')
+    with suppress(AttributeError, OSError):  # a pipe or a download cannot go back
+        photo.seek(0)
+    return io.BytesIO(photo.read(MOST_BYTES + 1))
 
 
 def _decode(image: Image.Image, stored_size: tuple[int, int]) -> Photo:

@@ -1,7 +1,6 @@
 """Frozen pretrained networks that turn pixels into feature maps."""
 
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -9,68 +8,60 @@ import timm
 import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from timm.models import PretrainedCfg, ResNet, VisionTransformer
-from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
+from torch import Tensor
 
 from corr_demo.common.digests import digest, file_digest
 from corr_demo.errors import CorrDemoError, first_line
 from corr_demo.models import inaturalist
-from corr_demo.models.packing import pack
-from corr_demo.models.runtime import network_dtype, suits_onednn
+from corr_demo.models.runtime import Runtime
 
 _WEIGHTS_FILE = "model.safetensors"
 _IMAGENET_CLASSES = 1000
 
 
 class Network:
-    """A frozen timm network on a device, at that device's precision. Takes ownership of `network`."""
+    """A frozen timm network that takes RGB pixels. It takes ownership of `network`."""
 
-    def __init__(self, network: Any, device: torch.device, sha256: str = "") -> None:
-        self.sha256 = sha256
-        self._device, self._dtype = device, network_dtype(device)
+    def __init__(self, network: Any, runtime: Runtime, sha256: str = "") -> None:
+        self.sha256, self._runtime = sha256, runtime
         self._mean, self._std = (
-            255 * torch.tensor(network.pretrained_cfg[key], device=device) for key in ("mean", "std")
+            255 * torch.tensor(network.pretrained_cfg[key], device=runtime.device) for key in ("mean", "std")
         )
-        network.eval().requires_grad_(False)
-        if isinstance(network, ResNet):
-            _fold_batch_norms(network)
-        self._network = network.to(device, self._dtype, memory_format=torch.channels_last)
-        if isinstance(network, ResNet | VisionTransformer) and suits_onednn(device, self._dtype):
-            pack(network)
+        self._network = runtime.prepare(network)
 
     def _normalise(self, pixels: Tensor) -> Tensor:
-        return ((pixels.to(self._device) - self._mean) / self._std).to(self._dtype).permute(0, 3, 1, 2)
+        return ((pixels.to(self._runtime.device) - self._mean) / self._std).to(self._runtime.dtype).permute(0, 3, 1, 2)
 
 
 class Backbone(Network):
     """Any timm network, read at one of its stages or blocks."""
 
-    def __init__(self, network: Any, layer: int, device: torch.device, sha256: str = "") -> None:
+    def __init__(self, network: Any, layer: int, runtime: Runtime, sha256: str = "") -> None:
         is_classifier = isinstance(network, ResNet) and network.num_classes == _IMAGENET_CLASSES
-        self.imagenet_layer = (
-            torch.cat([network.fc.weight.T, network.fc.bias[None]]).detach().to(device) if is_classifier else None
-        )
-        super().__init__(network, device, sha256)
+        self.imagenet_layer = None
+        if is_classifier:
+            self.imagenet_layer = torch.cat([network.fc.weight.T, network.fc.bias[None]]).detach().to(runtime.device)
+        super().__init__(network, runtime, sha256)
         self._read = partial(
             self._network.forward_intermediates, indices=[layer], norm=True, stop_early=True, intermediates_only=True
         )
 
     @classmethod
-    def pretrained(cls, name: str, side: int, device: torch.device, weights: bytes | None = None) -> "Backbone":
+    def pretrained(cls, name: str, side: int, runtime: Runtime, weights: memoryview | None = None) -> "Backbone":
         """Load a timm model by name, for square inputs of `side` pixels, or the iNaturalist network's `weights`."""
         if weights:
-            return cls(inaturalist.network_from(weights), -1, device, digest(weights))
+            return cls(inaturalist.network_from(bytes(weights)), -1, runtime, digest(weights))
         network, sha256 = load_pretrained(name, side)
         if not hasattr(network, "forward_intermediates"):
             raise CorrDemoError(f"The backbone {name} gives no feature maps; choose another timm model")
-        return cls(network, -1, device, sha256)
+        return cls(network, -1, runtime, sha256)
 
     def __call__(self, pixels: Tensor) -> Tensor:
         """RGB from 0 to 255, (B, side, side, 3) → float32 (B, C, h, w)."""
         return self._read(self._normalise(pixels))[0].float()
 
     def summary_and_maps(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """The maps, after a (B, C) summary: the class token where there is one, or else their mean."""
+        """Return a (B, C) summary and the maps. The summary is the class token, or else the maps' mean."""
         if isinstance(self._network, VisionTransformer) and self._network.has_class_token:
             [(maps, prefix)] = self._read(self._normalise(pixels), return_prefix_tokens=True)
             return prefix[:, 0].float(), maps.float()
@@ -107,12 +98,3 @@ def _fetch_weights(repository: str) -> Path:
             f"Cannot download the weights {repository} from the Hugging Face Hub ({first_line(error)}). "
             f"Run `hf download {repository} {_WEIGHTS_FILE}` where there is a network, and copy that cache to HF_HOME"
         ) from error
-
-
-def _fold_batch_norms(network: nn.Module) -> None:
-    """Merge each batch norm into the convolution before it: the same function in fewer steps."""
-    for parent in list(network.modules()):
-        for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
-            if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
-                setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))
-                setattr(parent, norm_name, nn.Identity())

@@ -1,6 +1,6 @@
 """Cells: every square of `span`×`span` patches, numbered row by row.
 
-The paper's are single patches. The fitted recipes' have a span of 2, so neighbouring cells overlap.
+A cell is what a box is drawn around. Its span is 1, as in the paper, or 2, in which case neighbouring cells overlap.
 """
 
 import math
@@ -9,8 +9,10 @@ import torch
 from torch import Tensor
 
 
-def cell_means(patches: Tensor) -> Tensor:
-    """(B, grid², C) → (B, (grid − 1)², C)."""
+def cell_means(patches: Tensor, span: int = 2) -> Tensor:
+    """Each cell's mean patch: (B, grid², C) → (B, (grid − span + 1)², C)."""
+    if span == 1:
+        return patches
     maps = patches.unflatten(1, (math.isqrt(patches.shape[1]), -1))
     rows = maps[:, 1:] + maps[:, :-1]
     return ((rows[:, :, 1:] + rows[:, :, :-1]) / 4).flatten(1, 2)
@@ -30,7 +32,7 @@ def means_at(patches: Tensor, cells: Tensor) -> Tensor:
 
 
 def centres_of(cells: Tensor, grid: int, span: int = 2) -> Tensor:
-    """In unit coordinates: (...) → (..., 2)."""
+    """Each cell's centre in unit coordinates: (...) → (..., 2)."""
     across = grid - span + 1
     return (torch.stack([cells % across, cells // across], dim=-1) + span / 2) / grid * 2 - 1
 

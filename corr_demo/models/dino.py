@@ -11,22 +11,23 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from corr_demo.models.backbones import Network, load_pretrained
-from corr_demo.recipes import DINO_SMALL
+from corr_demo.models.runtime import Runtime
 
+DINO_SMALL = "vit_small_patch14_dinov2.lvd142m"
 TOKEN_SIDE = 14  # pixels
 TOKEN_WIDTH = 384
 BLOCKS = (5, 7, 9, 11)  # whose tokens the matcher mixes
 _ATTENTIVE_BLOCK = 10  # its class token attends to the subject more than any other block's does
 
 
-class Sight(NamedTuple):
+class VitOutputs(NamedTuple):
     summary: Tensor  # (B, 384): the class token
     maps: tuple[Tensor, ...]  # (B, 384, h, w) after each of BLOCKS
     attention: Tensor  # (B, h, w): where the class token looks; each sums to 1
 
 
 class Glance(NamedTuple):
-    """Each picture's tokens run row by row, and then are padded to the longest."""
+    """The outputs for small copies of whole photos. Each one's tokens run row by row, padded to the longest."""
 
     summary: Tensor  # (B, 384)
     tokens: Tensor  # (B, T, 384)
@@ -36,23 +37,23 @@ class Glance(NamedTuple):
 class Dino(Network):
     """timm's network, stepped through here because timm neither gives out attention nor caches resized positions."""
 
-    def __init__(self, device: torch.device) -> None:
-        network, sha256 = load_pretrained(DINO_SMALL.backbone)
-        positions = network.pos_embed.detach().clone().to(device)
-        super().__init__(network, device, sha256)
-        self._positions = cache(lambda *shape: resample_abs_pos_embed(positions, list(shape)).to(self._dtype))
+    def __init__(self, runtime: Runtime) -> None:
+        network, sha256 = load_pretrained(DINO_SMALL)
+        positions = network.pos_embed.detach().clone().to(runtime.device)
+        super().__init__(network, runtime, sha256)
+        self._positions = cache(lambda *shape: resample_abs_pos_embed(positions, list(shape)).to(runtime.dtype))
 
-    def __call__(self, pixels: Tensor, *, precise: bool = False) -> Sight:
+    def __call__(self, pixels: Tensor, *, precise: bool = False) -> VitOutputs:
         """RGB from 0 to 255, (B, 14·h, 14·w, 3) → float32. `precise` attention is not rounded, and slower on a CPU."""
         shape = pixels.shape[1] // TOKEN_SIDE, pixels.shape[2] // TOKEN_SIDE
         steps, attention = self._run(pixels, self._positions(*shape), None, precise)
         kept = [self._network.norm(steps[block]).float() for block in BLOCKS]
-        return Sight(
+        return VitOutputs(
             kept[-1][:, 0], tuple(each[:, 1:].mT.unflatten(2, shape) for each in kept), attention.unflatten(1, shape)
         )
 
     def glance(self, pictures: Sequence[Tensor]) -> Glance:
-        """Pictures of any shapes, each (14·h, 14·w, 3), in one batch."""
+        """Run pictures of any shapes, each (14·h, 14·w, 3), as one batch."""
         tiled = [
             each.unflatten(1, (-1, TOKEN_SIDE)).unflatten(0, (-1, TOKEN_SIDE)).transpose(1, 2) for each in pictures
         ]

@@ -1,35 +1,36 @@
-"""What the networks compute about a photo. Queries and gallery photos go through the same steps."""
+"""Encoders turn photos into features. Queries and gallery photos go through the same steps."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, NamedTuple
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from corr_demo.common.batching import in_parallel
+from corr_demo.common.digests import digest, to_json
 from corr_demo.images.framing import Frame, Points
 from corr_demo.images.photos import Photo
 from corr_demo.models.backbones import Backbone
-from corr_demo.models.cells import cell_means
-from corr_demo.models.dino import TOKEN_WIDTH, Dino, Sight
+from corr_demo.models.crops import Croppable, square_crops
+from corr_demo.models.dino import DINO_SMALL, TOKEN_WIDTH, Dino
 from corr_demo.models.matching.matchers import DinoMatcher, Matcher, Role
+from corr_demo.models.matching.weights import bundled_matcher, serialise_matcher
+from corr_demo.models.runtime import Runtime
 from corr_demo.models.subject import frame_focus, glance
-from corr_demo.recipes import DINO_SMALL, Recipe
 
 _GLANCE_WEIGHT = 0.5  # in the embedding, beside 1 for each of the subject's two parts
 
 
 class Features(NamedTuple):
-    """Of B photos. No label has had a say in them."""
+    """What the networks computed for B photos. None of it depends on a label."""
 
     embeddings: Tensor  # (B, E), at unit length
     patches: Tensor  # (B, grid², C), unnormalised, row by row
-    attention: Tensor | None  # (B, grid²), for the fitted recipes
-    descriptions: Tensor | None  # (B, ...), the matcher's
+    attention: Tensor | None = None  # (B, grid²), from an encoder that finds the subject
+    descriptions: Tensor | None = None  # (B, ...), the matcher's
     glance_tokens: Tensor | None = None  # (B, T, 384), padded. Only queries keep these two, for a focus
     glance_attention: Tensor | None = None  # (B, T)
 
@@ -37,131 +38,169 @@ class Features(NamedTuple):
         return Features._make(None if each is None else each[photos] for each in self)
 
 
+@dataclass(frozen=True)
+class EncoderConfig:
+    """The part of a recipe that decides what a gallery stores about each photo."""
+
+    kind: type["Encoder"]
+    backbone: str  # a timm model, or "inaturalist"
+    crop: int  # the side of the backbone's input, in pixels
+    grid: int  # the patches along each side
+
+    def make(
+        self,
+        runtime: Runtime,
+        load_matcher: Callable[[Runtime], Matcher] = bundled_matcher,
+        weights: memoryview | None = None,
+    ) -> "Encoder":
+        """`weights` are those of a backbone that timm does not have."""
+        return self.kind(self, runtime, load_matcher, weights)
+
+
+@dataclass(eq=False)
 class Encoder(ABC):
-    """One frame serves the backbone and the matcher, so that a matched point and a scored patch agree."""
+    """Frames each photo and runs the networks on that frame. A network is loaded when it is first needed.
 
-    backbone_sha256: str
-    imagenet_layer: Tensor | None = None  # the backbone's own classifier, where it takes the mean patch
+    The backbone and the matcher see the same frame, so that a matched point and a scored patch agree.
+    """
 
-    def __init__(
-        self, recipe: Recipe, load_matcher: Callable[[], Matcher], device: torch.device, weights: bytes | None
-    ) -> None:
-        self.recipe, self._load_matcher, self.device = recipe, load_matcher, device
-        self._load(partial(Backbone.pretrained, recipe.backbone, recipe.crop, device, weights))
+    config: EncoderConfig
+    runtime: Runtime
+    load_matcher: Callable[[Runtime], Matcher]
+    weights: memoryview | None
 
-    @abstractmethod
-    def _load(self, backbone: Callable[[], Backbone]) -> None: ...
+    finds_subject: ClassVar[bool]  # whether the frame depends on what the photo shows, and comes with attention
+    short_side: ClassVar[int | None] = None  # what a photo is resized to before a centre crop
+
+    @cached_property
+    def backbone(self) -> Backbone:
+        return Backbone.pretrained(self.config.backbone, self.config.crop, self.runtime, self.weights)
 
     @cached_property
     def matcher(self) -> Matcher:
-        return self._load_matcher()
+        return self.load_matcher(self.runtime)
+
+    @property
+    def backbone_sha256(self) -> str:
+        return self.backbone.sha256
+
+    @property
+    def imagenet_layer(self) -> Tensor | None:
+        """The backbone's own classifier, if the mean patch is what it expects."""
+        return None
+
+    def fingerprint(self) -> str:
+        """A hash of everything that decides a photo's features."""
+        networks = [self.backbone_sha256, digest(serialise_matcher(self.matcher)), self.matcher.backbone_sha256]
+        # Released galleries know these two kinds by their short side.
+        kind = self.short_side if type(self) in (CropEncoder, SubjectEncoder) else type(self).__name__
+        return digest(to_json([*networks, kind, self.config.crop, self.config.grid]))
+
+    def encode(self, photos: Sequence[Croppable], role: Role, describe: bool) -> tuple[list[Frame], Features]:
+        """Return each photo's frame and its features. They have the matcher's descriptions if `describe` is true."""
+        frames = [self.fixed_frame(photo.size) for photo in photos]
+        return frames, self.encode_frames(photos, frames, role, describe)
 
     @abstractmethod
-    def encode(self, photos: Sequence[Photo], role: Role, methods: Sequence[str]) -> tuple[list[Frame], Features]:
-        """Each photo's frame, and the features that `methods` need."""
+    def encode_frames(
+        self, photos: Sequence[Croppable], frames: Sequence[Frame], role: Role, describe: bool
+    ) -> Features:
+        """Encode frames that are already known. Nothing outside them counts."""
 
-    @abstractmethod
-    def look_at(self, photos: Sequence[Photo], frames: Sequence[Frame], role: Role, methods: Sequence[str]) -> Features:
-        """The same for frames that are known. Nothing outside them counts."""
+    def fixed_frame(self, size: tuple[int, int]) -> Frame:
+        """The frame of any photo of this size, for an encoder that does not find the subject."""
+        return Frame.centre_crop(size, self.short_side, self.config.crop) if self.short_side else Frame.whole(size)
 
-    def turn_to(
-        self, points: Points, photo: Photo, frame: Frame, features: Features, method: str
+    def reframe(
+        self, points: Points, photo: Photo, frame: Frame, features: Features, describe: bool
     ) -> tuple[Frame, Features]:
-        """A query's frame and features, for the subject under the points."""
+        """Return a query's frame and features for the subject under the points."""
         return frame, features
 
-    def narrow_to(self, cells: Tensor, features: Features) -> Features:
-        """A query's features, with an embedding that finds photos with such cells."""
-        return features
+    def focused_embeddings(self, features: Features, part: Tensor) -> Tensor:
+        """Return a query's embedding for finding photos that have a `part`, which is a mean of its patches."""
+        return features.embeddings
 
-
-def make_encoder(
-    recipe: Recipe, load_matcher: Callable[[], Matcher], device: torch.device, weights: bytes | None = None
-) -> Encoder:
-    """`weights` are those of a backbone that timm does not have."""
-    return (SubjectEncoder if recipe.fitted else CropEncoder)(recipe, load_matcher, device, weights)
+    def _patches(self, maps: Tensor) -> Tensor:
+        grid = self.config.grid
+        pooled = maps if maps.shape[2:] == (grid, grid) else F.adaptive_avg_pool2d(maps, grid)
+        return pooled.flatten(2).mT.contiguous()
 
 
 class CropEncoder(Encoder):
-    """The paper's: a centre crop, whose embedding is its mean patch. Only CHM loads the matcher."""
+    """The paper's encoder. It takes a centre crop, and the embedding is the mean patch."""
 
-    def _load(self, backbone: Callable[[], Backbone]) -> None:
-        self._backbone = backbone()
-        self.backbone_sha256, self.imagenet_layer = self._backbone.sha256, self._backbone.imagenet_layer
+    finds_subject = False
+    short_side: ClassVar[int] = 256
 
-    def encode(self, photos: Sequence[Photo], role: Role, methods: Sequence[str]) -> tuple[list[Frame], Features]:
-        frames = [self.recipe.fixed_frame(photo.size) for photo in photos]
-        return frames, self.look_at(photos, frames, role, methods)
+    @property
+    def imagenet_layer(self) -> Tensor | None:
+        return self.backbone.imagenet_layer
 
-    def look_at(self, photos: Sequence[Photo], frames: Sequence[Frame], role: Role, methods: Sequence[str]) -> Features:
-        pixels = np.stack(in_parallel(partial(Frame.pixels, side=self.recipe.crop), frames, photos))
-        descriptions = self.matcher.describe(photos, frames, role) if "chm" in methods else None
-        return self.features_of(torch.from_numpy(pixels))._replace(descriptions=descriptions)
-
-    def features_of(self, pixels: Tensor) -> Features:
-        """Of crops, (B, side, side, 3), without the matcher's."""
-        patches = _patches(self._backbone(pixels), self.recipe.grid)
-        return Features(F.normalize(patches.mean(1), dim=1), patches, None, None)
+    def encode_frames(
+        self, photos: Sequence[Croppable], frames: Sequence[Frame], role: Role, describe: bool
+    ) -> Features:
+        patches = self._patches(self.backbone(square_crops(photos, frames, self.config.crop)))
+        descriptions = self.matcher.describe(photos, frames, role) if describe else None
+        return Features(F.normalize(patches.mean(1), dim=1), patches, descriptions=descriptions)
 
 
 class SubjectEncoder(Encoder):
-    """A glance at the whole photo, then a close look at its subject. The embedding draws on both."""
+    """Glances at the whole photo, and then looks closely at its subject. The embedding draws on both looks."""
 
-    def _load(self, backbone: Callable[[], Backbone]) -> None:
-        self.dino = self.matcher.dino if isinstance(self.matcher, DinoMatcher) else Dino(self.device)
-        self._backbone = None if self.recipe.backbone == DINO_SMALL.backbone else backbone()
-        self.backbone_sha256 = (self._backbone or self.dino).sha256
+    finds_subject = True
 
-    def encode(self, photos: Sequence[Photo], role: Role, methods: Sequence[str]) -> tuple[list[Frame], Features]:
+    @cached_property
+    def dino(self) -> Dino:
+        """It finds the subject. It is also the bundled matcher's network, and may be the backbone."""
+        return self.matcher.dino if isinstance(self.matcher, DinoMatcher) else Dino(self.runtime)
+
+    @property
+    def backbone_sha256(self) -> str:
+        dino = self.dino
+        return (dino if self.config.backbone == DINO_SMALL else self.backbone).sha256
+
+    def encode(self, photos: Sequence[Croppable], role: Role, describe: bool) -> tuple[list[Frame], Features]:
         frames, seen = glance(self.dino, photos)
-        features = self.look_at(photos, frames, role, methods, seen.summary)
+        features = self.encode_frames(photos, frames, role, describe, seen.summary)
         return frames, features._replace(glance_tokens=seen.tokens, glance_attention=seen.attention)
 
-    def turn_to(
-        self, points: Points, photo: Photo, frame: Frame, features: Features, method: str
+    def encode_frames(
+        self,
+        photos: Sequence[Croppable],
+        frames: Sequence[Frame],
+        role: Role,
+        describe: bool,
+        glances: Tensor | None = None,
+    ) -> Features:
+        pixels = square_crops(photos, frames, self.config.crop, sharp=True).to(self.runtime.device)
+        seen = self.dino(pixels)
+        is_backbone = self.config.backbone == DINO_SMALL
+        summary, maps = (seen.summary, seen.maps[-1]) if is_backbone else self.backbone.summary_and_maps(pixels)
+        patches, attention = self._patches(maps), seen.attention.flatten(1)
+
+        overall = seen.summary if glances is None else glances
+        parts = [F.normalize(part, dim=1) for part in (summary, (attention[:, None] @ patches)[:, 0], overall)]
+        embeddings = F.normalize(torch.cat([*parts[:2], _GLANCE_WEIGHT * parts[2]], dim=1), dim=1)
+        if not describe:
+            return Features(embeddings, patches, attention)
+        if isinstance(self.matcher, DinoMatcher):
+            return Features(embeddings, patches, attention, self.matcher.head.describe(self.matcher.mixed(seen)))
+        return Features(embeddings, patches, attention, self.matcher.describe(photos, frames, role))
+
+    def reframe(
+        self, points: Points, photo: Photo, frame: Frame, features: Features, describe: bool
     ) -> tuple[Frame, Features]:
         assert features.glance_tokens is not None
         assert features.glance_attention is not None
         focused = frame_focus(features.glance_tokens[0], features.glance_attention[0], points, frame)
         if focused == frame:
             return frame, features
-        return focused, self.look_at([photo], [focused], "source", [method])
+        return focused, self.encode_frames([photo], [focused], "source", describe)
 
-    def narrow_to(self, cells: Tensor, features: Features) -> Features:
-        """The cells take the place of the patches that attention pooled."""
+    def focused_embeddings(self, features: Features, part: Tensor) -> Tensor:
+        """The part takes the place of the patches that attention pooled."""
         embeddings = features.embeddings.clone()
-        pooled = embeddings[0, -TOKEN_WIDTH - features.patches.shape[2] : -TOKEN_WIDTH]
-        pooled.copy_(pooled.norm() * F.normalize(cell_means(features.patches)[0, cells].mean(0), dim=0))
-        return features._replace(embeddings=embeddings)
-
-    def look_at(
-        self,
-        photos: Sequence[Photo],
-        frames: Sequence[Frame],
-        role: Role,
-        methods: Sequence[str],
-        glances: Tensor | None = None,
-    ) -> Features:
-        close_ups = in_parallel(partial(Frame.sharp_pixels, shape=(self.recipe.crop,) * 2), frames, photos)
-        features, sight = self.features_of(torch.from_numpy(np.stack(close_ups)).to(self.device), glances)
-        if not {"emd", "chm"} & set(methods):
-            return features
-        if isinstance(self.matcher, DinoMatcher):
-            return features._replace(descriptions=self.matcher.head.describe(self.matcher.mixed(sight)))
-        return features._replace(descriptions=self.matcher.describe(photos, frames, role))
-
-    def features_of(self, pixels: Tensor, glances: Tensor | None) -> tuple[Features, Sight]:
-        """Of close-ups, (B, side, side, 3), without the matcher's."""
-        sight = self.dino(pixels)
-        summary, maps = self._backbone.summary_and_maps(pixels) if self._backbone else (sight.summary, sight.maps[-1])
-        patches, attention = _patches(maps, self.recipe.grid), sight.attention.flatten(1)
-
-        overall = sight.summary if glances is None else glances
-        parts = [F.normalize(part, dim=1) for part in (summary, (attention[:, None] @ patches)[:, 0], overall)]
-        embeddings = F.normalize(torch.cat([*parts[:2], _GLANCE_WEIGHT * parts[2]], dim=1), dim=1)
-        return Features(embeddings, patches, attention, None), sight
-
-
-def _patches(maps: Tensor, grid: int) -> Tensor:
-    pooled = maps if maps.shape[2:] == (grid, grid) else F.adaptive_avg_pool2d(maps, grid)
-    return pooled.flatten(2).mT.contiguous()
+        pooled = embeddings[0, -TOKEN_WIDTH - len(part) : -TOKEN_WIDTH]
+        pooled.copy_(pooled.norm() * F.normalize(part, dim=0))
+        return embeddings

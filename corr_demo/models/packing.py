@@ -4,9 +4,6 @@ torch copies a layer's weights into oneDNN's layout on every call, which takes n
 These layers keep them in that layout, and apply the next activation before their output leaves the cache.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -15,23 +12,10 @@ from timm.models.resnet import Bottleneck
 from torch import Tensor, nn
 
 _USUAL_TOKENS = 257
-_WANTS_GRADIENTS = ContextVar("wants_gradients", default=False)
-
-
-@contextmanager
-def unpacked() -> Iterator[None]:
-    """Networks that are loaded inside it keep torch's own layers, since no gradient passes through these."""
-    token = _WANTS_GRADIENTS.set(True)
-    try:
-        yield
-    finally:
-        _WANTS_GRADIENTS.reset(token)
 
 
 def pack(network: nn.Module) -> None:
-    """In place. Batch norms must have been folded away."""
-    if _WANTS_GRADIENTS.get():
-        return
+    """Replace a network's layers in place. Its batch norms must have been folded away. No gradient passes them."""
     for parent in list(network.modules()):
         if type(parent) is Mlp and type(parent.fc1) is nn.Linear and type(parent.act) in (nn.GELU, GELU):
             parent.add_module("fc1", _Linear(parent.fc1, then_gelu=True))

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from corr_demo.common.batching import in_parallel
 from corr_demo.images.framing import Frame, Points
-from corr_demo.images.photos import Photo
+from corr_demo.models.crops import Croppable
 from corr_demo.models.dino import TOKEN_SIDE, Dino, Glance
 
 _GLANCE_TOKENS = 64
@@ -26,15 +26,11 @@ _STEP = 0.06  # what each step adds to that, so that a focus does not cross an e
 _SAME_SUBJECT = 0.55  # how much of a frame's width and height the focused subject must fill, for that frame to stay
 
 
-def glance(dino: Dino, photos: Sequence[Photo]) -> tuple[list[Frame], Glance]:
-    """A coarse look at each whole photo, and its subject's frame."""
+def glance(dino: Dino, photos: Sequence[Croppable]) -> tuple[list[Frame], Glance]:
+    """Take a coarse look at each whole photo. Return its subject's frame, and what the network saw."""
     seen = dino.glance(in_parallel(_glance_pixels, photos))
-    return subject_frames(seen, [photo.size for photo in photos]), seen
-
-
-def subject_frames(seen: Glance, sizes: Sequence[tuple[int, int]]) -> list[Frame]:
-    attention = zip(seen.attention.detach().cpu().numpy(), sizes, strict=True)
-    return [_frame_subject(_unpadded(each, size), size) for each, size in attention]
+    attention = zip(seen.attention.detach().cpu().numpy(), photos, strict=True)
+    return [_frame_subject(_unpadded(each, photo.size), photo.size) for each, photo in attention], seen
 
 
 def frame_focus(tokens: Tensor, attention: Tensor, points: Points, usual: Frame) -> Frame:
@@ -55,7 +51,7 @@ def frame_focus(tokens: Tensor, attention: Tensor, points: Points, usual: Frame)
 
 
 def _distances(maps: NDArray[np.float32], points: Points) -> NDArray[np.float64]:
-    """From the nearest of some points, from 0 to 1, to each token. A step between unlike neighbours is long."""
+    """Each token's distance from the nearest point. Points run from 0 to 1, and steps to unlike tokens are long."""
     shape, tokens = maps.shape[:2], torch.from_numpy(maps).flatten(0, 1)
     steps = _STEP + (1 - tokens @ tokens.T).square().numpy()
     places = np.indices(shape).reshape(2, -1).T
@@ -64,9 +60,9 @@ def _distances(maps: NDArray[np.float32], points: Points) -> NDArray[np.float64]
     return dijkstra(steps * touching, indices=np.unique(starts), min_only=True).reshape(shape)
 
 
-def _glance_pixels(photo: Photo) -> Tensor:
+def _glance_pixels(photo: Croppable) -> Tensor:
     columns, rows = glance_shape(photo.size)
-    return torch.from_numpy(Frame.whole(photo.size).sharp_pixels(photo, (columns * TOKEN_SIDE, rows * TOKEN_SIDE)))
+    return torch.as_tensor(photo.crop((0, 0, *photo.size), (columns * TOKEN_SIDE, rows * TOKEN_SIDE), sharp=True))
 
 
 def _unpadded(values: NDArray[np.float32], size: tuple[int, int]) -> NDArray[np.float32]:
@@ -97,13 +93,13 @@ def _frame_subject(attention: NDArray[np.float32], size: tuple[int, int]) -> Fra
 
 
 def _centred(centre: NDArray[np.float64], sides: NDArray[np.float64], size: tuple[int, int]) -> Frame:
-    """Moved as little as it must be to lie in the photo."""
+    """A frame around the centre, moved as little as it must be to lie in the photo."""
     start = (centre - sides / 2).clip(0, size - sides)
     return Frame.around(size, np.stack([start, start + sides]))
 
 
 def _mean_and_deviation(weights: NDArray[np.float32], length: int) -> tuple[float, float]:
-    """Of a histogram whose bins divide `length` evenly."""
+    """The mean and standard deviation of a histogram whose bins divide `length` evenly."""
     step = length / len(weights)
     centres = (np.arange(len(weights)) + 0.5) * step
     mean = np.average(centres, weights=weights)

@@ -1,7 +1,5 @@
 """A layout as a matplotlib figure. Lengths are in inches, from the top left."""
 
-import base64
-import html
 import io
 import re
 import textwrap
@@ -17,16 +15,14 @@ from matplotlib.patheffects import withStroke
 from matplotlib.text import Text
 from PIL import Image
 
-from corr_demo.classify.methods import fullest_view
 from corr_demo.common.outputs import write_output
 from corr_demo.errors import CorrDemoError
 from corr_demo.images.framing import Box, Frame
 from corr_demo.images.photos import Photo
 from corr_demo.render import text
 from corr_demo.render.fonts import families_for
-from corr_demo.render.layout import Column, Layout, PairLayout, lay_out, lay_out_pair
+from corr_demo.render.layout import Column, Layout, PairLayout
 from corr_demo.render.picture import HEAT_OPACITY, Picture
-from corr_demo.results import Comparison, Explanation, Result
 
 _FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _PANEL, _GAP, _MARGIN = 2.2, 0.08, 0.15
@@ -58,14 +54,6 @@ def figure_bytes(layout: Layout | PairLayout, kind: str, dpi: int = 200) -> byte
         rcParams["pdf.fonttype"] = 42 if all(len(line.get_fontfamily()) == 1 for line in figure.texts) else 3
         figure.savefig(stream, format=kind, dpi=dpi, **options)
     return stream.getvalue()
-
-
-def notebook_html(result: Result) -> str:
-    """A plain picture, which every notebook viewer shows, trusted or not."""
-    assert isinstance(result, Explanation | Comparison)
-    layout = lay_out_pair(result) if isinstance(result, Comparison) else lay_out(result, fullest_view(result.method))
-    jpeg = base64.b64encode(figure_bytes(layout, "jpg", dpi=120)).decode()
-    return f'<img src="data:image/jpeg;base64,{jpeg}" alt="{html.escape(layout.sentence)}" style="max-width: 100%">'
 
 
 def draw_figure(layout: Layout | PairLayout) -> Figure:
@@ -175,7 +163,7 @@ def _key(picture: Picture) -> str:
 def _draw_picture(axes: Axes, picture: Picture, points_a_pixel: float) -> None:
     # Only the pixels in the window go into the file.
     photo = Photo.from_copy(picture.jpeg, picture.size)
-    seen = Frame.around(picture.size, np.reshape(picture.window, (2, 2))).box_in(photo)
+    seen = photo.scaled(Frame.around(picture.size, np.reshape(picture.window, (2, 2))).box)
     crop = np.concatenate([np.floor(seen[:2]), np.ceil(seen[2:])])
     left, top, right, bottom = crop * (picture.size * 2) / (photo.image.size * 2)
     pixels = photo.image.crop(tuple(crop)).convert("L" if picture.heat else "RGB").convert("RGB")

@@ -6,11 +6,12 @@ from itertools import cycle
 from string import ascii_uppercase
 from typing import Any
 
-from corr_demo.classify.methods import View
+from corr_demo.classify.recipe import Recipe
 from corr_demo.images.framing import Frame, Point
-from corr_demo.recipes import RECIPES, Recipe
+from corr_demo.recipes import RECIPES
 from corr_demo.render import text
 from corr_demo.render.picture import Picture, heat_map, marked, square_around
+from corr_demo.render.views import View
 from corr_demo.results import Comparison, Explanation, Match, Neighbor, Pair, Result
 
 Landing = tuple[Point, Point]

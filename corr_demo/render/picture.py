@@ -8,8 +8,8 @@ from itertools import cycle, product
 import numpy as np
 from PIL import Image, ImageOps
 
+from corr_demo.classify.recipe import Recipe
 from corr_demo.images.framing import Box, Frame, Point
-from corr_demo.recipes import Recipe
 from corr_demo.results import Array
 
 # Okabe and Ito's, and white. The first five stay apart under each kind of colour blindness.

@@ -36,4 +36,4 @@ def _aligned(table: Table, most_rows: int | None) -> str:
         for row in rows
     )
     hidden = len(table.rows) - len(rows) + 1
-    return "\n  ".join([table.title, *lines, *[f"and {hidden} more"] * bool(hidden), *filter(None, [table.note])])
+    return "\n  ".join([table.title, *lines, *filter(None, [f"and {hidden} more" if hidden else "", table.note])])

@@ -16,7 +16,7 @@ def readable(label: str) -> str:
 
 
 def counted(count: int, noun: str, plural: str = "s") -> str:
-    return f"{count:,} {noun}{plural * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else plural}"
 
 
 def percent(confidence: float) -> str:
@@ -124,7 +124,9 @@ def agreement(results: Sequence[Explanation]) -> str:
     methods = defaultdict(list)
     for result in results:
         methods[result.label].append(METHOD_NAMES[result.method])
-    claims = (f"{_listed(names)} say{'s' * (len(names) == 1)} {readable(label)}" for label, names in methods.items())
+    claims = (
+        f"{_listed(names)} {'says' if len(names) == 1 else 'say'} {readable(label)}" for label, names in methods.items()
+    )
     return f"The methods {'agree' if len(methods) == 1 else 'disagree'}: {'; '.join(claims)}."
 
 

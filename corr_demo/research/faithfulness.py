@@ -8,6 +8,7 @@ import numpy as np
 from PIL import ImageDraw
 
 from corr_demo.classify.methods import METHOD_NAMES
+from corr_demo.classify.recipe import Recipe
 from corr_demo.datasets.keypoints import cub_birds
 from corr_demo.datasets.photos import readable_photos, spread_sample
 from corr_demo.datasets.sources import list_photos
@@ -15,7 +16,6 @@ from corr_demo.errors import CorrDemoError
 from corr_demo.explainer import Explainer
 from corr_demo.images.framing import Box, Frame
 from corr_demo.images.photos import Photo
-from corr_demo.recipes import Recipe
 from corr_demo.results import Explanation
 
 _BLANK = (124, 116, 104)  # ImageNet's mean colour
@@ -30,7 +30,7 @@ def blanking_drops(cub: Path, explainer: Explainer, method: str, limit: int) -> 
     for labelled, photo in readable_photos(spread_sample(list_photos(cub, "test"), limit), "Blanking"):
         result = explainer.explain(photo, method)
         boxes = [pair.query_box for pair in result.neighbors[0].pairs]
-        cells = _cells_on(birds[labelled.source].box, result, explainer.gallery.manifest.recipe)
+        cells = _cells_on(birds[labelled.source].box, result, explainer.recipe)
         controls = _disjoint(generator.sample(cells, len(cells)))[: len(boxes)]
         after = (explainer.explain(blanked(photo, each), method) for each in (boxes, controls))
         rows.append([result.confidence, *(confidence_in(result.label, each) for each in after)])
@@ -41,7 +41,7 @@ def blanking_drops(cub: Path, explainer: Explainer, method: str, limit: int) -> 
 def blanked(photo: Photo, boxes: Sequence[Box]) -> Photo:
     image = photo.image.copy()
     for box in boxes:
-        left, top, right, bottom = map(round, Frame(photo.size, box).box_in(photo))
+        left, top, right, bottom = map(round, photo.scaled(box))
         ImageDraw.Draw(image).rectangle((left, top, max(left, right - 1), max(top, bottom - 1)), _BLANK)
     return Photo(image, photo.size)
 

@@ -45,13 +45,13 @@ def write_patched_set(
     limit: int | None,
     given: Path | None,
 ) -> Attack:
-    """Class folders of PNG files in `out`. They appear once all are written, and the patch once it is trained."""
+    """Write class folders of PNG files in `out`. They appear once all are written, and the patch once it is trained."""
     saved = out / PATCH_FILE
     others = [
         each for each in out.glob("[!.]*") if not (each == saved and given and given.resolve() == saved.resolve())
     ]
     if out.is_file() or others:
-        hint = f", or pass --reuse {saved}" * (others == [saved])
+        hint = f", or pass --reuse {saved}" if others == [saved] else ""
         raise CorrDemoError(f"{out} exists and is not empty; choose another place for the patched photos{hint}")
     tests = GroundTruth.of(source, explainer.gallery, limit=limit)
     if odd := [each.label for each in tests.photos if each.label.startswith(".") or set(each.label) & set("/\\")]:
@@ -59,7 +59,7 @@ def write_patched_set(
     aim = _target(explainer, target) if target or not given else None
     out.mkdir(parents=True, exist_ok=True)
     if not saved.exists():  # or else it is the given one
-        patch = open_photo(given).image if given else to_pil_image(train_patch(explainer.gallery, str(aim), steps))
+        patch = open_photo(given).image if given else to_pil_image(train_patch(explainer.classifier, str(aim), steps))
         patch.save(png := io.BytesIO(), "PNG")
         write_output(saved, "patch", png.getvalue())
     with TemporaryDirectory(prefix=".patching-", dir=out) as scratch:
@@ -73,7 +73,7 @@ def write_patched_set(
 
 
 def _target(explainer: Explainer, name: str | None) -> str:
-    known = explainer.gallery.linear.labels
+    known = explainer.classifier.linear.labels
     if name is None and TOASTER not in known:
         raise CorrDemoError(f"This gallery has no toaster, so choose the patch's class with --target: {some_of(known)}")
     return name or TOASTER if (name or TOASTER) in known else explainer.gallery.class_named(str(name))
@@ -82,8 +82,8 @@ def _target(explainer: Explainer, name: str | None) -> str:
 def _patch_each(
     photos: Sequence[LabelledPhoto], patch: Tensor, explainer: Explainer, folder: Path
 ) -> Iterator[tuple[LabelledPhoto, str, str]]:
-    """With the linear layer's answer before and after."""
-    for batch in readable_batches(photos, "Patching", explainer.gallery.device):
+    """Yield each photo with the linear layer's answer before and after it was patched."""
+    for batch in readable_batches(photos, "Patching", explainer.gallery.encoder.runtime.batch_size):
         labelled, clean = zip(*batch, strict=True)
         patched = [
             to_pil_image(paste(patch, photo, random.Random(each.source))[:3] + 0.5 / 255) for each, photo in batch

@@ -16,11 +16,12 @@ from corr_demo.errors import CorrDemoError
 from corr_demo.explainer import Explainer
 from corr_demo.images.framing import Frame
 from corr_demo.images.photos import Photo, open_photo
+from corr_demo.models.crops import square_crops
 from corr_demo.models.dino import Dino
 from corr_demo.models.matching.head import square_grid
 from corr_demo.models.matching.matchers import DinoMatcher
 from corr_demo.models.matching.weights import load_matcher
-from corr_demo.models.runtime import pick_device
+from corr_demo.models.runtime import Runtime
 
 TOLERANCES = (0.1, 0.05)
 Transfer = Callable[[Photo, Photo, NDArray[np.float64]], NDArray[np.float64]]
@@ -29,9 +30,9 @@ Transfer = Callable[[Photo, Photo, NDArray[np.float64]], NDArray[np.float64]]
 def matcher_pck(folder: Path, matcher_file: Path | None, gallery: str | None) -> dict[str, dict[float, float]]:
     """PCK of plain matching and of a matcher (by default the bundled one), on PF-PASCAL's validation pairs or CUB."""
     pairs = _cub_pairs(folder, gallery) if has_parts(folder) else pascal_pairs(folder, "val")
-    device = pick_device()
-    matcher = load_matcher(matcher_file or MATCHER_WEIGHTS, device)
-    return {"plain matching": pck(plain_matching(device), pairs), matcher.name: pck(matcher.transfer, pairs)}
+    runtime = Runtime.choose()
+    matcher = load_matcher(matcher_file or MATCHER_WEIGHTS, runtime)
+    return {"plain matching": pck(plain_matching(runtime), pairs), matcher.name: pck(matcher.transfer, pairs)}
 
 
 def pck(transfer: Transfer, pairs: Sequence[tuple[AnnotatedPhoto, AnnotatedPhoto]]) -> dict[float, float]:
@@ -63,15 +64,15 @@ def _cub_pairs(cub: Path, gallery: str | None) -> list[tuple[AnnotatedPhoto, Ann
     ]
 
 
-def plain_matching(device: torch.device) -> Transfer:
+def plain_matching(runtime: Runtime) -> Transfer:
     """The baseline to beat: the nearest DINOv2-S token, refined by a soft-argmax over the eight around it."""
-    dino = Dino(device)
+    dino = Dino(runtime)
     temperature = 0.05
 
     @torch.inference_mode()
     def transfer(source: Photo, target: Photo, points: NDArray[np.float64]) -> NDArray[np.float64]:
-        pixels = np.stack([Frame.whole(photo.size).pixels(photo, DinoMatcher.side) for photo in (source, target)])
-        source_map, target_map = F.normalize(dino(torch.from_numpy(pixels), precise=True).maps[-1].cpu(), dim=1)
+        pixels = square_crops([source, target], [Frame.whole(source.size), Frame.whole(target.size)], DinoMatcher.side)
+        source_map, target_map = F.normalize(dino(pixels, precise=True).maps[-1].cpu(), dim=1)
         at = torch.from_numpy(Frame.whole(source.size).to_unit(points)).float()
         tokens = F.grid_sample(source_map[None], at[None, None], padding_mode="border", align_corners=False)[0, :, 0]
         cosines = F.normalize(tokens.T, dim=1) @ target_map.flatten(1)

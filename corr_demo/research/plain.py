@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torchvision import transforms
 
+from corr_demo.images.framing import Frame
 from corr_demo.images.photos import Photo
 from corr_demo.models.backbones import load_pretrained
 from corr_demo.models.matching.head import HoughHead, kernel_softmax, mutual_filter, soft_sampler, square_grid
@@ -22,7 +23,7 @@ class PlainScorer:
     """Scores a query's candidates one by one, on the CPU."""
 
     def __init__(self, matcher: Matcher) -> None:
-        self._network, self._matcher = load_pretrained(PAPER.backbone)[0].eval(), matcher
+        self._network, self._matcher = load_pretrained(PAPER.encoder.backbone)[0].eval(), matcher
         steps = [transforms.Resize(256), transforms.CenterCrop(224), transforms.ToTensor()]
         self._prepare = transforms.Compose([*steps, transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])])
 
@@ -33,7 +34,7 @@ class PlainScorer:
     @torch.inference_mode()
     def scores(self, query: Photo, candidates: Sequence[Photo], method: str) -> list[float]:
         ours, scores = self.patches(query), []
-        source = self._matcher.describe([query], [PAPER.fixed_frame(query.size)], "source")[0]
+        source = self._matcher.describe([query], [Frame.centre_crop(query.size, 256, 224)], "source")[0]
         for candidate in candidates:
             theirs = self.patches(candidate)
             products, cosines = ours @ theirs.T, F.normalize(ours) @ F.normalize(theirs).T
@@ -41,7 +42,7 @@ class PlainScorer:
                 flows = sinkhorn(1 - cosines, products.sum(1) / products.sum(), products.sum(0) / products.sum())
                 scores.append((flows * cosines).flatten()[flows.flatten().topk(_BOXES).indices].sum())
                 continue
-            target = self._matcher.describe([candidate], [PAPER.fixed_frame(candidate.size)], "target")[0]
+            target = self._matcher.describe([candidate], [Frame.centre_crop(candidate.size, 256, 224)], "target")[0]
             landed = transfer(self._matcher.head, source, target, square_grid(torch.linspace(-6 / 7, 6 / 7, 7)))
             x, y = ((landed + 1) / 2 * 7).long().clamp(0, 6).T
             weights = products.sum(1) - products.sum(1).min()
@@ -59,7 +60,7 @@ def sinkhorn(costs: Tensor, rows: Tensor, columns: Tensor, iterations: int = 100
 
 
 def transfer(head: HoughHead, source: Tensor, target: Tensor, points: Tensor) -> Tensor:
-    """Between two descriptions, (cells, scales, width)."""
+    """Move points between two descriptions, (cells, scales, width)."""
     config = head.config
     cosines = torch.einsum("imd,jnd->ijmn", source, target).relu()
     coarse = votes(head.vote6d, cosines.reshape(*[config.side] * 4, *cosines.shape[2:])).sigmoid().amax((4, 5))

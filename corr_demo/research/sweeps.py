@@ -1,22 +1,24 @@
 """`sweep`: top-1 over grids of settings (Tables A1 and A3, and appendix J)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from corr_demo.classify.methods import METHOD_NAMES
+from corr_demo.classify.settings import Settings
 from corr_demo.errors import CorrDemoError, choose
 from corr_demo.evaluation.analyses import accuracy
 from corr_demo.evaluation.experiment import Experiment
 from corr_demo.evaluation.report import write_sweep
-from corr_demo.evaluation.variants import OtherMatcher, Variant
-from corr_demo.recipes import Settings
+from corr_demo.evaluation.variants import Variant
+from corr_demo.research.chm_variants import ChmVariant, KeypointVariant, SharedMatches
 
 _THRESHOLDS = (0.2, 0.3, 0.4, 0.5, 0.55, 0.6, 0.7, 0.8)
 _NS, _KS = (10, 20, 50, 100), (1, 5, 10, 20, 50)
 
 Grid = dict[tuple[str, str], Variant]
-"""By row and column."""
+"""A table's variants, by row and column."""
 
 
 def sweep(
@@ -30,11 +32,12 @@ def sweep(
     ks: Sequence[int] = (),
 ) -> dict[str, Any]:
     """Returns {"sweeps": {name: {row: {column: {"top1": percent, ...}}}}, ...}."""
+    shared = cache(partial(SharedMatches, experiment.explainer))
     makers = {
         "emd": lambda: _emd_variants(experiment.settings),
-        "threshold": lambda: _thresholds(experiment, matchers, thresholds or _THRESHOLDS),
-        "n-k": lambda: _sizes(experiment, methods, ns, ks),
-        "keypoints": lambda: _keypoints(experiment),
+        "threshold": lambda: _thresholds(experiment, shared(), matchers, thresholds or _THRESHOLDS),
+        "n-k": lambda: _sizes(experiment, shared, methods, ns, ks),
+        "keypoints": lambda: _keypoints(experiment, shared()),
     }
     grids = {name.strip().lower(): choose("sweep", name, makers)() for name in over}
     for name, options, given in (
@@ -53,8 +56,11 @@ def sweep(
     return report
 
 
-def _cell(row: str, column: str, method: str, settings: Settings, **more: Any) -> tuple[tuple[str, str], Variant]:
-    return (row, column), Variant(f"{row}, {column}", method, settings, **more)
+def _cell(
+    row: str, column: str, method: str, settings: Settings, matches: SharedMatches | None = None
+) -> tuple[tuple[str, str], Variant]:
+    name = f"{row}, {column}"
+    return (row, column), ChmVariant(name, method, settings, matches) if matches else Variant(name, method, settings)
 
 
 def _emd_variants(settings: Settings) -> Grid:
@@ -65,27 +71,38 @@ def _emd_variants(settings: Settings) -> Grid:
     )
 
 
-def _thresholds(experiment: Experiment, files: Sequence[Path], thresholds: Sequence[float]) -> Grid:
-    gallery = experiment.explainer.gallery
-    matchers: dict[str, OtherMatcher | None] = {gallery.manifest.matcher_name: None}
+def _thresholds(experiment: Experiment, own: SharedMatches, files: Sequence[Path], thresholds: Sequence[float]) -> Grid:
+    matchers = {own.matcher.name: own}
     for file in files:
-        other = OtherMatcher(file.expanduser(), gallery.photos)
+        other = SharedMatches(experiment.explainer, file.expanduser())
         matchers[f"{other.matcher.name} ({file})"] = other
     return dict(
-        _cell(f"CHM, {name}", f"T = {value:g}", "chm", experiment.settings.replace(threshold=value), matcher=matcher)
+        _cell(f"CHM, {name}", f"T = {value:g}", "chm", experiment.settings.replace(threshold=value), matcher)
         for name, matcher in matchers.items()
         for value in thresholds
     )
 
 
-def _sizes(experiment: Experiment, methods: Sequence[str], ns: Sequence[int], ks: Sequence[int]) -> Grid:
+def _sizes(
+    experiment: Experiment,
+    own: Callable[[], SharedMatches],
+    methods: Sequence[str],
+    ns: Sequence[int],
+    ks: Sequence[int],
+) -> Grid:
     if "linear" in methods:
         raise CorrDemoError("The linear baseline has no N or k to sweep; use knn, emd or chm")
     ns, ks = ns or sorted({min(n, experiment.explainer.photos) for n in _NS}), ks or _KS
     if min(ks) > max(ns):
         raise CorrDemoError(f"k ({min(ks)}) cannot exceed n ({max(ns)}), since only candidates vote")
     return dict(
-        _cell(f"{METHOD_NAMES[method]}, N = {n}", f"k = {k}", method, experiment.settings.replace(n=n, k=k))
+        _cell(
+            f"{METHOD_NAMES[method]}, N = {n}",
+            f"k = {k}",
+            method,
+            experiment.settings.replace(n=n, k=k),
+            own() if method == "chm" else None,
+        )
         for method in methods
         for n in ([max(ns)] if method == "knn" else ns)  # kNN's voters are the same for any N
         for k in ks
@@ -93,10 +110,8 @@ def _sizes(experiment: Experiment, methods: Sequence[str], ns: Sequence[int], ks
     )
 
 
-def _keypoints(experiment: Experiment) -> Grid:
+def _keypoints(experiment: Experiment, own: SharedMatches) -> Grid:
     if not experiment.run.birds:
         raise CorrDemoError("CHM-Corr+ needs CUB's keypoints: name its unpacked folder, with parts/part_locs.txt")
-    return dict(
-        _cell(name, "top-1", "chm", experiment.settings, on_keypoints=name.endswith("+"))
-        for name in ("CHM-Corr", "CHM-Corr+")
-    )
+    plus = KeypointVariant("CHM-Corr+, top-1", "chm", experiment.settings, own, experiment.run.birds)
+    return dict([_cell("CHM-Corr", "top-1", "chm", experiment.settings, own), (("CHM-Corr+", "top-1"), plus)])

@@ -15,7 +15,7 @@ from corr_demo.models.matching.hough import HoughLayer
 from corr_demo.models.matching.matchers import DinoMatcher
 from corr_demo.models.matching.sharing import Sharing
 from corr_demo.models.matching.weights import serialise_matcher
-from corr_demo.models.runtime import pick_device
+from corr_demo.models.runtime import Runtime
 from corr_demo.research.training_pairs import Batch, TrainingPairs
 
 BUNDLED_HEAD = HeadConfig(
@@ -41,16 +41,16 @@ def train_to_file(pascal: Path, cub: Path, out: Path, sharing: Sharing, *, votin
     if out.suffix != ".safetensors":
         raise CorrDemoError(f"Cannot write {out}: name a .safetensors file")
     check_output(out, "matcher")
-    device = pick_device()
+    runtime = Runtime.choose()
     objects = list(dict.fromkeys(photo for pair in pascal_pairs(pascal, "train") for photo in pair))
-    pairs = TrainingPairs(objects, list(cub_birds(cub, ["train"]).values()), device)
+    pairs = TrainingPairs(objects, list(cub_birds(cub, ["train"]).values()), runtime.device)
     config = replace(BUNDLED_HEAD, sharing=sharing, radius=BUNDLED_HEAD.radius if voting else 0)
-    write_output(out, "matcher", serialise_matcher(train_matcher(pairs, config, Schedule(steps), device)))
+    write_output(out, "matcher", serialise_matcher(train_matcher(pairs, config, Schedule(steps), runtime)))
 
 
-def train_matcher(pairs: TrainingPairs, config: HeadConfig, schedule: Schedule, device: torch.device) -> DinoMatcher:
+def train_matcher(pairs: TrainingPairs, config: HeadConfig, schedule: Schedule, runtime: Runtime) -> DinoMatcher:
     torch.manual_seed(schedule.seed)
-    matcher = DinoMatcher(config, device)
+    matcher = DinoMatcher(config, runtime)
     _start_as_plain_matching(matcher)
     hough = [value for name, value in matcher.named_parameters() if name.startswith("head.vote")]
     features = [value for name, value in matcher.named_parameters() if not name.startswith("head.vote")]

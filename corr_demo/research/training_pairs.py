@@ -36,7 +36,7 @@ class TrainingPairs:
         for index, annotated in enumerate(tqdm(photos, "Reading", unit="photo")):
             photo = open_photo(annotated.path)
             frame = Frame.whole(photo.size)
-            canvases[index] = frame.pixels(photo, _CANVAS_SIDE)
+            canvases[index] = photo.crop(frame.box, (_CANVAS_SIDE, _CANVAS_SIDE))
             points[index, : len(annotated.points)] = frame.to_unit(annotated.points)
         self._canvases, self._points = torch.from_numpy(canvases).to(device), torch.from_numpy(points)
         self._category = torch.from_numpy(np.unique([photo.category for photo in photos], return_inverse=True)[1])

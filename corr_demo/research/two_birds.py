@@ -29,9 +29,11 @@ class Steering(NamedTuple):
 
 
 def focus_accuracy(cub: Path, explainer: Explainer, method: str, pastings: int) -> dict[str, Steering]:
-    """For each of several ways to point at a bird."""
-    if not explainer.gallery.manifest.recipe.fitted:
-        raise CorrDemoError("The paper recipe sees only the middle of two photos; use a gallery of another recipe")
+    """Measure each of several ways to point at a bird."""
+    if not explainer.recipe.finds_subject:
+        raise CorrDemoError(
+            f"The {explainer.recipe.name} recipe sees only the middle of two photos; use another gallery"
+        )
     birds, generator = cub_birds(cub, ["test"]), random.Random(0)
     sample = spread_sample(list_photos(cub, "test"), 2 * pastings)
     outcomes = defaultdict(list)
@@ -57,7 +59,7 @@ def focus_accuracy(cub: Path, explainer: Explainer, method: str, pastings: int) 
 
 
 def _side_by_side(birds: Sequence[Bird]) -> tuple[Image.Image, list[tuple[Points, Points]]]:
-    """At one height, with each bird's parts and the middle of its box in the new picture."""
+    """Paste the photos at one height. Return the picture, with each bird's parts and the middle of its box."""
     pieces, placed, left = [], [], 0
     for bird in birds:
         photo = open_photo(bird.path)

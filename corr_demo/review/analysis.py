@@ -8,10 +8,10 @@ from statistics import median
 from typing import TypeVar
 from zlib import crc32
 
-from corr_demo.classify.methods import REVIEW_VIEWS
 from corr_demo.common.spelling import label_spelling
 from corr_demo.errors import CorrDemoError
 from corr_demo.evaluation.figures import LEVELS, THRESHOLDS, Figures, difficulty, percent
+from corr_demo.render.views import REVIEW_VIEWS
 from corr_demo.review.judgements import Judgement, Prediction
 
 T = TypeVar("T", Judgement, Prediction)

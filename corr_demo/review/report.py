@@ -16,7 +16,7 @@ _TUNED = {"threshold": "T", "photos": "Photos", "ai_without_people": "AI alone"}
 
 def team_tables(report: Figures) -> list[Table]:
     views = report["methods"]
-    everyone = [*views.items(), *[("All", report["all"])] * (len(views) > 1)]
+    everyone = [*views.items(), ("All", report["all"])] if len(views) > 1 else list(views.items())
     timed = {"median_seconds": "Median seconds"} if report["all"]["median_seconds"] is not None else {}
     levels = [((view, level), rates) for view, row in everyone for level, rates in row["difficulty"].items()]
     return [

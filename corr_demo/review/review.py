@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from corr_demo.classify.methods import View
 from corr_demo.common.digests import digest
 from corr_demo.common.spelling import label_spelling
 from corr_demo.datasets.names import as_shown, labels_among
@@ -18,8 +17,10 @@ from corr_demo.evaluation.runs import Run, claim_folder
 from corr_demo.evaluation.truth import GroundTruth
 from corr_demo.evaluation.variants import Variant
 from corr_demo.explainer import Explainer
+from corr_demo.gallery.disk import on_disk
 from corr_demo.images.photos import open_photo
 from corr_demo.render.text import some_of
+from corr_demo.render.views import View
 from corr_demo.results import Explanation
 from corr_demo.review.answers import FILE, Answers
 from corr_demo.review.batches import Batches
@@ -57,7 +58,7 @@ class Review:
         self.view, self._explainer = view, explainer
         truths = _with_truths(spread_sample(list_any_photos(source, explainer.gallery.classes), limit), explainer)
         self._answers = Answers(out if (out / FILE).is_file() else claim_folder(out))
-        manifest = explainer.gallery.manifest
+        manifest = on_disk(explainer.gallery).manifest
         self._gallery = digest(repr([manifest.fingerprint, manifest.index, manifest.fitted, manifest.metric]).encode())
         if self._answers.galleries() - {self._gallery}:
             raise CorrDemoError(
@@ -82,7 +83,7 @@ class Review:
         self.question = lru_cache(_QUESTIONS_KEPT)(self._question)
 
     def participant_named(self, name: str) -> str:
-        """As it was first typed."""
+        """The participant's name as it was first typed."""
         if not 0 < len(name := " ".join(name.split())) <= _LONGEST_NAME:
             raise CorrDemoError(
                 f"Type a name or a code of up to {_LONGEST_NAME} characters, to keep your answers under."
@@ -109,7 +110,7 @@ class Review:
         return None
 
     def record(self, participant: str, key: str, accepted: bool, seconds: float) -> None:
-        """With the AI's answer as the results have it, so that the two files agree."""
+        """Keep a person's answer, with the AI's answer as the results have it, so that the two files agree."""
         if not (row := self._rows.get(key)):
             raise CorrDemoError("The review has changed since that photo was shown, so that answer was not kept.")
         said = row.reported_confidence, row.correct if row.truths else None
@@ -143,7 +144,7 @@ def _held_out_guesses(run: Run, variant: Variant, source: str | None) -> list[Gu
         rows = run.results(GroundTruth.of(source, gallery).truths, [variant])[variant.name]
         guesses = [(row.reported_confidence, row.correct) for row in rows if not row.duplicate_of]
     elif not (guesses := run.journal.read(question := ["cross-validation", variant]).get("gallery", [])):
-        guesses = cross_validated_guesses(gallery, variant.method)
+        guesses = cross_validated_guesses(run.explainer.classifier, variant.method)
         run.journal.write([(question, {"gallery": guesses})])
     if not guesses:
         where = (

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import gradio as gr
 
 from corr_demo.datasets.credits import credits_by_photo
-from corr_demo.gallery.disk import Gallery
+from corr_demo.gallery.gallery import Gallery
 from corr_demo.render import html
 from corr_demo.ui import parts
 from corr_demo.ui.parts import PRIVATE

@@ -5,13 +5,14 @@ from typing import Any
 
 import gradio as gr
 
-from corr_demo.classify.methods import DEFAULT_VIEW, METHOD_NAMES, VIEWS, view_named
+from corr_demo.classify.methods import METHOD_NAMES
+from corr_demo.classify.settings import Settings
 from corr_demo.errors import CorrDemoError
 from corr_demo.explainer import Explainer
 from corr_demo.images.framing import Point
-from corr_demo.recipes import Settings
 from corr_demo.render import html
 from corr_demo.render.layout import Layout
+from corr_demo.render.views import DEFAULT_VIEW, VIEWS, view_named
 from corr_demo.ui import parts
 from corr_demo.ui.parts import PRIVATE, or_problem
 from corr_demo.ui.settings import SettingsPanel

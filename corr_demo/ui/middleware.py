@@ -21,7 +21,7 @@ _UNUSED = re.compile(r"/gradio_api/(file[=/]\w\w+:|proxy=|deep_link|process_reco
 _UPLOAD = re.compile(r"/gradio_api/upload/?$")
 
 
-class Gate:
+class RequestLimits:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

@@ -7,17 +7,18 @@ from typing import Any
 import gradio as gr
 from PIL import Image
 
-from corr_demo.classify.methods import DEFAULT_VIEW, view_named
 from corr_demo.common.bundled import ASSETS, EXAMPLES, STARTER_GALLERY
 from corr_demo.datasets.credits import credit_rows
 from corr_demo.datasets.sources import CREDITS_FILE
 from corr_demo.errors import CorrDemoError
 from corr_demo.explainer import Explainer
+from corr_demo.gallery.disk import on_disk
 from corr_demo.render import html
+from corr_demo.render.views import DEFAULT_VIEW, view_named
 from corr_demo.ui import browse, classify, compare, parts
 from corr_demo.ui.server import serve
 from corr_demo.ui.uploads import Upload, open_upload
-from corr_demo.ui.workers import NETWORKS, lane_for
+from corr_demo.ui.workers import NETWORKS, worker_for
 
 _VISITS_KEPT = 200
 _EXAMPLE_PAIRS = {
@@ -39,7 +40,7 @@ def serve_page(gallery: str | None, login: tuple[str, str] | None) -> None:
 
 def _fill(explainer: Explainer) -> None:
     gallery = explainer.gallery
-    is_starter = gallery.folder.resolve() == STARTER_GALLERY.resolve()
+    is_starter = on_disk(gallery).folder.resolve() == STARTER_GALLERY.resolve()
     credits = credit_rows(gallery.credits)
 
     def explain(photo: Upload | None, view: str = DEFAULT_VIEW) -> dict[str, Any]:
@@ -47,7 +48,7 @@ def _fill(explainer: Explainer) -> None:
         try:
             method = view_named(view).method
             query = NETWORKS(explainer.embed, open_upload(photo), methods=[method])
-            return lane_for(method)(explainer.explain, query, method).as_reported().to_dict()
+            return worker_for(method)(explainer.explain, query, method).as_reported().to_dict()
         except CorrDemoError as error:
             raise gr.Error(str(error), print_exception=False) from error
 

@@ -14,11 +14,11 @@ from starlette.middleware import Middleware
 
 from corr_demo.images.files import MOST_BYTES
 from corr_demo.render import html
-from corr_demo.ui.middleware import Gate
-from corr_demo.ui.workers import LANES, MOST_WAITING
+from corr_demo.ui.middleware import RequestLimits
+from corr_demo.ui.workers import MOST_WAITING, WORKERS
 
 _UPLOAD_SECONDS = 3600
-_MOST_QUEUED = 100  # beyond those in the lanes
+_MOST_QUEUED = 100  # beyond those in the workers' queues
 
 
 def serve(title: str, fill: Callable[[], object], login: tuple[str, str] | None, **options: Any) -> None:
@@ -39,11 +39,11 @@ def serve(title: str, fill: Callable[[], object], login: tuple[str, str] | None,
             if own_folder:
                 shutil.rmtree(own_folder, ignore_errors=True)
         sys.stdout.flush()
-        os._exit(0)  # Python would wait for open connections, and for all the work in the lanes
+        os._exit(0)  # Python would wait for open connections, and for all the work in the workers' queues
 
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, stop)
-    threads = (len(LANES) + 1) * MOST_WAITING  # so that those who wait in full lanes leave some for the others
+    threads = (len(WORKERS) + 1) * MOST_WAITING  # so that those who wait in full queues leave some for the others
     page.queue(max_size=_MOST_QUEUED, default_concurrency_limit=threads).launch(
         theme=gr.themes.Default(primary_hue="blue", font=["system-ui", "sans-serif"], font_mono=["monospace"]),
         # Gradio's own `css` rewrites selectors, and cannot read nested ones.
@@ -55,6 +55,6 @@ def serve(title: str, fill: Callable[[], object], login: tuple[str, str] | None,
         ssr_mode=False,  # a Space would turn it on, and the scripts expect to meet a page that the browser drew
         max_file_size=MOST_BYTES,
         max_threads=threads,
-        app_kwargs={"middleware": [Middleware(Gate)]},
+        app_kwargs={"middleware": [Middleware(RequestLimits)]},
         **options,
     )

@@ -5,9 +5,9 @@ from typing import Any
 
 import gradio as gr
 
+from corr_demo.classify.settings import Settings
 from corr_demo.errors import CorrDemoError
 from corr_demo.explainer import Explainer
-from corr_demo.recipes import Settings
 from corr_demo.ui.parts import PRIVATE
 
 _MOST_CANDIDATES, _MOST_BOXES = 200, 10  # so that one visitor cannot keep the server busy for long

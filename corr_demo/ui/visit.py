@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
 
-from corr_demo.classify.methods import View
+from corr_demo.classify.settings import Settings
 from corr_demo.explainer import Explainer
 from corr_demo.images.framing import Point
 from corr_demo.images.photos import Photo
 from corr_demo.models.matching.matchers import Transfer
 from corr_demo.queries import Query
-from corr_demo.recipes import Settings
 from corr_demo.render.layout import Landing, Layout, PairLayout, lay_out, lay_out_pair
+from corr_demo.render.views import View
 from corr_demo.results import Explanation
-from corr_demo.ui.workers import NETWORKS, lane_for
+from corr_demo.ui.workers import NETWORKS, worker_for
 
 STRONGEST = -1
 """In place of a rival's label."""
@@ -24,7 +24,7 @@ class Visit:
     """The photo is embedded once, and recent answers are kept."""
 
     def __init__(self, explainer: Explainer, photo: Photo) -> None:
-        self.query, self._recipe = NETWORKS(explainer.embed, photo), explainer.gallery.manifest.recipe
+        self.query, self._recipe = NETWORKS(explainer.embed, photo), explainer.recipe
         self._explain = lru_cache(_ANSWERS_KEPT)(partial(_explain, explainer, self.query))
         self._why_not = lru_cache(2)(partial(_why_not, explainer, self.query))
 
@@ -44,11 +44,11 @@ class Visit:
 def _explain(
     explainer: Explainer, query: Query, method: str, focus: tuple[Point, ...], settings: Settings
 ) -> Explanation:
-    return lane_for(method)(explainer.explain, query, method, focus=focus, settings=settings)
+    return worker_for(method)(explainer.explain, query, method, focus=focus, settings=settings)
 
 
 def _why_not(explainer: Explainer, query: Query, result: Explanation, label: str | None) -> Explanation:
-    return lane_for(result.method)(explainer.why_not, query, result, label)
+    return worker_for(result.method)(explainer.why_not, query, result, label)
 
 
 class Pairing:

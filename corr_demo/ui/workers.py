@@ -11,11 +11,13 @@ from corr_demo.errors import CorrDemoError
 P = ParamSpec("P")
 T = TypeVar("T")
 
-MOST_WAITING = 32  # in each lane
+MOST_WAITING = 32  # in each queue
 BUSY = "The server is busy: its queue is full. Try again in a moment."
 
 
-class Lane:
+class Worker:
+    """One thread, with a queue of limited length."""
+
     def __init__(self) -> None:
         self._thread, self._places = ThreadPoolExecutor(1), BoundedSemaphore(MOST_WAITING)
 
@@ -29,8 +31,8 @@ class Lane:
             self._places.release()
 
 
-DECODING, NETWORKS, _RANKING, _MATCHING = LANES = Lane(), Lane(), Lane(), Lane()
+DECODING, NETWORKS, _RANKING, _MATCHING = WORKERS = Worker(), Worker(), Worker(), Worker()
 
 
-def lane_for(method: str) -> Lane:
+def worker_for(method: str) -> Worker:
     return _MATCHING if method == "chm" else _RANKING

@@ -1,1 +1,1 @@
-"""Scoring candidates by their patches: pure batched tensor functions, on any device."""
+"""Scorers, which find a query's candidates and score them by their patches. They run on any device."""

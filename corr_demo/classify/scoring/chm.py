@@ -6,10 +6,11 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from corr_demo.classify.scoring.correspondences import Comparison, Correspondences
+from corr_demo.classify.ranking import Correspondences
+from corr_demo.classify.scoring.patches import PatchCosines
+from corr_demo.classify.settings import Settings
 from corr_demo.models.cells import cell_mask
 from corr_demo.models.runtime import worth_computing
-from corr_demo.recipes import Settings
 
 
 def rescale(importance: Tensor) -> Tensor:
@@ -19,7 +20,7 @@ def rescale(importance: Tensor) -> Tensor:
 
 
 def chm_correspondences(
-    comparison: Comparison, partners_of: Callable[[Tensor], Tensor], settings: Settings, focus: Tensor | None = None
+    comparison: PatchCosines, partners_of: Callable[[Tensor], Tensor], settings: Settings, focus: Tensor | None = None
 ) -> Correspondences:
     """The score is the mean of the best cosines, where a cell under the threshold counts as 0.
 

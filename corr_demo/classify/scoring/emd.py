@@ -4,9 +4,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from corr_demo.classify.scoring.correspondences import Comparison, Correspondences
+from corr_demo.classify.ranking import Correspondences
+from corr_demo.classify.scoring.patches import PatchCosines
+from corr_demo.classify.settings import Settings
 from corr_demo.models.cells import cell_mask
-from corr_demo.recipes import Settings
 
 REGULARISATION = 0.05
 ITERATIONS = 100
@@ -36,7 +37,7 @@ def sinkhorn(costs: Tensor, rows: Tensor, columns: Tensor, iterations: int = ITE
     return u.mT * kernel * v
 
 
-def emd_correspondences(comparison: Comparison, settings: Settings, focus: Tensor | None = None) -> Correspondences:
+def emd_correspondences(comparison: PatchCosines, settings: Settings, focus: Tensor | None = None) -> Correspondences:
     """The largest flows are the boxes, and the score is Σ flow · cosine over them (or over all pairs).
 
     Only the cells of a `focus` have anything to send, and where there are boxes enough each gets one. They send it

@@ -1,4 +1,4 @@
-"""What a fitted recipe learns from a gallery's labels: which cells matter, and how to compare cells and photos."""
+"""What `MetricScorer` learns from a gallery's labels: which cells matter, and how to compare cells and photos."""
 
 from dataclasses import dataclass
 
@@ -22,11 +22,11 @@ class Metric:
     saliency_out: Tensor
 
     def photos(self, embeddings: Tensor) -> Tensor:
-        """Unit vectors whose cosine is high for two photos of one class."""
+        """Map embeddings to unit vectors whose cosine is high for two photos of one class."""
         return F.normalize(affine(embeddings, self.photo_map), dim=-1)
 
     def cells(self, features: Tensor) -> Tensor:
-        """The same for cells, from the mean of their patches."""
+        """Map cells in the same way, from the mean of their patches."""
         return F.normalize(affine(features, self.cell_map), dim=-1)
 
     def saliency(self, features: Tensor) -> Tensor:

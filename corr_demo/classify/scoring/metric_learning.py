@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from corr_demo.classify.groups import members_by
 from corr_demo.classify.scoring.discriminant import discriminant
 from corr_demo.classify.scoring.metric import Metric, affine, cell_attention
+from corr_demo.common.numbering import members_by
 from corr_demo.gallery.store import PhotoStore
 
 _MOST_PHOTOS, _MOST_CLASSES = 8000, 1000  # a metric carries over to the rest, so its cost can stay bounded
@@ -72,7 +72,7 @@ def _loss(metric: Metric, prototypes: Tensor, features: Tensor, labels: Tensor) 
 
 
 def _sample(labels: Tensor, generator: torch.Generator) -> Tensor:
-    """All the photos, or else an even share from each of the largest classes."""
+    """Choose all the photos, or else an even share from each of the largest classes."""
     order = torch.randperm(len(labels), generator=generator)
     classes = sorted(members_by(labels[order]), key=len, reverse=True)[:_MOST_CLASSES]
     turns = torch.cat([torch.arange(len(members)) for members in classes])

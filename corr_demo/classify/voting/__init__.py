@@ -1,1 +1,1 @@
-"""All that a build learns from a gallery's labels. It reads the shards, and runs no network."""
+"""Aggregators, which turn ranked candidates into a probability for every class."""

@@ -1,98 +1,90 @@
-"""From ranked candidates to a label."""
+"""What every aggregator does: let the best k candidates vote, and name a winner."""
 
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import count
+from typing import ClassVar
 
-import numpy as np
-import torch
 from torch import Tensor
 
-VOTE_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)  # of the whole photos' cosine in a score, from boxes alone to kNN
-_FEWEST_VOTERS = 3
+from corr_demo.classify.ranking import OutOfFold, Ranking
+from corr_demo.classify.settings import Settings
+from corr_demo.gallery.gallery import Gallery
+
+VoteParameters = Sequence[Mapping[str, float]]
+"""What an aggregator has learnt, ready for JSON."""
 
 
 @dataclass(frozen=True)
 class Vote:
+    """How one class fared.
+
+    Attributes:
+        label: The class.
+        votes: How many of the k voters are of this class.
+        confidence: Its probability, from 0 to 1.
+    """
+
     label: str
     votes: int
-    confidence: float  # a calibrated probability; with `paper`, votes over k
-
-
-class Ballot:
-    """Counts the votes of a gallery's photos: with fitted `weights`, or else one each."""
-
-    def __init__(self, labels: Sequence[str], weights: Sequence["VoteWeights"]) -> None:
-        self.classes = class_numbers(labels)
-        self._labels, self._weights = labels, weights
-        self._names, self._sizes = list(dict.fromkeys(labels)), self.classes.bincount()
-
-    def count(self, voters: list[int], scores: Tensor, whole_photo: float, ties: str) -> list[Vote]:
-        """Each class that got a vote, best first."""
-        labels = [self._labels[photo] for photo in voters]
-        counts = Counter(labels)
-        if self._weights:
-            weights = weights_for(whole_photo, self._weights)
-            voted, _ = weighted_vote(scores.double()[None], self.classes[None, voters], self._sizes, weights)
-            confidences = dict(zip(labels, voted[0].tolist(), strict=True))
-        else:
-            confidences = {label: votes / len(voters) for label, votes in counts.items()}
-        order = best_first(confidences, labels if ties == "rank" else self._names)
-        return [Vote(label, counts[label], confidences[label]) for label in order]
-
-
-def best_first(confidences: Mapping[str, float], precedence: Iterable[str]) -> list[str]:
-    """The labels by their confidence. A tie goes to the one that comes first in `precedence`."""
-    contenders = [label for label in dict.fromkeys(precedence) if label in confidences]
-    return sorted(contenders, key=lambda label: -confidences[label])
-
-
-def suitable_k(labels: Iterable[str], most: int) -> int:
-    """As many voters as the smallest class has photos, so that it is not outvoted for being small."""
-    return min(most, max(min(Counter(labels).values()), _FEWEST_VOTERS))
+    confidence: float
 
 
 @dataclass(frozen=True)
-class VoteWeights:
-    """The parameters of `weighted_vote`."""
+class Prediction:
+    """One query's class probabilities, and the vote that gave them."""
 
-    log_temperature: float
-    log_sharpness: float
-    balance: float
-    background: float
-    slip_logit: float
-
-
-def weights_for(whole_photo: float, fitted: Sequence[VoteWeights]) -> Tensor:
-    """The weights for scores with that share of the whole photos' cosine, between those fitted at VOTE_SHARES."""
-    columns = zip(*(vars(each).values() for each in fitted), strict=True)
-    return torch.tensor([np.interp(whole_photo, VOTE_SHARES, column) for column in columns])
+    probabilities: dict[str, float]
+    votes: list[Vote]  # the winner, and then the runners-up
+    calibrated: bool
+    order: Sequence[int] = ()  # the places of the ranking's candidates, best first
 
 
-def weighted_vote(scores: Tensor, labels: Tensor, class_sizes: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-    """The probability of each voter's class, (Q, k), and of any one class that has no voter, (Q,).
+class Aggregator(ABC):
+    """Counts the votes of one gallery's photos. A subclass says what a vote is worth."""
 
-    A class's strength is (Σ exp((score − background) / temperature) / size^balance)^sharpness over its voters, with
-    sizes relative to their geometric mean. One more unit of strength is spread over all classes, so that weak
-    matches give a low probability even where they agree. So is the `slip`: the chance that the vote misleads,
-    however clear it is.
-    """
-    log_temperature, log_sharpness, balance, background, slip_logit = weights
-    agree = labels[:, :, None] == labels[:, None, :]
-    logits = (scores - background) / log_temperature.exp()
-    log_sizes = class_sizes.double().log()
-    log_mass = (
-        logits[:, None, :].where(agree, -torch.inf).logsumexp(2) - balance * (log_sizes - log_sizes.mean())[labels]
-    )
-    log_strengths = log_sharpness.exp() * log_mass
-    log_total = (log_strengths - agree.sum(2).double().log()).logsumexp(1).logaddexp(scores.new_zeros(()))
-    slip = slip_logit.sigmoid()
-    unvoted = (slip + (1 - slip) * (-log_total).exp()) / len(class_sizes)
-    return (1 - slip) * (log_strengths - log_total[:, None]).exp() + unvoted[:, None], unvoted
+    calibrated: ClassVar[bool]  # whether its probabilities have been fitted to how often they come true
+
+    def __init__(self, gallery: Gallery, parameters: VoteParameters) -> None:
+        self._labels, self._names, self._classes = gallery.index.labels, list(gallery.classes), gallery.class_numbers
+        self.class_sizes, self.parameters = self._classes.bincount(), parameters
+
+    @classmethod
+    def settings_for(cls, labels: Sequence[str], usual: Settings, k: int | None, *, to_the_letter: bool) -> Settings:
+        """Suit a recipe's usual settings to a gallery with these labels, before anything is fitted."""
+        n = min(usual.n, len(labels))
+        return usual.replace(n=n, k=min(usual.k, n) if k is None else k)
+
+    @classmethod
+    def fit(
+        cls, held_out: Sequence[OutOfFold], classes: Tensor, settings: Settings, k: int | None
+    ) -> tuple[Settings, VoteParameters]:
+        """Learn from how held-out photos were ranked. It may change the settings, but not a `k` that was asked for."""
+        return settings, ()
+
+    @abstractmethod
+    def probabilities(self, classes: Tensor, scores: Tensor, whole_photo: float) -> Tensor:
+        """A probability for every class, from the voters' classes and scores, (k,) each.
+
+        `whole_photo` is the share of those scores that is the whole photos' cosine.
+        """
+
+    def predict(self, ranking: Ranking, settings: Settings) -> Prediction:
+        share = 1.0 if ranking.patch_scores is None else settings.whole_photo
+        order = ranking.best_first(share)
+        places = order[: settings.k]
+        voters = [ranking.candidates[place] for place in places]
+        values = self.probabilities(self._classes[voters], ranking.scores(share)[places], share)
+        probabilities = dict(zip(self._names, values.tolist(), strict=True))
+        counts = Counter(self._labels[voter] for voter in voters)
+        voted = {label: probabilities[label] for label in counts}
+        labels = best_first(voted, counts if settings.ties == "rank" else self._names)
+        votes = [Vote(label, counts[label], voted[label]) for label in labels]
+        return Prediction(probabilities, votes, self.calibrated, order)
 
 
-def class_numbers(labels: Iterable[Hashable]) -> Tensor:
-    """Each label's number, counting classes from 0 in the order that they first appear."""
-    numbers: dict[Hashable, int] = defaultdict(count().__next__)
-    return torch.from_numpy(np.fromiter(map(numbers.__getitem__, labels), np.int64))
+def best_first(confidences: Mapping[str, float], precedence: Iterable[str]) -> list[str]:
+    """Sort the labels by their confidence. A tie goes to the one that comes first in `precedence`."""
+    contenders = [label for label in dict.fromkeys(precedence) if label in confidences]
+    return sorted(contenders, key=lambda label: -confidences[label])

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from functools import partial
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -13,13 +12,13 @@ import torch.nn.functional as F
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from corr_demo.common.batching import in_parallel
 from corr_demo.images.framing import Frame, Points, checked_points
 from corr_demo.images.photos import Photo
 from corr_demo.models.backbones import Backbone
-from corr_demo.models.dino import BLOCKS, TOKEN_WIDTH, Dino, Sight
+from corr_demo.models.crops import Croppable, square_crops
+from corr_demo.models.dino import BLOCKS, TOKEN_WIDTH, Dino, VitOutputs
 from corr_demo.models.matching.head import HeadConfig, HoughHead
-from corr_demo.models.runtime import network_dtype
+from corr_demo.models.runtime import Runtime
 from corr_demo.models.subject import glance
 
 Role = Literal["source", "target"]
@@ -50,16 +49,15 @@ class Matcher(nn.Module, ABC):
     def feature_maps(self, pixels: Tensor, role: Role) -> Tensor:
         """RGB from 0 to 255, (B, side, side, 3) → (B, channels, h, w)."""
 
-    def describe(self, photos: Sequence[Photo], frames: Sequence[Frame], role: Role) -> Tensor:
-        pixels = np.stack(in_parallel(partial(Frame.pixels, side=self.side), frames, photos))
-        return self.head.describe(self.feature_maps(torch.from_numpy(pixels), role))
+    def describe(self, photos: Sequence[Croppable], frames: Sequence[Frame], role: Role) -> Tensor:
+        return self.head.describe(self.feature_maps(square_crops(photos, frames, self.side), role))
 
     def locate(self, queries: Tensor, candidates: Tensor, points: Tensor) -> Tensor:
         """The head's `transfer` for ranking, where many pairs make a lower precision worth while."""
         return self.head.transfer(queries, candidates, points, self._ranking_dtype)
 
     def transfer(self, source: Photo, target: Photo, points: ArrayLike) -> Points:
-        """Bad points, or none, cost no look at the photos."""
+        """Say where points of one photo lie in another. The points are checked before any network runs."""
         checked = checked_points(points, source.size)
         return self.between(source, target)(checked) if len(checked) else checked
 
@@ -98,22 +96,22 @@ class DinoMatcher(Matcher):
     stored_dtype = torch.float16
     DROPOUT = 0.3
 
-    def __init__(self, config: HeadConfig, device: torch.device) -> None:
-        super().__init__(config, network_dtype(device))
-        self.dino = Dino(device)
+    def __init__(self, config: HeadConfig, runtime: Runtime) -> None:
+        super().__init__(config, runtime.dtype)
+        self.dino = Dino(runtime)
         self.backbone_sha256 = self.dino.sha256
         width = config.channels
         self.mix = nn.Conv2d(len(BLOCKS) * TOKEN_WIDTH, width, 1)
         self.context = nn.Sequential(
             nn.Conv2d(width, width, 3, padding=1), nn.GELU(), nn.Conv2d(width, width, 3, padding=1)
         )
-        self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(runtime.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def feature_maps(self, pixels: Tensor, role: Role) -> Tensor:
         return self.mixed(self.dino(pixels, precise=True))
 
-    def mixed(self, sight: Sight) -> Tensor:
-        maps = self.mix(F.dropout(torch.cat(sight.maps, dim=1), self.DROPOUT, self.training))
+    def mixed(self, outputs: VitOutputs) -> Tensor:
+        maps = self.mix(F.dropout(torch.cat(outputs.maps, dim=1), self.DROPOUT, self.training))
         return maps + self.context(maps)
 
     def _between(self, source: Photo, target: Photo) -> Transfer:
@@ -142,16 +140,17 @@ class PublishedMatcher(Matcher):
     stored_dtype = torch.float32
     _LAYER3 = 3
 
-    def __init__(self, config: HeadConfig, device: torch.device) -> None:
+    def __init__(self, config: HeadConfig, runtime: Runtime) -> None:
         super().__init__(config, torch.float32)  # rounding can tip a near tie, and move a point from where theirs lands
         self.towers = nn.ModuleDict({role: self._tower() for role in ("source", "target")})
         self._backbones: dict[str, Backbone] = {}
-        self.head.to(device)
+        self._runtime = runtime
+        self.head.to(runtime.device)
 
     def feature_maps(self, pixels: Tensor, role: Role) -> Tensor:
         # A backbone folds and rounds its network, so it gets a copy and the towers stay as they were loaded.
         if role not in self._backbones:
-            self._backbones[role] = Backbone(deepcopy(self.towers[role]), self._LAYER3, self.head.cells.device)
+            self._backbones[role] = Backbone(deepcopy(self.towers[role]), self._LAYER3, self._runtime)
         return self._backbones[role](pixels)
 
     @staticmethod

@@ -10,11 +10,13 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor
 
+from corr_demo.common.bundled import MATCHER_WEIGHTS
 from corr_demo.errors import CorrDemoError
 from corr_demo.models.checkpoints import read_checkpoint, reading
 from corr_demo.models.matching.head import HeadConfig
 from corr_demo.models.matching.matchers import DinoMatcher, Matcher, PublishedMatcher
 from corr_demo.models.matching.sharing import Sharing
+from corr_demo.models.runtime import Runtime
 
 _KINDS: dict[str, type[DinoMatcher | PublishedMatcher]] = {kind.kind: kind for kind in (DinoMatcher, PublishedMatcher)}
 _SHARING_BY_SIZE: dict[int, Sharing] = {55: "psi", 15: "iso", 625: "full"}
@@ -27,12 +29,16 @@ def serialise_matcher(matcher: Matcher) -> bytes:
     return save(state, {"matcher": description})
 
 
-def load_matcher(path: Path, device: torch.device) -> Matcher:
+def bundled_matcher(runtime: Runtime) -> Matcher:
+    return load_matcher(MATCHER_WEIGHTS, runtime)
+
+
+def load_matcher(path: Path, runtime: Runtime) -> Matcher:
     """Load a .safetensors file of ours, or else a published checkpoint such as pas_psi.pt."""
-    return read_matcher(path)(device)
+    return read_matcher(path)(runtime)
 
 
-def read_matcher(path: Path) -> Callable[[torch.device], Matcher]:
+def read_matcher(path: Path) -> Callable[[Runtime], Matcher]:
     """`load_matcher` in two steps, of which the second is slow and no longer needs the file."""
     if not path.is_file():
         raise CorrDemoError(f"No matcher file at {path}")
@@ -40,9 +46,9 @@ def read_matcher(path: Path) -> Callable[[torch.device], Matcher]:
     with reading(path, "a CHM matcher"):
         kind, config, state = read(path)
 
-    def make(device: torch.device) -> Matcher:
+    def make(runtime: Runtime) -> Matcher:
         with reading(path, "a CHM matcher"):
-            matcher = _KINDS[kind](config, device)
+            matcher = _KINDS[kind](config, runtime)
             matcher.load_state_dict(state)
         return matcher.eval().requires_grad_(False)
 

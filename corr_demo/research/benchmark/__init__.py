@@ -1,4 +1,4 @@
-"""How fast each feature is, through each interface. docs/performance.md describes the parts."""
+"""How fast each feature is, through each interface. docs/speed.md describes the parts."""
 
 import platform
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ import torch
 
 from corr_demo.errors import CorrDemoError, choose
 from corr_demo.explainer import Explainer
-from corr_demo.models.runtime import network_dtype
+from corr_demo.models.runtime import Runtime
 from corr_demo.research.benchmark.bench import Bench, Figures
 
 # Each is a function of that name, in a module that is imported only if it is asked for.
@@ -35,13 +35,14 @@ def parts_named(names: str) -> list[str]:
     return list(dict.fromkeys(part for name in names.split(",") for part in choose("part", name, options)))
 
 
-def describe(device: torch.device) -> dict[str, str]:
+def describe(runtime: Runtime) -> dict[str, str]:
+    device = runtime.device
     processor = (
         f"{platform.machine()} with {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads"
     )
     return {
         "device": str(device),
-        "precision": str(network_dtype(device)).removeprefix("torch."),
+        "precision": str(runtime.dtype).removeprefix("torch."),
         "hardware": torch.cuda.get_device_name(device) if device.type == "cuda" else processor,
     }
 

@@ -23,7 +23,8 @@ from corr_demo.datasets.photos import LabelledPhoto, readable_photos, spread_sam
 from corr_demo.datasets.sources import list_photos
 from corr_demo.errors import CorrDemoError
 from corr_demo.explainer import Explainer
-from corr_demo.images.photos import open_photo
+from corr_demo.gallery.disk import on_disk
+from corr_demo.images.photos import Photo, open_photo
 
 T = TypeVar("T")
 Figures = dict[str, float]
@@ -37,6 +38,7 @@ _FEW = 9  # rounds of anything but a plain query
 class Bench:
     def __init__(self, source: str, explainer: Explainer, methods: Sequence[str], limit: int, scratch: Path) -> None:
         self.source, self.explainer, self.methods, self.limit, self.scratch = source, explainer, methods, limit, scratch
+        self.gallery = on_disk(explainer.gallery)
         self.photos = self.unpacked(spread_sample(list_photos(source, "test"), limit), scratch / "test")
         if len(self.photos) <= _WARM_UP:
             raise CorrDemoError(f"The benchmark needs more than {_WARM_UP} readable photos")
@@ -62,6 +64,7 @@ class Bench:
                 path := folder / f"class {quote(photo.label, safe='')[:200]}" / f"{number}{Path(photo.source).suffix}"
             )
             path.parent.mkdir(parents=True, exist_ok=True)
+            assert not isinstance(photo.path, Photo)
             path.write_bytes(photo.path.read_bytes())
         return paths
 

@@ -2,8 +2,8 @@
 
 import random
 import time
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
+from functools import cache, partial
 from pathlib import Path
 
 import torch
@@ -17,25 +17,19 @@ from corr_demo.explainer import Explainer
 from corr_demo.gallery.format import file_path
 from corr_demo.gallery.writer import GalleryWriter
 from corr_demo.images.photos import open_photo
-from corr_demo.models.backbones import Backbone
-from corr_demo.models.dino import TOKEN_SIDE, Dino
-from corr_demo.models.encoders import Encoder
-from corr_demo.models.matching.matchers import DinoMatcher
-from corr_demo.models.runtime import photos_at_once
-from corr_demo.recipes import DINO_SMALL
 from corr_demo.research.benchmark.bench import Bench, Measurements, seconds
 from corr_demo.research.benchmark.launching import run_command
 
 _ROUNDS, _PHOTOS_A_ROUND = 4, 5  # for each photo of the limit
-_GLANCE = 7 * TOKEN_SIDE, 9 * TOKEN_SIDE  # pixels, of a 4:3 photo
 _GROWTH = 10
 
 
 def build(bench: Bench) -> Measurements:
     """All that a build does before fitting: hash, decode, embed, and write and flush the shards."""
-    encoder, count = bench.explainer.encoder, _PHOTOS_A_ROUND * bench.limit
-    photos, at_once = spread_sample(list_photos(bench.source, "train"), count), photos_at_once(encoder.device)
-    networks, batches, theirs, ours = _networks(encoder, at_once), max(len(photos) // at_once, 1), [], []
+    encoder, count = bench.gallery.encoder, _PHOTOS_A_ROUND * bench.limit
+    photos, at_once = spread_sample(list_photos(bench.source, "train"), count), encoder.runtime.batch_size
+    networks = torch.inference_mode()(partial(encoder.encode, [_ReadyPhoto()] * at_once, "target", describe=True))
+    batches, theirs, ours = max(len(photos) // at_once, 1), [], []
 
     def embed(writer: GalleryWriter) -> None:
         update_shards(dict(content_hashes(photos)), [], encoder, writer)
@@ -51,33 +45,21 @@ def build(bench: Bench) -> Measurements:
     )
 
 
-def _networks(encoder: Encoder, count: int) -> Callable[[], None]:
-    """Their part of one batch, on pixels that are ready."""
-    recipe, matcher, dino = encoder.recipe, encoder.matcher, Dino(encoder.device)
-    glances, crops, own = (
-        torch.randint(256, (count, *shape, 3), dtype=torch.uint8)
-        for shape in (_GLANCE, [recipe.crop] * 2, [matcher.side] * 2)
-    )
-    steps: list[Callable[[], object]] = [partial(dino.glance, list(glances))] * recipe.fitted
-    if not recipe.fitted or recipe.backbone != DINO_SMALL.backbone:
-        steps.append(partial(Backbone.pretrained(recipe.backbone, recipe.crop, encoder.device), crops))
-    if recipe.fitted and isinstance(matcher, DinoMatcher):
-        steps.append(lambda: matcher.head.describe(matcher.mixed(dino(crops))))
-    else:
-        steps += [partial(dino, crops)] * recipe.fitted
-        steps.append(lambda: matcher.head.describe(matcher.feature_maps(own, "target")))
+class _ReadyPhoto:
+    """A photo whose pixels are at hand in whatever shape the encoder asks for."""
 
-    @torch.inference_mode()
-    def run() -> None:
-        for step in steps:
-            step()
+    size = 400, 300
 
-    return run
+    def __init__(self) -> None:
+        self._pixels = cache(lambda width, height: torch.randint(256, (height, width, 3), dtype=torch.uint8))
+
+    def crop(self, box: object, shape: tuple[int, int], *, sharp: bool = False) -> torch.Tensor:
+        return self._pixels(*shape)
 
 
 def growth(bench: Bench) -> Measurements:
     """Whole builds like the gallery's: of the source, and of it with nine altered copies of each photo."""
-    gallery, source = bench.explainer.gallery, bench.scratch / "source"
+    gallery, source = bench.gallery, bench.scratch / "source"
     recipe, matcher = gallery.manifest.recipe, file_path(gallery.folder, "matcher", gallery.manifest.matcher)
     options = ["--recipe", recipe.name, "--backbone", recipe.backbone, "--matcher", matcher]
     originals = bench.unpacked(list_photos(bench.source, "train"), source)
@@ -90,7 +72,7 @@ def growth(bench: Bench) -> Measurements:
             "--out",
             out,
             *options,
-            *["--no-patches"] * (not gallery.manifest.patches),
+            "--patches" if gallery.manifest.patches else "--no-patches",
             watch_memory=True,
         )
         yield f"build {count} photos", {"seconds": round(time.perf_counter() - start), "megabytes": peak}
@@ -101,7 +83,7 @@ def growth(bench: Bench) -> Measurements:
 
 
 def _alter(numbers: Sequence[int], path: Path) -> None:
-    """Turned, cropped, perhaps mirrored, and recoloured."""
+    """Write copies that are turned, cropped, perhaps mirrored, and recoloured."""
     for number in numbers:
         draw, image = random.Random(f"{path.name} {number}").uniform, open_photo(path).image
         turned = image.rotate(draw(-20, 20), center=(draw(0, image.width), draw(0, image.height)))

@@ -14,6 +14,7 @@ from time import perf_counter
 from typing import Any
 
 import httpx
+import numpy as np
 
 from corr_demo.errors import CorrDemoError
 from corr_demo.images.photos import open_photo
@@ -66,7 +67,7 @@ def crowd(bench: Bench) -> Measurements:
     with page_server(bench) as server:
         waits, faults, memory = asyncio.run(_crowd(bench, server))
         for step, seconds in waits.items():
-            slowest = sorted(seconds)[int(0.95 * len(seconds))]
+            slowest = float(np.percentile(seconds, 95, method="higher"))
             yield (
                 step,
                 {
@@ -92,7 +93,8 @@ async def _crowd(bench: Bench, server: Server) -> tuple[dict[str, list[float]], 
     async def timed(step: str, request: Awaitable[Any], is_own: Callable[[Any], bool]) -> None:
         asked = perf_counter()
         try:
-            faults.extend([step] * (not is_own(await request)))
+            if not is_own(await request):
+                faults.append(step)
         except (CorrDemoError, httpx.HTTPError, ValueError):
             faults.append(step)
         waits[step].append(perf_counter() - asked)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from corr_demo.classify.methods import fullest_view
 from corr_demo.datasets.photos import readable_photos, spread_sample
 from corr_demo.datasets.sources import list_photos
 from corr_demo.explainer import Explainer
@@ -12,6 +11,7 @@ from corr_demo.images.photos import open_photo
 from corr_demo.queries import Query
 from corr_demo.render.figure import figure_bytes
 from corr_demo.render.layout import lay_out
+from corr_demo.render.views import fullest_view
 from corr_demo.research.benchmark import bench as setup
 from corr_demo.research.benchmark.bench import Bench, Measurements
 

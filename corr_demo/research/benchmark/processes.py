@@ -9,14 +9,14 @@ from pathlib import Path
 import httpx
 from gradio_client import Client, handle_file
 
-from corr_demo.classify.methods import DEFAULT_VIEW, fullest_view
 from corr_demo.errors import CorrDemoError
+from corr_demo.render.views import DEFAULT_VIEW, fullest_view
 from corr_demo.research.benchmark.bench import Bench, Measurements
 from corr_demo.research.benchmark.launching import COMMAND, Server, own_megabytes, run_command, served
 
 
 def commands(bench: Bench) -> Measurements:
-    gallery, scratch, count = ("--gallery", bench.explainer.gallery.folder), bench.scratch, len(bench.photos)
+    gallery, scratch, count = ("--gallery", bench.gallery.folder), bench.scratch, len(bench.photos)
     yield "--help", bench.time(run_command, ["--help"] * len(bench.few))
     lines: dict[str, tuple[object, ...]] = {
         **{f"explain, {size}": ("explain", paths[0], *gallery) for size, paths in bench.by_size.items()},
@@ -34,7 +34,7 @@ def commands(bench: Bench) -> Measurements:
 
 @contextmanager
 def page_server(bench: Bench) -> Iterator[Server]:
-    command = [*COMMAND, "serve", "--gallery", str(bench.explainer.gallery.folder)]
+    command = [*COMMAND, "serve", "--gallery", str(bench.gallery.folder)]
     with served(command, without=["CORR_DEMO_AUTH"], GRADIO_TEMP_DIR=str(bench.scratch / "uploads")) as server:
         yield server
 

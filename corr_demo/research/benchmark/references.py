@@ -6,11 +6,11 @@ from functools import partial
 import ot
 import torch
 
-from corr_demo.classify.scoring.correspondences import compare
 from corr_demo.classify.scoring.emd import ITERATIONS, REGULARISATION, marginals, sinkhorn
-from corr_demo.common.bundled import MATCHER_WEIGHTS
+from corr_demo.classify.scoring.patches import compare
 from corr_demo.images.photos import Photo, open_photo
-from corr_demo.models.matching.weights import load_matcher
+from corr_demo.models.matching.weights import bundled_matcher
+from corr_demo.models.runtime import Runtime
 from corr_demo.research.benchmark.bench import Bench, Measurements
 from corr_demo.research.plain import PlainScorer
 
@@ -18,9 +18,9 @@ from corr_demo.research.plain import PlainScorer
 def references(bench: Bench) -> Measurements:
     """On the CPU, with the paper's patches of a query and its real candidates, whatever the gallery's recipe."""
     gallery, query = bench.explainer.gallery, open_photo(bench.photos[0])
-    nearest = map(gallery.index.sources.index, bench.explainer.nearest(query, bench.explainer.settings.n))
+    nearest = map(gallery.numbers.__getitem__, bench.explainer.nearest(query, bench.explainer.settings.n))
     copies = [(gallery.photos.jpeg(photo), gallery.photos.frame(photo).size) for photo in nearest]
-    plain = PlainScorer(load_matcher(MATCHER_WEIGHTS, torch.device("cpu")))
+    plain = PlainScorer(bundled_matcher(Runtime.choose("cpu")))
 
     def score(method: str) -> list[float]:
         return plain.scores(query, [Photo.from_copy(*copy) for copy in copies], method)

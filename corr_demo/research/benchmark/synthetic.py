@@ -17,26 +17,27 @@ import torch.nn.functional as F
 from torch import Tensor
 from tqdm import tqdm
 
-from corr_demo.building.build import add_searches
 from corr_demo.errors import CorrDemoError
-from corr_demo.gallery.disk import Gallery
-from corr_demo.gallery.format import VERSION, Index, file_path, load_shard
+from corr_demo.gallery.disk import DiskGallery
+from corr_demo.gallery.format import VERSION, file_path, load_shard
+from corr_demo.gallery.gallery import Gallery, Index
 from corr_demo.gallery.shards import SHARD_PHOTOS, with_jpegs
 from corr_demo.gallery.store import PhotoStore
 from corr_demo.gallery.vectors import Vectors
 from corr_demo.gallery.writer import GalleryWriter
+from corr_demo.models.runtime import Runtime
+from corr_demo.persistence import load_classifier
 from corr_demo.research.benchmark.bench import Bench, Figures, Measurements, seconds
 from corr_demo.research.benchmark.launching import own_megabytes
 
 VECTORS = 1_281_167
 _NEAREST, _MIXED = 50, 4
-_CPU = torch.device("cpu")
 
 
 def vectors(bench: Bench) -> Measurements:
     """The queries are real test photos. A fresh process opens and searches, so that its memory is the gallery's."""
-    real, folder = bench.explainer.gallery, bench.scratch / "synthetic"
-    if real.manifest.recipe.fitted:
+    real, folder = bench.gallery, bench.scratch / "synthetic"
+    if real.manifest.metric:
         raise CorrDemoError("The vectors part mixes ResNet-50's embeddings; name a --gallery with the paper recipe")
     queries = torch.cat([bench.explainer.encode([path], ["knn"]).features.embeddings.cpu() for path in bench.photos])
     indexing = _write(real, folder)
@@ -50,7 +51,7 @@ def vectors(bench: Bench) -> Measurements:
         yield "files cached by the system" if cached else "no file cached", figures
 
 
-def _write(real: Gallery, folder: Path) -> Figures:
+def _write(real: DiskGallery, folder: Path) -> Figures:
     anchors = torch.randint(len(real), [VECTORS], generator=torch.Generator().manual_seed(0))
     sources, labels = (
         [each[anchor] for anchor in anchors.tolist()] for each in (real.index.sources, real.index.labels)
@@ -58,8 +59,8 @@ def _write(real: Gallery, folder: Path) -> Figures:
     with GalleryWriter(folder, "synthetic", patches=False) as writer:
         names = [writer.add_shard(shard) for shard in _shards(real, anchors)]
         shards = [load_shard(folder, name, patches=False) for name in names]
-        store = PhotoStore(shards, range(VECTORS), real.manifest.recipe, _CPU, lambda: real.encoder)
-        start, searches = time.perf_counter(), add_searches({"embeddings": Vectors(store.embeddings, VECTORS)}, writer)
+        store = PhotoStore(shards, range(VECTORS), replace(real.encoder, runtime=Runtime.choose("cpu")))
+        start, searches = time.perf_counter(), {"embeddings": writer.add_search(Vectors(store.embeddings, VECTORS))}
         indexing = round(time.perf_counter() - start)
         for kind in (each for each in ("matcher", "fitted", "linear", "backbone") if getattr(real.manifest, each)):
             writer.add(kind, file_path(real.folder, kind, getattr(real.manifest, kind)).read_bytes())
@@ -72,8 +73,12 @@ def _write(real: Gallery, folder: Path) -> Figures:
     }
 
 
+def _open(folder: Path) -> Gallery:
+    return load_classifier(folder, Runtime.choose("cpu")).gallery
+
+
 def _exact_nearest(folder: Path, queries: Tensor) -> list[list[int]]:
-    return Vectors(Gallery(folder, _CPU).photos.embeddings, VECTORS).nearest(queries, _NEAREST)[1].tolist()
+    return Vectors(_open(folder).photos.embeddings, VECTORS).nearest(queries, _NEAREST)[1].tolist()
 
 
 def _drop_from_cache(paths: Iterable[Path]) -> None:
@@ -103,7 +108,7 @@ def _shards(real: Gallery, anchors: Tensor) -> Iterator[dict[str, Tensor]]:
 
 
 def _open_and_search(folder: Path, queries: list[list[float]], truth: list[list[int]]) -> Figures:
-    start, gallery = time.perf_counter(), Gallery(folder, _CPU)
+    start, gallery = time.perf_counter(), _open(folder)
     opening = time.perf_counter() - start
     searches = [partial(gallery.embeddings.nearest, torch.tensor([query]), _NEAREST) for query in queries]
     times = [1000 * seconds(search) for search in searches]

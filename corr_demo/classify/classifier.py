@@ -1,0 +1,67 @@
+"""The classifier: a recipe, a gallery, and what was fitted to the gallery's labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from torch import Tensor
+
+from corr_demo.classify.familiarity import are_unfamiliar
+from corr_demo.classify.groups import DuplicateGroups
+from corr_demo.classify.linear import LinearBaseline
+from corr_demo.classify.ranking import Ranking, Request
+from corr_demo.classify.recipe import Recipe
+from corr_demo.classify.scoring.scorer import Parameters
+from corr_demo.classify.settings import Settings
+from corr_demo.classify.voting.aggregator import Prediction, VoteParameters
+from corr_demo.gallery.gallery import Gallery
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """Everything that depends on the labels, as plain values and tensors on the CPU."""
+
+    settings: Settings
+    least_familiar_cosine: float
+    votes: VoteParameters = ()
+    held_out: int = 0  # the photos that were cross-validated
+    right: int = 0  # and how many of them got their own label
+    scorer: Parameters = field(default_factory=dict)
+    linear: Tensor | None = None  # without it, the baseline is fitted when it is first used
+
+    @property
+    def accuracy(self) -> float | None:
+        """The cross-validated accuracy, in percent."""
+        return 100 * self.right / self.held_out if self.held_out else None
+
+
+class Classifier:
+    """Every answer comes from `scorer.rank` and then `aggregator.predict`, for queries and held-out photos alike."""
+
+    def __init__(self, recipe: Recipe, gallery: Gallery, fitted: Fitted) -> None:
+        self.recipe, self.gallery, self.fitted = recipe, gallery, fitted
+        self.scorer = recipe.scorer(gallery, fitted.scorer)
+        self.aggregator = recipe.aggregator(gallery, fitted.votes)
+
+    @cached_property
+    def duplicates(self) -> DuplicateGroups:
+        return DuplicateGroups.find(self.gallery)
+
+    @cached_property
+    def linear(self) -> LinearBaseline:
+        if self.fitted.linear is not None:
+            return LinearBaseline(list(self.gallery.classes), self.fitted.linear.to(self.gallery.device))
+        return LinearBaseline.fit(self.gallery, self.duplicates)
+
+    def predict(self, request: Request, rankings: Sequence[Ranking]) -> list[Prediction]:
+        """Turn the scorer's rankings for a request into class probabilities. The linear baseline ignores them."""
+        if request.method != "linear":
+            return [self.aggregator.predict(ranking, request.settings) for ranking in rankings]
+        if request.among is None:
+            return self.linear.predict(request.features)
+        names, allowed = list(self.gallery.classes), self.gallery.class_numbers[request.among].unique()
+        return self.linear.predict(request.features, {names[each] for each in allowed})
+
+    def are_unfamiliar(self, request: Request, rankings: Sequence[Ranking]) -> list[bool]:
+        candidates, least = [each.candidates for each in rankings], self.fitted.least_familiar_cosine
+        return are_unfamiliar(self.gallery.embeddings, least, request.features.embeddings, candidates)

@@ -1,0 +1,99 @@
+"""A classifier as the files of a gallery's folder, and back."""
+
+import json
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from safetensors.torch import load_file, save
+
+from corr_demo.classify.classifier import Classifier, Fitted
+from corr_demo.classify.familiarity import least_familiar_cosine
+from corr_demo.classify.groups import DuplicateGroups
+from corr_demo.classify.recipe import Recipe
+from corr_demo.classify.settings import Settings
+from corr_demo.common.digests import to_json
+from corr_demo.errors import CorrDemoError, DamagedGalleryError, first_line
+from corr_demo.gallery.checksums import UNREADABLE
+from corr_demo.gallery.disk import REPAIR, DiskGallery
+from corr_demo.gallery.format import MANIFEST, Manifest, RecipeRecord
+from corr_demo.gallery.writer import GalleryWriter
+from corr_demo.models.matching.weights import serialise_matcher
+from corr_demo.models.runtime import Runtime
+from corr_demo.recipes import RECIPES
+
+_IN_JSON = ("settings", "least_familiar_cosine", "votes", "held_out", "right")  # the fields of `Fitted`
+
+
+def load_classifier(folder: Path, runtime: Runtime) -> Classifier:
+    """Open a gallery of any released format. No network is loaded yet."""
+    if not (folder / MANIFEST).is_file():
+        raise CorrDemoError(f"{folder} is not a gallery: it has no {MANIFEST}. Make one with `corr-demo build`")
+    while True:
+        edition = (folder / MANIFEST).read_bytes()
+        try:
+            manifest = Manifest.read(folder)
+            recipe = _recipe_of(manifest.recipe, folder)
+            gallery = DiskGallery(folder, manifest, recipe.encoder, runtime)
+            return Classifier(recipe, gallery, _read_fitted(gallery))
+        except (*UNREADABLE, AttributeError, TypeError) as error:
+            if (folder / MANIFEST).read_bytes() == edition:  # or else a build has just replaced it
+                cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
+                raise DamagedGalleryError(f"The gallery {folder} is damaged: {cause}. {REPAIR}") from error
+
+
+def store_classifier(classifier: Classifier, shards: list[str], writer: GalleryWriter, *, compress: bool) -> Manifest:
+    """Write all of it but the `shards`, which are there already. Nothing counts until the manifest is committed."""
+    gallery, fitted, linear = classifier.gallery, classifier.fitted, classifier.linear
+    encoder, searched = gallery.encoder, {"embeddings": gallery.embeddings}
+    if classifier.scorer.vectors is not gallery.embeddings:
+        searched["metric"] = classifier.scorer.vectors
+    values = {name: getattr(fitted, name) for name in _IN_JSON} | {"settings": asdict(fitted.settings)}
+    return Manifest(
+        recipe=_record_of(classifier.recipe),
+        fingerprint=writer.fingerprint,
+        backbone_sha256=encoder.backbone_sha256,
+        matcher_name=encoder.matcher.name,
+        matcher_backbone_sha256=encoder.matcher.backbone_sha256,
+        matcher=writer.add("matcher", serialise_matcher(encoder.matcher)),
+        index=writer.add("index", gallery.index.serialise()),
+        fitted=writer.add("fitted", to_json(values)),
+        metric=writer.add("metric", save(fitted.scorer)) if fitted.scorer else None,
+        credits=writer.add("credits", gallery.credits.encode()) if gallery.credits else None,
+        shards=shards,
+        searches={name: writer.add_search(vectors) for name, vectors in searched.items() if compress},
+        patches=writer.patches,
+        linear=None if linear.is_networks_own else writer.add("linear", save({"matrix": linear.matrix})),
+        backbone=writer.add("backbone", encoder.weights) if encoder.weights else None,
+    )
+
+
+def _record_of(recipe: Recipe) -> RecipeRecord:
+    kind, backbone, crop, grid = vars(recipe.encoder).values()
+    return RecipeRecord(recipe.name, backbone, kind.short_side, crop, grid, asdict(recipe.settings))
+
+
+def _recipe_of(record: RecipeRecord, folder: Path) -> Recipe:
+    if record.name not in RECIPES:
+        raise CorrDemoError(f"{folder} has the recipe {record.name!r}, and this release has only {', '.join(RECIPES)}")
+    recipe = RECIPES[record.name].with_backbone(str(record.backbone))
+    if replace(_record_of(recipe), settings=record.settings) != record:
+        raise ValueError(f"its sizes are not those of the {recipe.name} recipe")
+    return recipe
+
+
+def _read_fitted(gallery: DiskGallery) -> Fitted:
+    manifest = gallery.manifest
+    stored: dict[str, Any] = json.loads(gallery.path("fitted", manifest.fitted).read_bytes())
+    if manifest.version == 1:  # it held only some settings, and the rest follows from the shards
+        least = least_familiar_cosine(gallery.embeddings, DuplicateGroups.find(gallery))
+        return Fitted(Settings(**manifest.recipe.settings | stored), least)
+    return Fitted(
+        Settings(**stored["settings"]),
+        float(stored["least_familiar_cosine"]),
+        stored["votes"],
+        int(stored.get("held_out", 0)),
+        int(stored.get("right", 0)),
+        scorer=load_file(gallery.path("metric", manifest.metric)) if manifest.metric else {},
+        linear=load_file(gallery.path("linear", manifest.linear))["matrix"] if manifest.linear else None,
+    )
