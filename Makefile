@@ -8,7 +8,7 @@ run: .venv/installed
 
 test: .venv/installed-dev
 	command -v "$${CORR_DEMO_CHROMIUM:-chromium}" || $(BIN)/playwright install chromium
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile
+	OMP_NUM_THREADS=1 THP_MEM_ALLOC_ENABLE=1 $(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -42,7 +42,7 @@ def explanations(classifier: Classifier, batch: Batch, request: Request, ranking
 
 
 def result_fields(classifier: Classifier, batch: Batch, request: Request, row: int) -> dict[str, Any]:
-    """The fields that every `Result` has."""
+    """Return the fields that every `Result` has."""
     recipe, frame = classifier.recipe, batch.frames[row]
     return {
         "method": request.method,

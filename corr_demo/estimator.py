@@ -148,8 +148,7 @@ class CorrClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap
 
     def _results(self, photos: Iterable[PhotoLike]) -> Iterator[Explanation]:
         # ImageNet's own linear layer would otherwise offer a class that is not among ours.
-        explainer = self.explainer_.only(self.explainer_.classes) if self.method == "linear" else self.explainer_
-        return explainer.explain_many(_photos_in(photos), self.method)
+        return self.explainer_.only(self.explainer_.classes).explain_many(_photos_in(photos), self.method)
 
     def _decoded(self, labelled: list[LabelledPhoto], at_once: int) -> Iterator[tuple[str, Photo]]:
         for some in batched(tqdm(labelled, "Embedding", unit="photo", disable=not self.verbose), at_once):

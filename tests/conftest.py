@@ -24,6 +24,17 @@ from corr_demo.research.benchmark.launching import chromium, served
 
 expect.set_options(timeout=30_000)
 
+SLOW_FILES = {f"test_{name}" for name in ("benchmark", "hosting", "hub", "measures", "packaging", "page", "scale")}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests go to one worker, and so do all that use the starter's server, so that it starts only once."""
+    for item in items:
+        shares_server = "address" in item.fixturenames and not hasattr(item.module, "address")
+        item.add_marker(pytest.mark.xdist_group("page" if shares_server else item.path.stem))
+    items.sort(key=lambda item: item.path.stem not in SLOW_FILES)  # so that no worker is left with one at the end
+
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
@@ -216,16 +227,27 @@ def open_report(browser):
     page.close()
 
 
+@pytest.fixture(scope="module")
+def device(browser):
+    """One browser profile for each kind of device, so that its cache serves every visit."""
+    permissions = ["camera", "microphone", "clipboard-read", "clipboard-write"]
+    usual, profiles = {"viewport": {"width": 1440, "height": 1100}, "permissions": permissions}, {}
+
+    def device(options):
+        if repr(options) not in profiles:
+            profiles[repr(options)] = browser.new_context(**usual | options)
+        return profiles[repr(options)]
+
+    return device
+
+
 @pytest.fixture
-def open_page(browser, address):
+def open_page(device, address):
     """Opens the page as a new visitor. The test fails on a console error, a dialog or a request to another site."""
-    problems, contexts = [], []
+    problems, pages = [], []
 
     def open_page(**options):
-        permissions = ["camera", "microphone", "clipboard-read", "clipboard-write"]
-        usual = {"viewport": {"width": 1440, "height": 1100}, "permissions": permissions}
-        contexts.append(browser.new_context(**usual | options))
-        page = contexts[-1].new_page()
+        pages.append(page := device(options).new_page())
         page.on("pageerror", lambda error: problems.append(error))
         page.on("dialog", lambda dialog: problems.append(dialog) or dialog.dismiss())
         page.on("console", lambda message: message.type == "error" and problems.append(message.text))
@@ -235,8 +257,8 @@ def open_page(browser, address):
         return page
 
     yield open_page
-    for context in contexts:
-        context.close()
+    for page in pages:
+        page.close()
     assert problems == []
 
 

@@ -7,6 +7,7 @@ from contextlib import redirect_stdout
 import pytest
 import torch
 from photos import STARTER
+from torchvision.models import resnet50
 
 from corr_demo.cli import main
 from corr_demo.research.benchmark import bench, building, crowding, processes, synthetic
@@ -15,6 +16,7 @@ from corr_demo.research.benchmark import bench, building, crowding, processes, s
 @pytest.fixture
 def benchmark(run, monkeypatch):
     monkeypatch.setattr(bench, "LARGE_SIZE", (800, 600))
+    monkeypatch.setattr(bench, "resnet50", lambda: torch.nn.Conv2d(3, 64, 7))  # a small yardstick
 
     def benchmark(source, gallery, *options):
         status, out, _ = run("benchmark", source, "--gallery", gallery, "--limit", 3, "--json", *options)
@@ -30,7 +32,8 @@ def in_this_process(*arguments):
     assert not stop.value.code
 
 
-def test_by_default_it_times_queries_in_passes(benchmark, small_source, small_gallery):
+def test_by_default_it_times_queries_in_passes(benchmark, small_source, small_gallery, monkeypatch):
+    monkeypatch.setattr(bench, "resnet50", resnet50)
     report = benchmark(small_source, small_gallery)
     assert report.keys() == {"device", "precision", "hardware", "methods"}
     for timing in map(report["methods"].get, ("knn", "emd", "chm")):
@@ -56,8 +59,7 @@ def test_an_unreadable_photo_is_named_and_skipped(run, source_copy):
     ],
 )
 def test_each_part_reports_its_figures(benchmark, small_source, small_gallery, part, name, figure, monkeypatch):
-    # The figures do not matter here, so the yardstick is small, and commands spare themselves a start.
-    monkeypatch.setattr(bench, "resnet50", lambda: torch.nn.Conv2d(3, 64, 7))
+    # The figures do not matter here, so commands spare themselves a start.
     monkeypatch.setattr(building, "_ROUNDS", 2)
     monkeypatch.setattr(processes, "run_command", in_this_process)
     assert benchmark(small_source, small_gallery, "--part", part, "--method", "emd")[part][name][figure] > 0

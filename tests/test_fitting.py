@@ -30,6 +30,7 @@ def test_fitting_is_seeded_and_leaves_the_global_generator_alone(small_source, s
     assert torch.equal(state, torch.get_rng_state())
 
 
+@pytest.mark.usefixtures("tiny")
 def test_a_build_works_within_inference_mode(small_source, gallery_copy):
     with torch.inference_mode():
         assert build_gallery(small_source, gallery_copy).photos == 6

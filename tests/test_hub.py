@@ -148,17 +148,28 @@ def test_a_parquet_data_set_builds_and_evaluates(hub, command, images, gallery_c
     assert "100.0% top-1 on 2 photos" in tested.stdout, tested.stderr
 
 
-def test_the_label_column_is_asked_for_where_there_are_two(hub, command, images, gallery_copy):
+@pytest.fixture
+def build(hub, run, monkeypatch, tmp_path):
+    """Runs `build` in this process, with the datasets library turned to the local Hub."""
+    endpoint = hub.variables["HF_ENDPOINT"]
+    monkeypatch.setattr(datasets.config, "HF_ENDPOINT", endpoint)
+    monkeypatch.setattr(datasets.config, "HUB_DATASETS_URL", endpoint + "/datasets/{repo_id}/resolve/{revision}/{path}")
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "data-sets")
+    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+    return lambda source: run("build", source, "--out", tmp_path / "gallery")
+
+
+@pytest.mark.usefixtures("tiny")
+def test_the_label_column_is_asked_for_where_there_are_two(hub, build, images):
     hub.add("datasets/lab/photos", {"train.parquet": parquet(images, fine=[0, 0, 0, 1, 1, 1], coarse=[0] * 6)})
-    failed = command("build", "hf://lab/photos", "--out", gallery_copy)
-    assert failed.stderr.endswith("as hf://lab/photos#COLUMN. It has img, fine, coarse\n")
-    assert "2 classes" in command("build", "hf://lab/photos@main#fine", "--out", gallery_copy).stdout
+    assert build("hf://lab/photos")[0].endswith("as hf://lab/photos#COLUMN. It has img, fine, coarse")
+    assert "2 classes" in build("hf://lab/photos@main#fine")[1]
 
 
-def test_a_missing_data_set_is_named(command, tmp_path):
-    failed = command("build", "hf://lab/photos", "--out", tmp_path / "gallery")
-    assert failed.stderr.startswith("Cannot download hf://lab/photos: ")
-    assert failed.stderr.endswith("doesn't exist on the Hub or cannot be accessed.\n")
+def test_a_missing_data_set_is_named(build):
+    message, _, errors = build("hf://lab/photos")
+    assert (errors + message).startswith("Cannot download hf://lab/photos: ")
+    assert message.endswith("doesn't exist on the Hub or cannot be accessed.")
 
 
 def test_without_the_extra_the_message_names_it(run, monkeypatch, tmp_path):

@@ -115,7 +115,6 @@ def test_an_unreadable_photo_does_not_go_unasked_when_the_networks_change(source
         build_gallery(source_copy, gallery_copy, backbone="resnet50.tv_in1k")
 
 
-@pytest.mark.real_networks
 def test_a_rebuild_keeps_the_backbone_the_matcher_and_k(small_source, tmp_path):
     weights, matcher = load_file(MATCHER_WEIGHTS), tmp_path / "mine.safetensors"
     save_file(weights | {"mix.bias": weights["mix.bias"] + 0.01}, matcher, safe_open(MATCHER_WEIGHTS, "pt").metadata())
@@ -131,7 +130,7 @@ def test_a_rebuild_keeps_the_backbone_the_matcher_and_k(small_source, tmp_path):
         chosen = settle_choices(gallery, Manifest.read(gallery), **unasked | asked)
         return chosen.recipe.encoder.backbone, chosen.matcher == MATCHER_WEIGHTS, chosen.k
 
-    assert settle(recipe="dino-small") == ("resnet50.tv_in1k", False, 2)
+    assert settle(recipe="tiny") == ("resnet50.tv_in1k", False, 2)
     assert settle(recipe="dino-base", matcher="bundled", k="auto") == (
         "vit_base_patch14_reg4_dinov2.lvd142m",
         True,

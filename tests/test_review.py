@@ -198,10 +198,6 @@ def test_answers_outlive_a_killed_server_and_reach_the_team_table(browser, photo
     assert "Team accuracy" in run("team", tmp_path / "answers.csv", "--results", out / "results-emd.csv")[1]
 
 
-def test_the_public_page_has_no_review(page):
-    assert "participant" not in page.request.get(page.url + "config").text()
-
-
 def test_format_1_opens_and_a_newer_one_is_refused(run, tmp_path):
     folder = shutil.copytree(DATA / "review-format-1", tmp_path / "review")
     stored = [

@@ -1,5 +1,6 @@
 """Compressed search, and galleries that leave out their patch features."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -80,7 +81,10 @@ def rebuilt(explainer, folder, **options):
 
 
 def test_a_compressed_gallery_answers_as_an_exact_one(any_explainer, tmp_path):
-    exact, compressed = (rebuilt(any_explainer, tmp_path / str(choice), compress=choice) for choice in (False, True))
+    compressed = rebuilt(any_explainer, tmp_path / "compressed", compress=True)
+    manifest = shutil.copytree(compressed.gallery.folder, tmp_path / "exact") / "manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"searches": {}}))
+    exact = Explainer.load(manifest.parent)
     assert not exact.gallery.manifest.searches
     assert len(compressed.gallery.manifest.searches) == 1 + any_explainer.recipe.finds_subject
     for photo in (FISH, Image.new("RGB", (300, 200), "white")):
@@ -138,6 +142,7 @@ def test_the_cache_serves_threads_that_ask_for_more_than_it_holds():
         assert list(pool.map(lambda rows: torch.stack(cache.get("patches", rows)).tolist(), asked)) == asked
 
 
+@pytest.mark.usefixtures("tiny")
 def test_a_rebuild_keeps_both_choices_until_it_is_told_otherwise(source_copy, gallery_copy, embedded, run):
     _, out, _ = run("build", source_copy, "--out", gallery_copy, "--compress", "--no-patches")
     assert "compressed search; patch features on demand; embedded 0 new" in out
@@ -150,6 +155,7 @@ def test_a_rebuild_keeps_both_choices_until_it_is_told_otherwise(source_copy, ga
     assert len(list(gallery_copy.glob("*/*.safetensors"))) == 7
 
 
+@pytest.mark.usefixtures("tiny")
 def test_a_large_gallery_is_compressed_and_fitted_without_being_held(
     small_source, small_gallery, gallery_copy, monkeypatch
 ):
@@ -162,6 +168,7 @@ def test_a_large_gallery_is_compressed_and_fitted_without_being_held(
     assert ours.explain(FISH).confidence == pytest.approx(theirs.explain(FISH).confidence, abs=1e-3)
 
 
+@pytest.mark.usefixtures("tiny")
 def test_the_index_is_published_and_its_damage_is_named(small_source, gallery_copy, tmp_path):
     build_gallery(small_source, gallery_copy, compress=True, patches=False)
     uploaded = publish(gallery_copy, "lab/fish", dry_run=tmp_path / "dry")["dataset"]

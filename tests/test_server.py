@@ -175,6 +175,10 @@ def test_no_file_of_the_server_is_served(address, path):
     assert httpx.get(f"{address}/gradio_api/file={path}").status_code == 403
 
 
+def test_the_public_page_has_no_review(address):
+    assert "participant" not in httpx.get(f"{address}/config").raise_for_status().text
+
+
 def test_it_has_no_analytics_and_no_share_link(address):
     config = json.loads(httpx.get(f"{address}/config").text)
     assert (config["analytics_enabled"], config["max_file_size"]) == (False, 100 << 20)

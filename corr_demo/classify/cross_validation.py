@@ -17,7 +17,7 @@ _PHOTOS_AT_ONCE = 64  # a gallery that is not held in memory is read once for th
 
 
 class CrossValidator:
-    """It is seeded, and numbers the photos in the `order` of their content, so that its results repeat."""
+    """Ranks held-out photos. It is seeded and takes them in the `order` of their content, so its results repeat."""
 
     def __init__(self, recipe: Recipe, gallery: Gallery, duplicates: DuplicateGroups) -> None:
         self.order = content_order(gallery.photos)
@@ -34,7 +34,7 @@ class CrossValidator:
         return scorer.prepare(learnt, gallery.photos)
 
     def rankings(self, settings: Settings, *, every_photo: bool = False, quiet: bool = False) -> Iterator[OutOfFold]:
-        """Rank by EMD, which stands for CHM too: that pairs the same boxes nearly alike, at many times the cost."""
+        """Rank each fold by EMD. That stands for CHM too, which gives nearly the same pairs far more slowly."""
         splits = list(folds(self.duplicates, self._generator, every_photo=every_photo))
         settings = settings.replace(n=min([settings.n, *(len(kept) for kept, _ in splits)]), k=1)
         total, describe = sum(len(held) for _, held in splits), self._recipe.needs_matcher(["emd"])

@@ -14,7 +14,7 @@ _UNRELATED = 0.25  # DINOv2 seldom gives photos of unrelated things a higher cos
 
 
 def least_familiar_cosine(embeddings: Vectors, duplicates: DuplicateGroups) -> float:
-    """The cosine with its nearest gallery photo that all but 1% of new photos of the gallery's kinds should reach."""
+    """Estimate the cosine with their nearest gallery photo that 99% of new photos of these classes would reach."""
     leaders = one_of_each(duplicates.copies)
     has_company = duplicates.classes[leaders].bincount()[duplicates.classes[leaders]] > 1
     leaders = (
@@ -34,7 +34,7 @@ def least_familiar_cosine(embeddings: Vectors, duplicates: DuplicateGroups) -> f
 
 
 def are_unfamiliar(gallery: Vectors, least: float, embeddings: Tensor, likely: list[list[int]]) -> list[bool]:
-    """Whether each query's nearest gallery photo is further than the `least` familiar cosine.
+    """Tell for each query whether its cosine with every gallery photo is under the `least` familiar one.
 
     It uses the encoder's own embeddings, since a scorer learns to overlook whatever does not tell classes apart.
     """

@@ -15,7 +15,7 @@ from corr_demo.gallery.vectors import Vectors
 @torch.inference_mode(False)  # in case the caller is in it, since calibration needs gradients
 @torch.no_grad()
 def fit(recipe: Recipe, gallery: Gallery, settings: Settings, k: int | None, *, quiet: bool = False) -> Classifier:
-    """The scorer learns from all the photos. The vote and the accuracy come from photos that are held out."""
+    """Fit the scorer on all the photos, and the vote and the accuracy on photos that are held out."""
     duplicates, labels = DuplicateGroups.find(gallery), gallery.index.labels
     validator = CrossValidator(recipe, gallery, duplicates)
     held_out = list(validator.rankings(settings, quiet=quiet))

@@ -48,27 +48,27 @@ class DuplicateGroups:
         )
 
     def can_be_held_out(self) -> Tensor:
-        """True for each photo whose class has another group."""
+        """Tell for each photo whether its class has another group."""
         return torch.stack([self.classes, self.groups]).unique(dim=1)[0].bincount()[self.classes] > 1
 
     def unchecked(self, labels: Sequence[str]) -> tuple[str, ...]:
-        """The classes that cannot be held out."""
+        """Return the classes that cannot be held out."""
         return tuple(dict.fromkeys(compress(labels, (~self.can_be_held_out()).tolist())))
 
 
 def content_order(photos: PhotoStore) -> Tensor:
-    """The photos in the order of their hashes. Fitting goes by it, so that their names have no say."""
+    """Sort the photos by their hashes. Fitting uses this order, so that renaming a photo changes nothing."""
     return torch.tensor(sorted(range(len(photos)), key=photos.sha256))
 
 
 def least_copy_cosine(embeddings: Vectors) -> float:
-    """The cosine from which two photos count as copies of each other."""
+    """Return the cosine from which two photos count as copies of each other."""
     mean = torch.stack([block.sum(0) for _, block in embeddings.blocks()]).sum(0) / len(embeddings)
     return 1 - max(min(_COPY_DISTANCE, _COPY_SHARE * (1 - float(mean.square().sum()))), 1e-3)
 
 
 def copy_links(embeddings: Vectors, photos: Tensor, least: float) -> Tensor:
-    """Pairs that join each two of the `photos` whose cosine reaches `least`, perhaps through others: (photos, 2)."""
+    """Link each of the `photos` to one member of its set of copies, which reach the `least` cosine: (photos, 2)."""
     leaders, start = torch.arange(len(photos)), 0
     for _, ours in embeddings.blocks(photos):
         other = start
@@ -88,7 +88,7 @@ def connected(links: Tensor, count: int) -> Tensor:
 
 
 def one_of_each(groups: Tensor) -> Tensor:
-    """The first photo of each group."""
+    """Return the first photo of each group."""
     return torch.from_numpy(np.unique(groups.numpy(), return_index=True)[1])
 
 

@@ -45,7 +45,7 @@ class LinearBaseline:
         return cls(list(gallery.classes), matrix.to(gallery.device))
 
     def logits(self, features: Features) -> Tensor:
-        """(B, labels). The network's own layer expects the mean patch at its full length."""
+        """Return (B, labels) logits. The network's own layer expects the mean patch at its full length."""
         return affine(features.patches.mean(1) if self.is_networks_own else features.embeddings, self.matrix)
 
     def predict(self, features: Features, among: Collection[str] | None = None) -> list[Prediction]:
@@ -60,7 +60,7 @@ class LinearBaseline:
 
 
 def _even_sample(classes: Tensor) -> Tensor:
-    """All the photos, or in a large gallery an equal number from each class."""
+    """Choose all the photos, or in a large gallery an equal number from each class."""
     members, generator = members_by(classes), torch.Generator().manual_seed(0)
     each_class = len(classes) if len(classes) <= _MOST_PHOTOS else max(_MOST_PHOTOS // len(members), 1)
     return torch.cat([some[torch.randperm(len(some), generator=generator)[:each_class]] for some in members])

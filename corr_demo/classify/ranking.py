@@ -57,13 +57,13 @@ class Correspondences(NamedTuple):
         return list(map(Correspondences._make, zip(*parts, strict=False)))
 
     def importance_maps(self, at: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """The query's and one candidate's importance, as squares. They are copies, as a view keeps all N alive."""
+        """Copy out the query's and one candidate's importance, as squares. A view would keep all N alive."""
         both = np.stack([self.query_importance.numpy()[at], self.candidate_importance.numpy()[at]])
         ours, theirs = both.reshape(2, math.isqrt(both.shape[1]), -1)
         return ours, theirs
 
     def flow(self, at: int) -> NDArray[np.float32] | None:
-        """One candidate's flow between all the cells: (M, M)."""
+        """Return one candidate's flow between all the cells: (M, M)."""
         if self.flows is None or self.flow_rows is None or self.flow_columns is None:
             return None
         flow = np.zeros((self.query_importance.shape[1],) * 2, np.float32)
@@ -81,13 +81,13 @@ class Ranking:
     matches: Correspondences | None = None  # the pairs behind those scores, where they are kept
 
     def scores(self, whole_photo: float) -> Tensor:
-        """Each candidate's score, with that share for the whole photos' cosine."""
+        """Return each candidate's score, with that share for the whole photos' cosine."""
         if self.patch_scores is None:
             return self.cosines
         return whole_photo * self.cosines + (1 - whole_photo) * self.patch_scores
 
     def best_first(self, whole_photo: float) -> list[int]:
-        """The places in `candidates`, from the best score to the worst."""
+        """Return the places in `candidates`, from the best score to the worst."""
         return self.scores(whole_photo).argsort(descending=True, stable=True).tolist()
 
 

@@ -39,11 +39,11 @@ class Recipe:
         return replace(self, encoder=replace(self.encoder, backbone=backbone))
 
     def needs_matcher(self, methods: Sequence[str]) -> bool:
-        """Whether a photo needs the matcher's descriptions for any of these methods."""
+        """Tell whether a photo needs the matcher's descriptions for any of these methods."""
         return any(method in self.scorer.matcher_methods for method in methods)
 
     def can_focus(self, method: str) -> bool:
-        """The linear layer knows only whole photos, and so does kNN unless the frame can follow the focus."""
+        """Tell whether a method takes a focus. kNN does only if the frame can follow it, and `linear` never."""
         return method in ("emd", "chm") or (method == "knn" and self.finds_subject)
 
     def check(self, settings: Settings, photos: int) -> None:
@@ -54,7 +54,7 @@ class Recipe:
             raise CorrDemoError(f"boxes ({settings.boxes}) cannot exceed a photo's {cells} cells")
 
     def settings_for(self, labels: Sequence[str], k: int | None, *, to_the_letter: bool = True) -> Settings:
-        """The recipe's settings, as far as a gallery with these labels allows. `k` is what its owner asked for."""
+        """Suit the recipe's settings to a gallery with these labels. `k` is what its owner asked for."""
         if len(classes := set(labels)) < 2:
             found = f"only {min(classes)!r}" if classes else "none"
             raise CorrDemoError(f"A gallery needs readable photos of at least 2 classes, and this source has {found}")

@@ -35,7 +35,7 @@ def logistic_regression(inputs: Tensor, classes: Tensor, duplicates: DuplicateGr
 
 
 def best_c(inputs: Tensor, duplicates: DuplicateGroups) -> float:
-    """The inverse strength of regularisation that gives held-out photos the least log loss."""
+    """Find the inverse strength of regularisation that gives held-out photos the least log loss."""
     photos = (duplicates.classes < _TUNING_CLASSES).nonzero()[:, 0]
     inputs, duplicates, losses, done = inputs[photos], duplicates.reordered(photos), np.zeros(len(_CS)), 0
     for kept, held in folds(duplicates, torch.Generator().manual_seed(0), every_photo=False):

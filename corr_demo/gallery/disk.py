@@ -24,7 +24,7 @@ _SHARDS_CHECKED = 200  # each costs a read from the disk, so a larger gallery is
 
 
 class DiskGallery(Gallery):
-    """Every file is read or mapped at once, since a later build deletes those that it no longer needs."""
+    """A gallery in a folder. It reads or maps every file at once, since a later build may delete them."""
 
     def __init__(self, folder: Path, manifest: Manifest, config: EncoderConfig, runtime: Runtime) -> None:
         self.folder, self.manifest, self.path = folder, manifest, partial(file_path, folder)
@@ -72,7 +72,7 @@ class DiskGallery(Gallery):
 
 
 def on_disk(gallery: Gallery) -> DiskGallery:
-    """The same gallery, for work that needs its files."""
+    """Return the gallery for work that needs its files, or raise if it is in memory."""
     if not isinstance(gallery, DiskGallery):
         raise CorrDemoError("This needs a gallery in a folder, and this one is in memory")
     return gallery

@@ -18,7 +18,7 @@ from corr_demo.gallery.vectors import Vectors
 
 @dataclass(frozen=True)
 class Index:
-    """Each list has one entry for each photo."""
+    """A gallery's photos, with one entry for each in every list."""
 
     sources: list[str]  # a photo's id, which stays the same when other photos come and go
     labels: list[str]
@@ -42,7 +42,7 @@ class Index:
 
 
 class Gallery:
-    """Callers know a photo by its source. Tensors know it by its number, which is its place in `index`."""
+    """Labelled photos. A photo's id is its source, and its number in tensors is its place in `index`."""
 
     def __init__(self, index: Index, photos: PhotoStore, credits: str = "") -> None:
         self.index, self.photos, self.credits = index, photos, credits
@@ -52,7 +52,7 @@ class Gallery:
         return len(self.photos)
 
     def subset(self, photos: Tensor) -> "Gallery":
-        """A gallery of some of the photos, in the given order. No features are copied."""
+        """Return a gallery of some of the photos, in the given order. No features are copied."""
         return Gallery(self.index.subset(photos.tolist()), self.photos.subset(photos), self.credits)
 
     def load_networks(self) -> None:
@@ -93,7 +93,7 @@ class Gallery:
         return Vectors.of(vectors, self.device)
 
     def class_named(self, name: str) -> str:
-        """The label that `name` spells, in any letter case and with spaces for underscores."""
+        """Find the label that `name` spells, in any letter case and with spaces for underscores."""
         if name in self.classes:
             return name
         found = [label for label in self.classes if label_spelling(label) == label_spelling(name)]

@@ -18,7 +18,7 @@ PATCH_KEYS = frozenset({"patches", "scales", "attention", "descriptions"})
 
 Shard = dict[str, Tensor]
 Place = tuple[Shard, int]
-"""A shard, and a row in it."""
+"""A place is a shard and a row in it."""
 
 
 def jpeg_at(place: Place) -> bytes:
@@ -28,7 +28,7 @@ def jpeg_at(place: Place) -> bytes:
 
 
 def sha256_at(place: Place) -> str:
-    """The hash of the photo's original file."""
+    """Return the hash of the photo's original file."""
     shard, row = place
     return shard["sha256"][row].numpy().tobytes().hex()
 
@@ -63,7 +63,7 @@ def _encode_shard(encoder: Encoder, photos: Iterable[tuple[str, Photo]], patches
 
 
 def repack(places: Sequence[Place], *, patches: bool) -> Shard:
-    """A shard of photos that other shards hold."""
+    """Make a shard of photos that other shards hold."""
     columns = {key: torch.stack([shard[key][row] for shard, row in places]) for key in _kept(places[0][0], patches)}
     return with_jpegs(columns, [jpeg_at(place) for place in places])
 
@@ -73,7 +73,7 @@ def with_jpegs(columns: dict[str, Tensor], jpegs: Sequence[bytes]) -> Shard:
 
 
 def stored(features: Features) -> dict[str, Tensor]:
-    """The features, rounded as a gallery keeps them."""
+    """Round the features as a gallery keeps them."""
     columns = {"embeddings": features.embeddings.half()}
     if features.descriptions is not None:
         columns["descriptions"] = features.descriptions.half()

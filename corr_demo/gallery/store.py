@@ -37,7 +37,7 @@ class _Shards:
         return int(self._starts[-1])
 
     def places(self, rows: Sequence[int], *keys: str) -> list[Place]:
-        """Where the rows are, once their values under the `keys` have been checked."""
+        """Find the rows, and check their values under the `keys`."""
         found = self._locate(rows)
         self._verify(found, keys)
         return [(self._shards[number], row) for number, row in found]
@@ -82,7 +82,7 @@ class _Shards:
 
 
 def _by_row(columns: dict[str, Tensor]) -> Iterator[dict[str, Tensor]]:
-    """Each row is a copy, since a view would keep its whole batch alive."""
+    """Split columns into rows. Each is a copy, since a view would keep its whole batch alive."""
     for row in zip(*columns.values(), strict=True):
         yield {key: values.clone() for key, values in zip(columns, row, strict=True)}
 
@@ -113,7 +113,7 @@ class PhotoStore:
         return some
 
     def for_fitting(self) -> "PhotoStore":
-        """The same photos, with a cache of their own that is large enough for fitting."""
+        """Return the same photos, with a cache of their own that is large enough for fitting."""
         roomy = copy(self)
         roomy._cache = self._new_cache(_MANY_CACHED)
         return roomy
@@ -130,7 +130,7 @@ class PhotoStore:
         return patches * self._gather("scales", photos) if self.encoder.finds_subject else patches.float()
 
     def cells(self, photos: Numbers, cells: Tensor) -> Tensor:
-        """The mean patch of some cells of each photo: (B, P) → (B, P, C)."""
+        """Return the mean patch of some cells of each photo: (B, P) → (B, P, C)."""
         return means_at(self._gather("patches", photos), cells) * self._gather("scales", photos)
 
     def attention(self, photos: Numbers) -> Tensor:
@@ -141,7 +141,7 @@ class PhotoStore:
         return self._gather("descriptions", photos)
 
     def as_queries(self, photos: Numbers, *, describe: bool) -> Features:
-        """The photos' features, as if they had just been encoded."""
+        """Return the photos' features, as if they had just been encoded."""
         descriptions = self.descriptions(photos) if describe else None  # first, as computing them gives the rest too
         attention = self.attention(photos) if self.encoder.finds_subject else None
         return Features(self.embeddings(photos), self.patches(photos), attention, descriptions)
@@ -153,7 +153,7 @@ class PhotoStore:
         return jpeg_at(self._place(photo, "jpegs"))
 
     def photo(self, photo: int) -> Photo:
-        """The photo's display copy."""
+        """Return the photo's display copy."""
         return Photo.from_copy(self.jpeg(photo), self.frame(photo).size)
 
     def sha256(self, photo: int) -> str:

@@ -53,7 +53,7 @@ class EncoderConfig:
         load_matcher: Callable[[Runtime], Matcher] = bundled_matcher,
         weights: memoryview | None = None,
     ) -> "Encoder":
-        """`weights` are those of a backbone that timm does not have."""
+        """Make the encoder. `weights` are those of a backbone that timm does not have."""
         return self.kind(self, runtime, load_matcher, weights)
 
 
@@ -90,7 +90,7 @@ class Encoder(ABC):
         return None
 
     def fingerprint(self) -> str:
-        """A hash of everything that decides a photo's features."""
+        """Hash everything that decides a photo's features."""
         networks = [self.backbone_sha256, digest(serialise_matcher(self.matcher)), self.matcher.backbone_sha256]
         # Released galleries know these two kinds by their short side.
         kind = self.short_side if type(self) in (CropEncoder, SubjectEncoder) else type(self).__name__
@@ -108,7 +108,7 @@ class Encoder(ABC):
         """Encode frames that are already known. Nothing outside them counts."""
 
     def fixed_frame(self, size: tuple[int, int]) -> Frame:
-        """The frame of any photo of this size, for an encoder that does not find the subject."""
+        """Return the frame of any photo of this size, for an encoder that does not find the subject."""
         return Frame.centre_crop(size, self.short_side, self.config.crop) if self.short_side else Frame.whole(size)
 
     def reframe(
@@ -152,7 +152,7 @@ class SubjectEncoder(Encoder):
 
     @cached_property
     def dino(self) -> Dino:
-        """It finds the subject. It is also the bundled matcher's network, and may be the backbone."""
+        """The network that finds the subject. The bundled matcher shares it, and it may be the backbone too."""
         return self.matcher.dino if isinstance(self.matcher, DinoMatcher) else Dino(self.runtime)
 
     @property

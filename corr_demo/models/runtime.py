@@ -65,7 +65,7 @@ class Runtime:
 
 
 def worth_computing(needed: Tensor) -> Tensor:
-    """The places where `needed` is true. On a GPU it is all of them, which costs less than waiting to find out."""
+    """Find the places where `needed` is true. A GPU takes them all, which costs less than waiting to find out."""
     return needed.nonzero()[:, 0] if needed.is_cpu else torch.arange(len(needed), device=needed.device)
 
 

@@ -12,7 +12,7 @@ _MOST_DIMENSIONS, _SKETCH = 2048, 1024  # the cost grows with their cube, so wid
 
 
 def discriminant(features: Tensor, labels: Tensor) -> Tensor:
-    """Features (photos, samples, D) and labels from 0 → an affine map, (D + 1, WIDTH).
+    """Fit an affine map, (D + 1, WIDTH), to (photos, samples, D) features and their labels, which count from 0.
 
     It whitens the variation within classes, then fades the directions in which classes do not differ.
     """

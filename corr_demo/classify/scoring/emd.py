@@ -23,7 +23,7 @@ def marginals(importance: Tensor, cells: Tensor | None = None) -> Tensor:
 
 
 def sinkhorn(costs: Tensor, rows: Tensor, columns: Tensor, iterations: int = ITERATIONS) -> Tensor:
-    """Flows F = diag(u) · exp(−costs / ε) · diag(v), (N, M, M), that sum to `rows` and `columns`, (N, M).
+    """Find flows F = diag(u) · exp(−costs / ε) · diag(v), (N, M, M), that sum to `rows` and `columns`, (N, M).
 
     Cuturi, 2013. There is no stopping rule, so no problem's answer depends on the rest of the batch.
     """

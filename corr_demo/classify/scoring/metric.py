@@ -30,11 +30,11 @@ class Metric:
         return F.normalize(affine(features, self.cell_map), dim=-1)
 
     def saliency(self, features: Tensor) -> Tensor:
-        """How much more a cell says about the class than its attention suggests, as a logit: (..., C) → (...)."""
+        """Estimate how much more a cell says about the class than its attention suggests: (..., C) → (...) logits."""
         return self._saliency(affine(features, self.saliency_hidden))
 
     def importance(self, patches: Tensor, attention: Tensor) -> Tensor:
-        """A logit for every cell: (B, grid², C) and (B, grid²) → (B, cells)."""
+        """Return a logit for every cell: (B, grid², C) and (B, grid²) → (B, cells)."""
         saliency = self._saliency(cell_means(affine(patches, self.saliency_hidden)))
         return (saliency + cell_attention(attention).log()) / _SOFTENING
 

@@ -72,7 +72,7 @@ class MetricScorer(Scorer):
         return pair(request, self._pick_cells(request), candidates, theirs)
 
     def _pick_cells(self, request: Request) -> _QueryCells:
-        """Boxes are the most important cells that do not overlap. Those of a focus may, if too few would be left."""
+        """Pick the most important cells that do not overlap. A focus's cells may overlap if too few are left."""
         assert request.features.attention is not None
         importance = self._metric.importance(request.features.patches, request.features.attention)
         if request.focus is None:
@@ -145,5 +145,5 @@ def _metric_in(parameters: Parameters, device: torch.device) -> Metric:
 
 
 def _for_each(candidates: Tensor, values: Tensor) -> Tensor:
-    """Each query's values, once for each of its candidates."""
+    """Repeat each query's values, once for each of its candidates."""
     return values[:, None].expand(-1, len(candidates) // len(values), *values.shape[1:]).flatten(0, 1)

@@ -23,7 +23,7 @@ Partners = Callable[[Tensor], Tensor]
 
 
 def partner_cells(matcher: Matcher, grid: int, span: int, queries: Tensor, targets: Tensor, cells: Tensor) -> Tensor:
-    """The cell around the point where each cell's centre lands, from the photos' descriptions."""
+    """Find the cell around the point where each cell's centre lands, from the photos' descriptions."""
     return cells_around(matcher.locate(queries, targets, centres_of(cells, grid, span)), grid, span)
 
 

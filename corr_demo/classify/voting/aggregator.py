@@ -65,7 +65,7 @@ class Aggregator(ABC):
 
     @abstractmethod
     def probabilities(self, classes: Tensor, scores: Tensor, whole_photo: float) -> Tensor:
-        """A probability for every class, from the voters' classes and scores, (k,) each.
+        """Return a probability for every class, from the voters' classes and scores, (k,) each.
 
         `whole_photo` is the share of those scores that is the whole photos' cosine.
         """

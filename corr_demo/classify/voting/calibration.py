@@ -30,7 +30,7 @@ class HeldOutScores(NamedTuple):
 
 
 def weighted_vote(scores: Tensor, labels: Tensor, class_sizes: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-    """The probability of each voter's class, (Q, k), and of any one class that has no voter, (Q,).
+    """Return the probability of each voter's class, (Q, k), and of any one class that has no voter, (Q,).
 
     A class's strength is (Σ exp((score − background) / temperature) / size^balance)^sharpness over its voters, with
     sizes relative to their geometric mean. One more unit of strength is spread over all classes, so that weak
@@ -52,7 +52,7 @@ def weighted_vote(scores: Tensor, labels: Tensor, class_sizes: Tensor, weights: 
 
 
 def fit_vote(held_out: HeldOutScores | None, k: int, class_sizes: Tensor) -> tuple[VoteWeights, float]:
-    """The most probable weights for k voters, and their mean log loss. With few photos, they stay near the prior.
+    """Return the most probable weights for k voters, and their mean log loss. Few photos leave them near the prior.
 
     Every class counts the same, however few photos it has.
     """

@@ -61,7 +61,7 @@ class WeightedVote(Aggregator):
 
 
 def _first_good_enough(options: Sequence[Option], loss: Callable[[Option], float]) -> Option:
-    """Earlier options are easier to explain, so a later one has to be clearly better."""
+    """Choose the first option whose loss is near the least, since earlier ones are easier to explain."""
     losses = {option: loss(option) for option in options}
     return next(option for option in options if losses[option] <= min(losses.values()) + _TOLERANCE)
 
