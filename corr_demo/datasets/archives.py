@@ -1,4 +1,4 @@
-"""A zip or tar file as a tree of folders. Nothing is unpacked, so no member can lead to a file outside it."""
+"""Read a zip or tar file as a tree of folders. Nothing is unpacked, so no member can lead to a file outside it."""
 
 import errno
 import lzma
@@ -20,10 +20,11 @@ from tqdm import tqdm
 from corr_demo.errors import CorrDemoError, first_line
 from corr_demo.images.photos import PackedFile
 
-_LARGEST_MEMBER = 500_000_000  # bytes; a small archive can claim any size
-_MOST_EXPANSION, _FREE_BYTES = 50, 200_000_000  # photos hardly shrink, so a tar that grows more holds something else
+_LARGEST_MEMBER = 500_000_000  # bytes; even a small archive can claim to hold a file of any size
+# Photos hardly compress, so a tar that unpacks to many times its size holds something else.
+_MOST_EXPANSION, _FREE_BYTES = 50, 200_000_000
 _UTF8_FLAG, _WINDOWS = 0x800, 0
-_BACKSLASH = re.compile(r"(?<![\udc80-\udcff])\\")  # after an undecoded byte, it may be half of a character
+_BACKSLASH = re.compile(r"(?<![\udc80-\udcff])\\")  # one after an undecoded byte may be half of a character
 _LONGEST_END, _DEEPEST = 1 << 16, 64
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError)
 
@@ -36,7 +37,7 @@ def _missing() -> bytes:
 
 @dataclass(frozen=True, eq=False)
 class Member(PackedFile):
-    """A file or folder, with as much of `Path` as a listing needs."""
+    """A file or folder inside an archive, with the few methods of `Path` that listing photos needs."""
 
     name: str = ""
     parent: "Member | None" = field(default=None, repr=False)
@@ -62,7 +63,7 @@ class Member(PackedFile):
 
 
 def open_archive(path: Path, encoding: str | None = None) -> Member:
-    """`encoding` is that of the names, where the archive does not say."""
+    """Return the archive's top folder. `encoding` is used for file names whose encoding the archive does not state."""
     try:
         "a".encode(encoding or "utf-8")
     except LookupError:
@@ -87,7 +88,10 @@ def open_archive(path: Path, encoding: str | None = None) -> Member:
 
 
 def _zip_entries(path: Path, encoding: str | None) -> Iterator[_Entry]:
-    """macOS writes names in UTF-8 without saying so, and Windows in the encoding of its country."""
+    """Yield each file's name with a function that reads it.
+
+    A name's encoding is often undeclared: macOS then uses UTF-8, and Windows the code page of its country.
+    """
     archive = zipfile.ZipFile(path)
     undeclared = {
         info: info.filename.encode("cp437")
@@ -102,7 +106,11 @@ def _zip_entries(path: Path, encoding: str | None) -> Iterator[_Entry]:
 
 
 def _are_utf8(names: Mapping[zipfile.ZipInfo, bytes]) -> bool:
-    """A few Chinese characters from Windows can pass for UTF-8, though only for its letters of two bytes."""
+    """Return whether the undeclared names are UTF-8.
+
+    A few Chinese characters from Windows can be valid UTF-8 by chance, so names from Windows count only if they include
+    a character of three or more bytes.
+    """
     together = b"/".join(names.values())
     text = together.decode(errors="ignore")
     could_be_chance = any(info.create_system == _WINDOWS for info in names) and max(text, default="") < "\u0800"
@@ -110,7 +118,11 @@ def _are_utf8(names: Mapping[zipfile.ZipInfo, bytes]) -> bool:
 
 
 def _tar_entries(path: Path, encoding: str | None) -> Iterator[_Entry]:
-    """A compressed tar can only be read from its start, so its files wait in a nameless one that no crash leaves."""
+    """Yield each file's name with a function that reads it.
+
+    A compressed tar can only be read from its start, so its files are copied to one temporary file. That file has no
+    name, so a crash leaves nothing behind.
+    """
     spool = TemporaryFile()  # noqa: SIM115  (it lives as long as the members do)
     readers: dict[str, Callable[[], bytes]] = {}
 
@@ -136,7 +148,7 @@ def _tar_entries(path: Path, encoding: str | None) -> Iterator[_Entry]:
                 readers[info.name] = readers[info.linkname]
             elif not info.isdir():
                 readers[info.name] = partial(_refuse, info.size)
-        # tarfile takes any bad header for the end. The real one is a few blocks of zeros, then any checksum.
+        # tarfile stops silently at a bad header. A real end has only zeros left; reading them checks gzip's CRC too.
         rest = archive.fileobj.read(_LONGEST_END)
         if not 0 < len(rest) < _LONGEST_END or any(rest):
             raise ValueError("it is cut short or damaged")

@@ -1,4 +1,4 @@
-"""Which column of a table or a data set is which."""
+"""Recognise the columns of a table or a data set by their headings."""
 
 import re
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ _NAMES = {
     "label": rf"{_LABEL}(name)?s?",
     "group": r"(group|specimen)(id|name)?",
     "split": r"(data)?split|(sub)?set",
-    # These stand in where a table has no path or no label.
+    # These roles are tried when a table has no path column or no label column.
     "image id": rf"({_IMAGE}|file)(id|uuid|key|code)",
     "id": r"id|idcode|uuid",
     "other label": rf"choice|breed|diagnosis|dx|disease|target|{_LABEL}(id|index|idx)",
@@ -20,13 +20,14 @@ _NAMES = {
 
 
 def headings_for(role: str, headings: Iterable[str]) -> list[str]:
-    """Those that could head the role's column, ignoring case and punctuation. The role's own name beats the others."""
+    """Return the headings that could name the role's column, ignoring case and punctuation. An exact match wins."""
     spelt = [(heading, re.sub(r"[\W_]", "", heading.casefold())) for heading in headings]
     exact = [heading for heading, spelling in spelt if spelling == role]
     return exact or [heading for heading, spelling in spelt if re.fullmatch(_NAMES[role], spelling)]
 
 
 def heading_for(role: str, headings: Iterable[str], source: object) -> str | None:
+    """Return the heading of the role's column, or None if there is none. Raise if several could be meant."""
     found = headings_for(role, headings)
     if len(found) > 1:
         raise CorrDemoError(f'In {source}, the {role} could be {" or ".join(map(repr, found))}; call just one "{role}"')

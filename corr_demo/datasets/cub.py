@@ -1,4 +1,4 @@
-"""CUB-200-2011, the paper's birds: its tables, and its download."""
+"""Download CUB-200-2011, the paper's bird data set, and read its tables."""
 
 import sys
 from pathlib import Path
@@ -15,7 +15,7 @@ from corr_demo.errors import CorrDemoError, first_line
 
 URL = "https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz"
 MD5 = "97eceeb196236b17998738112f37df78"
-_NOTHING_LEFT = 416  # HTTP's answer to a range that starts at the end
+_RANGE_NOT_SATISFIABLE = 416  # the HTTP status for resuming a download that is already complete
 
 
 def is_cub(folder: Folder) -> bool:
@@ -23,15 +23,15 @@ def is_cub(folder: Folder) -> bool:
 
 
 def cub_sources(folder: Folder, split: Split) -> dict[str, str]:
-    """CUB's image ids in one split, each with its path under `images`."""
-    sources, in_training = (_table(folder / name) for name in ("images.txt", "train_test_split.txt"))
+    """Map the id of each image in a split to its path under `images`."""
+    sources, in_training = (_read_id_table(folder / name) for name in ("images.txt", "train_test_split.txt"))
     if not sources or sources.keys() != in_training.keys():
         raise CorrDemoError(f"images.txt and train_test_split.txt in {folder} must list the same image ids")
     flag = "1" if split == "train" else "0"
     return {image_id: source for image_id, source in sources.items() if in_training[image_id] == flag}
 
 
-def _table(path: Folder) -> dict[str, str]:
+def _read_id_table(path: Folder) -> dict[str, str]:
     try:
         lines = [line.strip() for line in path.read_bytes().decode("utf-8-sig").splitlines()]
         return dict(line.split(maxsplit=1) for line in lines if line)
@@ -40,7 +40,7 @@ def _table(path: Folder) -> dict[str, str]:
 
 
 def download_cub() -> Path:
-    """The archive, from the cache. It gets its name there only once its MD5 is right."""
+    """Return the cached archive, downloading it first if needed. A download is kept only if its MD5 is right."""
     archive = cached_assets_path("corr-demo", "cub") / "CUB_200_2011.tgz"
     if archive.is_file():
         return archive
@@ -50,7 +50,7 @@ def download_cub() -> Path:
         with partial.open("ab") as file:
             http_get(URL, file, resume_size=file.tell(), tqdm_class=tqdm)
     except Exception as error:  # the Hub client lets its HTTP library's errors through
-        if status_of(error) != _NOTHING_LEFT:
+        if status_of(error) != _RANGE_NOT_SATISFIABLE:
             raise CorrDemoError(
                 f"Cannot download {URL}: {first_line(error)}. Run this again to resume, "
                 "or fetch the file yourself and name it in place of cub"

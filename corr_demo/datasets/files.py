@@ -1,4 +1,4 @@
-"""Which of a folder's files are photos, on disk or in an archive."""
+"""Find the photos among a folder's files, on disk or in an archive."""
 
 import mimetypes
 import os
@@ -12,10 +12,10 @@ from corr_demo.errors import CorrDemoError
 from corr_demo.gallery.format import is_built
 from corr_demo.images.files import is_a_picture
 
-PROGRESS_FILE = "progress.sqlite"  # which marks a folder of results
+PROGRESS_FILE = "progress.sqlite"  # a folder with this file holds results, not photos
 _CLUTTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"}
-_NOTES = {"readme", "license", "licence"}  # as files; a folder of that name is a class
-_TYPES = mimetypes.MimeTypes().types_map[True]  # Python's own, which are the same on every machine
+_NOTES = {"readme", "license", "licence"}  # only files are skipped; a folder with such a name is a class
+_TYPES = mimetypes.MimeTypes().types_map[True]  # Python's built-in table, which is the same on every machine
 _DOCUMENTS = {suffix for suffix, kind in _TYPES.items() if not kind.startswith("image")} | {
     *(".aae", ".cat", ".db", ".docx", ".dop", ".gz", ".identifier", ".info", ".ini", ".ipynb", ".jsonl", ".lnk"),
     *(".log", ".m4v", ".mat", ".md", ".mkv", ".mts", ".npy", ".ods", ".pp3", ".pt", ".pth", ".roi", ".sqlite"),
@@ -34,11 +34,12 @@ def stem_of(name: str) -> str:
 
 
 def names_a_photo(name: str) -> bool:
+    """Return whether the name ends in the suffix of an image format."""
     return (suffix := suffix_of(name)) in Image.registered_extensions() and suffix not in _DOCUMENTS
 
 
 def children(folder: Folder) -> list[Folder]:
-    """Its files and folders in order, without clutter, a photo's sidecars, or what corr-demo wrote there."""
+    """List a folder's entries in order of name, skipping system files, photos' sidecars and corr-demo's output."""
     found: list[Folder] = sorted(folder.iterdir(), key=lambda child: child.name)
     photos = {name for child in found if names_a_photo(child.name) for name in (child.name, stem_of(child.name))}
 
@@ -57,14 +58,14 @@ def children(folder: Folder) -> list[Folder]:
 
 
 def photos_under(folder: Folder) -> Iterator[tuple[str, Folder]]:
-    """Each file that could be a photo, after its path from the folder. Its content decides later."""
+    """Yield the relative path and the file of each possible photo under a folder. No file is opened yet."""
     try:
         found = children(folder)
     except PermissionError:
-        yield "", folder  # listed as a file, it is reported and skipped
+        yield "", folder  # listing it as a file gets it reported as unreadable, and skipped
         return
     for child in found:
-        # A link to a folder can lead to another class. It is listed as a file too.
+        # A link to a folder could lead into another class, so it is listed as a file and not followed.
         if child.is_dir() and not child.is_symlink():
             yield from ((f"{child.name}/{name}", file) for name, file in photos_under(child))
         elif suffix_of(child.name) not in _DOCUMENTS:
@@ -72,7 +73,7 @@ def photos_under(folder: Folder) -> Iterator[tuple[str, Folder]]:
 
 
 def photo_folders(folder: Folder) -> dict[str, Folder]:
-    """By name, its folders that hold photos."""
+    """Return the subfolders that hold photos, by name."""
     found = children(folder)
     for child in found:
         is_file = names_a_photo(child.name) or suffix_of(child.name) in _DOCUMENTS
@@ -84,7 +85,7 @@ def photo_folders(folder: Folder) -> dict[str, Folder]:
 
 
 def _holds_photos(folder: Folder) -> bool:
-    """Unlike one of models or code. Files whose names say nothing are judged by how the first few start."""
+    """Return whether a folder has any photo. If no suffix says so, look at the first bytes of a few files."""
     others: list[Folder] = []
     for _, file in photos_under(folder):
         if names_a_photo(file.name):
@@ -98,11 +99,11 @@ def _starts_as_a_picture(file: Folder) -> bool:
         with file.open("rb") if isinstance(file, Path) else file.unpacked() as stream:
             return is_a_picture(stream.read(1024))
     except OSError:
-        return True  # so that it is named as unreadable
+        return True  # it will be reported as unreadable later
 
 
 def photo_files(paths: Sequence[Path]) -> list[Path]:
-    """The paths, with each folder replaced by the photos under it."""
+    """Return the paths, with each folder replaced by the photos under it."""
     files = []
     for path in paths:
         if not path.is_dir():

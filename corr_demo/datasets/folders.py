@@ -1,4 +1,4 @@
-"""Working out what a folder holds: classes, splits, a wrapper around those, or photos with a table."""
+"""Work out what a folder holds: class folders, split folders, a wrapper around those, or photos with a table."""
 
 import re
 import shlex
@@ -18,16 +18,16 @@ from corr_demo.datasets.splits import SplitName, by_preference, named_as_splits,
 from corr_demo.errors import CorrDemoError, NoLabelsError
 
 _IMAGES = re.compile(r"(jpeg)?(images?|imgs?)|photos|pictures", re.IGNORECASE)
-_NO_CLASSES = re.compile(
+_EXTRA_FOLDERS = re.compile(
     r"(annotation|label|mask|segmentation|thumbnail|sample|example|figure|plot|doc|output|result)s?|meta(data)?",
     re.IGNORECASE,
 )
-"""What else a data set has pictures of, beside its images or splits."""
+"""Names of folders that hold pictures but are not classes, such as a data set's masks."""
 _LABEL_AND_NUMBER = re.compile(r"(.*?[^\W_])(?:[ ._-]+|(?<!\d))\(?\d+\)?")
 
 
 def list_folder(folder: Folder, wanted: ListingOptions) -> Listing:
-    """Folders give the labels where they can, and else a table in the folder does."""
+    """List a folder's labelled photos. The labels come from subfolders if possible, and otherwise from a table."""
     if is_cub(folder):
         root = folder / "images"
         files = {source: root / source for source in cub_sources(folder, wanted.split).values()}
@@ -50,7 +50,7 @@ def list_folder(folder: Folder, wanted: ListingOptions) -> Listing:
 
 
 def _by_folders(folder: Folder, wanted: ListingOptions) -> Listing:
-    """The first rule that fits decides."""
+    """List photos by the folder's layout, trying known classes first, then split folders, then class folders."""
     found = photo_folders(folder)
     if found and not wanted.labels_from and len(labels_among(found, wanted.classes)) == len(found):
         return _class_folders(folder, found)
@@ -68,8 +68,8 @@ def _by_folders(folder: Folder, wanted: ListingOptions) -> Listing:
 
 
 def _without_extras(folder: Folder, inner: Mapping[str, Folder]) -> Mapping[str, Folder]:
-    """Without masks and the like beside images or splits, and without a copy of the folder inside itself."""
-    rest = {name: each for name, each in inner.items() if not _NO_CLASSES.fullmatch(name)}
+    """Drop the folders of masks and the like that lie beside images or splits, and a nested copy of the folder."""
+    rest = {name: each for name, each in inner.items() if not _EXTRA_FOLDERS.fullmatch(name)}
     has_splits = named_as_splits(rest).keys() == rest.keys() and (
         len(rest) > 1 or any(map(photo_folders, rest.values()))
     )
@@ -80,7 +80,7 @@ def _without_extras(folder: Folder, inner: Mapping[str, Folder]) -> Mapping[str,
 
 
 def _are_splits(inner: Mapping[str, Folder], named: Mapping[str, SplitName]) -> bool:
-    """Beside other folders, `train` could well be a class, and so could `test`."""
+    """Return whether the `named` folders are splits. Among other folders, `train` or `test` could also be a class."""
     others, kinds = len(inner) - len(named), {each.kind for each in named.values()}
     if not others:
         return bool(kinds - {"unlabelled"})
@@ -93,12 +93,13 @@ def _are_splits(inner: Mapping[str, Folder], named: Mapping[str, SplitName]) -> 
 
 
 def _is_no_class(name: str, inner: Mapping[str, Folder], spelt: SplitName) -> bool:
-    """Whether a folder among the classes holds the unlabelled photos or the test set."""
+    """Return whether a folder that lies among the classes really holds unlabelled photos or the test set."""
     repeats_classes = _classes_in(inner[name]) & {label_spelling(each) for each in inner if each != name}
     return spelt.kind == "unlabelled" or (spelt.kind == "test" and bool(spelt.has_filler or repeats_classes))
 
 
 def _without_splits(folder: Folder, inner: Mapping[str, Folder], wanted: ListingOptions) -> Listing:
+    """List a folder that has no splits: by its only subfolder, by its file names, or by its class folders."""
     if len(inner) == 1:
         [(name, only)] = inner.items()
         if _is_a_wrapper(only) or _IMAGES.fullmatch(name) or name.lower() == "unknown":
@@ -110,8 +111,8 @@ def _without_splits(folder: Folder, inner: Mapping[str, Folder], wanted: Listing
     if wanted.column:
         raise NoLabelsError(f"{folder} has no table for the column {wanted.column!r}; or use #folders or #names")
     if len(inner) == 1 and wanted.split == "train" and len(_labels_in_names(folder)) > 1:
-        raise _no_labels(folder)
-    likely = [name for name in inner if not _NO_CLASSES.fullmatch(name)]
+        raise _no_labels_error(folder)
+    likely = [name for name in inner if not _EXTRA_FOLDERS.fullmatch(name)]
     for name in likely if len(inner) > 1 else ():
         if len(likely) == 1 or _IMAGES.fullmatch(name) or by_preference(named_as_splits([name]), "train"):
             _check_is_a_class(folder, inner, name)
@@ -119,28 +120,31 @@ def _without_splits(folder: Folder, inner: Mapping[str, Folder], wanted: Listing
 
 
 def _is_a_wrapper(folder: Folder) -> bool:
-    """Unlike a class, which has most of its photos in itself."""
+    """Return whether a folder only wraps other folders, which means that at least half of its photos are in them."""
     own = sum(names_a_photo(child.name) for child in children(folder))
     return bool(photo_folders(folder)) and len(list(islice(photos_under(folder), 2 * own))) == 2 * own
 
 
 def _check_is_a_class(folder: Folder, inner: Mapping[str, Folder], name: str) -> None:
-    """One that has folders of its own could hold all the classes, unless it is one among others of about its size."""
+    """Raise if the subfolder `name` could be either one class or the parent of all the classes.
+
+    A folder with subfolders of its own counts as a class only beside several others of about its size.
+    """
     if len(within := photo_folders(inner[name])) < 2:
         return
     others = inner.keys() - named_as_splits(inner) - {name}
     size, *sizes = (sum(1 for _ in photos_under(inner[each])) for each in (name, *others))
     if len(sizes) < 2 or size > 2 * median(sizes):
         raise CorrDemoError(
-            f"In {folder}, the classes could be {_some(within)}, or {_some(inner)}. Give "
+            f"In {folder}, the classes could be {_in_brackets(within)}, or {_in_brackets(inner)}. Give "
             f"{shlex.quote(str(inner[name]))} as the source for the first, or "
             f"{shlex.quote(f'{folder}#{FROM_FOLDERS}')} for the second"
         )
 
 
 def _list_split(folder: Folder, splits: Mapping[str, Folder], wanted: ListingOptions) -> Listing:
-    """The first split of the kind that has labels."""
-    split_among(splits, wanted.split, folder)
+    """List the most preferred folder for the wanted split that has labels."""
+    split_among(splits, wanted.split, folder)  # raises if the split is missing or ambiguous
     trained = {each for names in by_preference(splits, "train") for each in _classes_in(splits[names[0]])}
     problems = []
     for names in by_preference(splits, wanted.split):
@@ -159,7 +163,7 @@ def _list_split(folder: Folder, splits: Mapping[str, Folder], wanted: ListingOpt
 
 def _class_folders(folder: Folder, classes: Mapping[str, Folder]) -> Listing:
     if not classes:
-        raise _no_labels(folder)
+        raise _no_labels_error(folder)
     check_decoded(classes, folder)
     files = {f"{label}/{name}": file for label, each in classes.items() for name, file in photos_under(each)}
     return Listing(_by_first_folder(files), f"the class folders in {folder}", folders=(folder,))
@@ -170,6 +174,7 @@ def _by_first_folder(files: Mapping[str, Folder]) -> list[LabelledPhoto]:
 
 
 def _by_names(folder: Folder) -> Listing:
+    """List photos whose file names are a label and a number, such as `cat.1.jpg`."""
     photos = []
     for name, file in photos_under(folder):
         if not (found := _LABEL_AND_NUMBER.fullmatch(stem_of(file.name))):
@@ -181,12 +186,15 @@ def _by_names(folder: Folder) -> Listing:
     return Listing(photos, f"the labels in the file names in {folder}")
 
 
-def _no_labels(folder: Folder) -> NoLabelsError:
-    """Names are never taken for labels unasked, since IMG_1 and DSC_1 look just the same."""
+def _no_labels_error(folder: Folder) -> NoLabelsError:
+    """Return the error for a folder without labels.
+
+    File names are only suggested as labels, never used unasked, since IMG_1 and DSC_1 would look like two classes.
+    """
     advice = "it should hold one folder of photos for each class, or a table of paths and labels"
     if len(labels := _labels_in_names(folder)) > 1:
         source = shlex.quote(f"{folder}#{FROM_NAMES}")
-        advice += f". If the file names give the classes {_some(labels)}, give {source} as the source"
+        advice += f". If the file names give the classes {_in_brackets(labels)}, give {source} as the source"
     return NoLabelsError(f"No labelled photos in {folder}: {advice}")
 
 
@@ -199,5 +207,5 @@ def _classes_in(folder: Folder) -> set[tuple[str, ...]]:
     return set(map(label_spelling, photo_folders(folder)))
 
 
-def _some(names: Collection[str]) -> str:
+def _in_brackets(names: Collection[str]) -> str:
     return f"({some_names(list(map(as_shown, names)))})"

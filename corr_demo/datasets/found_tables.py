@@ -1,4 +1,4 @@
-"""The tables that lie in a source's folder, which may hold its labels or anything else."""
+"""Find the tables in a source's folder, and work out which of them hold its labels or splits."""
 
 import os
 import re
@@ -16,13 +16,13 @@ from corr_demo.datasets.table_files import TABLE_SUFFIXES
 from corr_demo.datasets.tables import Table
 from corr_demo.errors import CorrDemoError, NoLabelsError
 
-_NOT_LABELS = re.compile("credits|submission|licen", re.IGNORECASE)  # in a table's name
+_NOT_LABELS = re.compile("credits|submission|licen", re.IGNORECASE)  # this and the next are matched against file names
 _LABELS = re.compile("label|class|annot|truth|train|metadata", re.IGNORECASE)
-_MOST_TABLES = 50  # a folder with more has one for each photo
+_MOST_TABLES = 50  # a folder with more probably has an annotation file for each photo
 
 
 def list_table_in(folder: Folder, wanted: ListingOptions) -> Listing | None:
-    """The photos of the one table that labels the split. None if the folder has no table for it."""
+    """List the photos of the one table in the folder that labels the split. Return None if there is no such table."""
     if wanted.labels_from == FROM_NAMES:
         return None
     stems = {
@@ -32,14 +32,14 @@ def list_table_in(folder: Folder, wanted: ListingOptions) -> Listing | None:
     }
     for_any_split = [stem for stem in stems.values() if not split_name(stem)]
     unlabelled = []
-    for equals in (*by_preference(stems.values(), wanted.split), for_any_split):
+    for same_rank in (*by_preference(stems.values(), wanted.split), for_any_split):
         outcomes: dict[Table, Listing | CorrDemoError] = {}
-        for table in (table for table, stem in stems.items() if stem in equals):
+        for table in (table for table, stem in stems.items() if stem in same_rank):
             try:
                 outcomes[table] = _listing_of(table, folder, wanted)
             except NoLabelsError as problem:
                 unlabelled.append(problem)
-            except CorrDemoError as problem:  # a table with a mistake in it must not lose to one that merely reads
+            except CorrDemoError as problem:  # a faulty table still counts, or another would silently be used
                 outcomes[table] = problem
         if len(outcomes) > 1:
             files = " or ".join(shlex.quote(str(table.file)) for table in outcomes)
@@ -54,7 +54,7 @@ def list_table_in(folder: Folder, wanted: ListingOptions) -> Listing | None:
 
 
 def apply_tables(folder: Folder, listing: Listing, split: Split) -> Listing:
-    """The photos of class folders, narrowed to their split where tables beside them give one, as Food-101's do."""
+    """Narrow the photos of class folders to one split, if tables beside them list the splits as Food-101's do."""
     if not (tables := _tables_in(folder, split)):
         return listing
     photos = {photo.source: photo for photo in listing.photos}
@@ -67,7 +67,7 @@ def apply_tables(folder: Folder, listing: Listing, split: Split) -> Listing:
     if listing.is_split:
         return listing
     has_lists = {"train", "test"} <= {each.kind for each in named.values()}
-    lists = [table for equals in by_preference(named, split) for table in tables if stems[table] in equals]
+    lists = [table for same_rank in by_preference(named, split) for table in tables if stems[table] in same_rank]
     for table in lists if has_lists else tables:
         paths = table.paths() if has_lists else table.paths_in(split)
         sources = {found[0] for path in paths if len(found := index.find(path)) == 1}
@@ -78,7 +78,7 @@ def apply_tables(folder: Folder, listing: Listing, split: Split) -> Listing:
 
 
 def _check_agrees(table: Table, listing: Listing, photos: Mapping[str, LabelledPhoto], index: PathIndex) -> None:
-    """Folders whose photos have several labels in a table may be batches or days, rather than classes."""
+    """Raise if a table gives one folder's photos different labels, since the folders may then be batches or days."""
     labels = defaultdict(set)
     for path, label in table.labels(trusted=bool(_LABELS.search(table.file.name))):
         folders = [photos[source].label for source in index.find(path)]
@@ -93,7 +93,10 @@ def _check_agrees(table: Table, listing: Listing, photos: Mapping[str, LabelledP
 
 
 def _tables_in(folder: Folder, split: Split) -> list[Table]:
-    """One that cannot be read is passed over, unless it is a spreadsheet whose name says that it has labels."""
+    """Read the tables in a folder and in its metadata folders.
+
+    An unreadable table is skipped, unless its name suggests labels and it is not a .txt file.
+    """
     homes = [folder, *(each for each in children(folder) if each.name.lower() in TABLE_FOLDERS and each.is_dir())]
     tables = []
     for home in homes:
@@ -117,7 +120,7 @@ def _listing_of(table: Table, folder: Folder, wanted: ListingOptions) -> Listing
 
 
 def _in_split_folder(listing: Listing, folder: Folder, wanted: ListingOptions) -> Listing:
-    """A table for all the photos gives only those in the split's folder, where there are such folders."""
+    """Drop the photos that lie in the folders of other splits, for a table that lists all splits together."""
     inner = photo_folders(folder)
     tops = {name: os.path.abspath(str(inner[name])) + os.sep for name in named_as_splits(inner)}  # noqa: PTH100
     if len(tops) < 2:

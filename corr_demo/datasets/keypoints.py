@@ -1,4 +1,4 @@
-"""Photos with annotated keypoints: PF-PASCAL and CUB."""
+"""Read photos with annotated keypoints from PF-PASCAL and CUB."""
 
 import csv
 from collections import defaultdict
@@ -29,7 +29,7 @@ class AnnotatedPhoto:
 
 
 def pascal_pairs(folder: Path, split: str) -> list[tuple[AnnotatedPhoto, AnnotatedPhoto]]:
-    """The pairs of `train_pairs.csv` or `val_pairs.csv`. A photo in several pairs is one object."""
+    """Read the pairs in `train_pairs.csv` or `val_pairs.csv`. Pairs that share a photo share one object for it."""
     listing = folder / f"{split}_pairs.csv"
     if not listing.is_file():
         raise CorrDemoError(f"{folder} is not PF-PASCAL: it has no {listing.name}")
@@ -62,12 +62,12 @@ def has_parts(folder: Path) -> bool:
 
 
 def cub_birds(folder: Path, splits: Sequence[Split] = ("train", "test")) -> dict[str, Bird]:
-    """CUB's photos, by their paths under `images`."""
+    """Return CUB's annotated photos, keyed by their paths under `images`."""
     if not has_parts(folder):
         raise CorrDemoError(f"{folder} is not CUB with its annotations: it has no {_CUB_POINTS}")
     points: dict[str, NDArray[np.float64]] = defaultdict(lambda: np.full((CUB_PARTS, 2), np.nan))
-    for image_id, part, x, y, visible in np.loadtxt(folder / _CUB_POINTS, dtype=str):
-        if visible == "1":
+    for image_id, part, x, y, is_visible in np.loadtxt(folder / _CUB_POINTS, dtype=str):
+        if is_visible == "1":
             points[image_id][int(part) - 1] = float(x), float(y)
     boxes = {
         str(int(image_id)): (left, top, left + width, top + height)

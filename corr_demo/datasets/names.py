@@ -1,4 +1,4 @@
-"""What classes and files are called."""
+"""Normalise the names of classes, groups and files."""
 
 import re
 import sys
@@ -27,10 +27,10 @@ _OLD_ENCODINGS = {
 
 
 def class_names(labels: Sequence[str], source: object, *, as_written: bool = False) -> dict[str, str]:
-    """The class of each label, of which there is one for every photo. Every kind of source goes by this rule.
+    """Map each label to the name of its class, given one label for every photo. All kinds of source use this rule.
 
-    Labels that spell the same, such as "Gull" and "gull", are one class under their commonest spelling. Doubtful
-    ones are refused, or else taken `as_written`.
+    Labels that differ only in spelling, such as "Gull" and "gull", become one class under the commonest spelling.
+    Labels that may or may not be the same class are refused, unless `as_written` says to keep them apart.
     """
     counts = Counter(labels)
     readable = _readable_names(counts)
@@ -39,27 +39,30 @@ def class_names(labels: Sequence[str], source: object, *, as_written: bool = Fal
         if label and is_missing(label) and not as_written:
             raise CorrDemoError(f"{source} has the label {label!r}, which stands for no label; rename or remove it")
         spellings[label_spelling(readable[label])][readable[label]] += count
-    doubtful = _doubtful(spellings)
+    doubtful = _ambiguous_labels(spellings)
     if doubtful and not as_written:
         first, second, *_ = doubtful
         raise CorrDemoError(
             f"{source} has the labels {first!r} and {second!r}; spell them alike, or rename one. "
             "If they are folders of different classes, add #folders to the source"
         )
-    usual = {key: _usual(some) for key, some in spellings.items()}
+    usual = {key: _commonest_spelling(some) for key, some in spellings.items()}
     for key, some in spellings.items():
         if others := sorted(some.keys() - {usual[key], *doubtful}):
             print(f"Reading {' and '.join(map(repr, others))} as {usual[key]!r}", file=sys.stderr)
     return {label: name if name in doubtful else usual[label_spelling(name)] for label, name in readable.items()}
 
 
-def _usual(spellings: Counter[str]) -> str:
-    """The commonest, though 1 always beats 1.0."""
+def _commonest_spelling(spellings: Counter[str]) -> str:
+    """Return the commonest spelling, except that a whole number such as 1 always beats 1.0."""
     return min(spellings, key=lambda name: (not name.isdecimal(), -spellings[name], name))
 
 
-def _doubtful(spellings: Mapping[tuple[str, ...], Collection[str]]) -> list[str]:
-    """Case may well matter in a letter or a genotype, and a spreadsheet may or may not have made 7 of 007."""
+def _ambiguous_labels(spellings: Mapping[tuple[str, ...], Collection[str]]) -> list[str]:
+    """Return the labels that may or may not be the same class.
+
+    Case can matter in a short label such as a genotype, and a spreadsheet may have turned 007 into 7.
+    """
     alike: dict[Decimal | str, list[str]] = defaultdict(list)
     for key, names in spellings.items():
         if re.fullmatch(r"-?\d+(\.\d+)?", text := " ".join(key)):
@@ -70,7 +73,7 @@ def _doubtful(spellings: Mapping[tuple[str, ...], Collection[str]]) -> list[str]
 
 
 def _readable_names(labels: Collection[str]) -> dict[str, str]:
-    """CUB's `016.Painted_Bunting` reads as "Painted Bunting", and WordNet's `n02115641` as "dingo"."""
+    """Map labels to readable names: CUB's `016.Painted_Bunting` to "Painted Bunting", and `n02115641` to "dingo"."""
     names = {label: normalize("NFC", label).strip() for label in labels}
     names |= {label: _without_number(names[label]) for label in _with_serial_numbers(labels)}
     if ids := {label for label in labels if re.fullmatch(r"n\d{8}", label)}:
@@ -79,7 +82,7 @@ def _readable_names(labels: Collection[str]) -> dict[str, str]:
 
 
 def _with_serial_numbers(labels: Collection[str]) -> list[str]:
-    """The labels whose numbers only count the classes. That of `100.Euro` or `747.Boeing` is part of its name."""
+    """Return the labels whose prefix is only a serial number. In `100.Euro` or `747.Boeing` it is part of the name."""
     numbers = {label: int(found[1]) for label in labels if (found := _NUMBERED.fullmatch(label))}
     names = {label: label_spelling(_without_number(label)) for label in numbers}
     if len(set(names.values())) < len({(names[label], number) for label, number in numbers.items()}):
@@ -101,13 +104,13 @@ def _without_number(label: str) -> str:
 
 @cache
 def imagenet_names() -> list[str]:
-    """In the order of a network's outputs."""
+    """Return ImageNet's class names, in the order of a network's outputs."""
     names = _wordnet_names(set(_lemmas("imagenet-1k")))
     return [names[each] for each in _lemmas("imagenet-1k")]
 
 
 def _wordnet_names(ids: set[str]) -> dict[str, str]:
-    """Namesakes, such as ImageNet's two cranes, keep their ids, even in a test set that has only one of them."""
+    """Map WordNet ids to names. A shared name, such as ImageNet's "crane", gets its id even if only one is given."""
     usual, lemmas = _lemmas("imagenet-1k"), _lemmas("imagenet-22k") | _lemmas("imagenet-1k")
     ids = ids & lemmas.keys()
     counts = Counter(lemmas[each].casefold() for each in ids | usual.keys())
@@ -121,7 +124,7 @@ def _lemmas(subset: str) -> dict[str, str]:
 
 
 def labels_among(labels: Iterable[str], classes: Collection[str]) -> dict[str, str]:
-    """The class for each label that has one, which may be typed otherwise, numbered, or be a WordNet id."""
+    """Match labels to known classes, allowing for other spellings, serial numbers and WordNet ids. Omit the rest."""
     by_spelling = {label_spelling(name): stored for stored, name in _readable_names(classes).items()}
     by_spelling |= {label_spelling(stored): stored for stored in classes}
 
@@ -133,7 +136,10 @@ def labels_among(labels: Iterable[str], classes: Collection[str]) -> dict[str, s
 
 
 def check_decoded(names: Iterable[str], folder: object) -> None:
-    """A few names are too little to tell the older encodings apart, so the user is shown what each would give."""
+    """Raise if a name could not be decoded, showing how it would read in each likely encoding.
+
+    A few names are too little text to detect the encoding from, so the user has to choose.
+    """
     for name in (each for each in names if re.search("[\udc80-\udcff]", each)):
         raw = name.encode(errors="surrogateescape")
         guesses = ", ".join(
@@ -145,16 +151,16 @@ def check_decoded(names: Iterable[str], folder: object) -> None:
 
 
 def as_shown(name: str) -> str:
-    """A file's name may not be UTF-8, and has to be shown all the same."""
+    """Return a file name that is safe to show, with any bytes that are not UTF-8 escaped."""
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def group_named(cell: object) -> str:
-    """Empty for any of the ways to write that a photo has no group, lest they all become one."""
+    """Return the group that a cell names, or "" for "none", "-" and the like, which must not form one big group."""
     name = " ".join(label_spelling(str(cell)))
     return "" if is_missing(name) or name in ("none", "na", "-", "?") else name
 
 
 def path_spelling(path: str) -> tuple[str, ...]:
-    """What stays the same on Windows, macOS and Linux."""
+    """Split a path into parts that compare equal on Windows, macOS and Linux."""
     return PurePosixPath(normalize("NFC", path).casefold().replace("\\", "/")).parts

@@ -1,4 +1,4 @@
-"""Labelled photos that a program hands over: (photo, label) pairs, or a DataFrame."""
+"""List labelled photos that are given in Python, as (photo, label) pairs or as a DataFrame."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,11 +16,11 @@ from corr_demo.datasets.splits import Split, split_among
 from corr_demo.errors import CorrDemoError
 from corr_demo.images.photos import is_photo, snapshot
 
-NAME = "the given data"  # in messages, where another source has its path
+NAME = "the given data"  # what messages call such a source, since it has no path
 
 
 def list_objects(source: Any, split: Split) -> Listing:
-    """List (photo, label) or (photo, label, group) rows, or a DataFrame's. A mapping's items are such pairs."""
+    """List (photo, label) or (photo, label, group) rows, a mapping from photos to labels, or a DataFrame."""
     if hasattr(source, "columns"):
         rows, how = _rows_of(source, split)
     elif np.iterable(source) and not is_photo(source):
@@ -35,12 +35,12 @@ def list_objects(source: Any, split: Split) -> Listing:
 
 
 def labelled_photos(rows: Iterable[tuple[Any, str, object]]) -> list[LabelledPhoto]:
-    """Name each (photo, label, group): by its file's name, or else by its position."""
+    """Turn (photo, label, group) rows into labelled photos, each named by its file name or else by its position."""
     photos = []
     for position, (photo, label, group) in enumerate(rows):
         held = snapshot(photo, f"photo {position}")
         name = as_shown(held.name) if isinstance(held, Path) else position
-        photos.append(LabelledPhoto(held, f"{label}/{name}", label, group_named(_plain(group))))
+        photos.append(LabelledPhoto(held, f"{label}/{name}", label, group_named(_python_scalar(group))))
     uses = Counter(photo.source for photo in photos)
     return [
         replace(photo, source=f"{photo.label}/{position}_{photo.source.removeprefix(f'{photo.label}/')}")
@@ -54,7 +54,7 @@ def _checked(rows: Iterable[Any]) -> Iterator[tuple[Any, str, object]]:
     for position, row in enumerate(rows):
         if not isinstance(row, tuple | list) or len(row) not in (2, 3):
             raise CorrDemoError(f"Item {position} of {NAME} must be (photo, label) or (photo, label, group)")
-        photo, label, group = row[0], _plain(row[1]), row[2] if len(row) > 2 else None
+        photo, label, group = row[0], _python_scalar(row[1]), row[2] if len(row) > 2 else None
         if not is_label(label):
             raise CorrDemoError(f"Item {position} of {NAME} has no label; give it one, or leave it out")
         if not isinstance(label, str | int | float):
@@ -68,13 +68,16 @@ def is_label(value: object) -> bool:
     return value is not None and not is_missing(str(value))
 
 
-def _plain(value: Any) -> Any:
-    """NumPy's and torch's scalars become Python's, so that they are spelt as plain numbers."""
+def _python_scalar(value: Any) -> Any:
+    """Convert a NumPy or torch scalar to a Python one, so that it prints as a plain number."""
     return value.item() if getattr(value, "ndim", None) == 0 else value
 
 
 def _rows_of(frame: Any, split: Split) -> tuple[Iterable[Any], str]:
-    """A DataFrame's columns are told apart as a table's are. Of two unknown ones, the photos come first."""
+    """Return a DataFrame's rows for the split, and a description of the columns that were used.
+
+    Columns are recognised by their headings, as in a table. Of two unknown columns, the first holds the photos.
+    """
     columns = {str(name): frame[name] for name in frame.columns}
     path, label, group, splits = (heading_for(role, columns, NAME) for role in ("path", "label", "group", "split"))
     others = [name for name in columns if name not in (path, label, group, splits)]

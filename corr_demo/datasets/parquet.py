@@ -1,4 +1,4 @@
-"""An image data set on the Hub, in Parquet, through the `datasets` library."""
+"""Read a Parquet image data set from the Hub, with the `datasets` library."""
 
 from functools import partial
 from pathlib import PureWindowsPath
@@ -15,7 +15,7 @@ from corr_demo.images.photos import PackedFile
 
 
 def list_hub_data_set(source: str, split: Split) -> Listing:
-    """From "hf://owner/name[/config][@revision][#label_column]"."""
+    """List the photos of the data set at "hf://owner/name[/config][@revision][#label_column]"."""
     try:
         import datasets
     except ImportError as error:
@@ -39,7 +39,7 @@ def list_hub_data_set(source: str, split: Split) -> Listing:
 
     def labels_of(rows: Any) -> list[str | None]:
         values = rows.data[label].to_pylist()
-        if isinstance(kind := features[label], datasets.ClassLabel):  # whose -1 is a withheld label
+        if isinstance(kind := features[label], datasets.ClassLabel):  # there, -1 means that the label is withheld
             return [kind.names[value] if value in range(len(kind.names)) else None for value in values]
         return [None if value is None or is_missing(str(value)) else str(value).strip() for value in values]
 
@@ -59,7 +59,7 @@ def list_hub_data_set(source: str, split: Split) -> Listing:
 
 
 def _content(files: Any, row: int, label: str | None) -> bytes:
-    """Only what the table itself holds: a row's path or URL could lead anywhere."""
+    """Return the image bytes stored in a row. Its path or URL is never followed, since that could lead anywhere."""
     if not label:
         raise OSError("it has no label")
     if not files[row].is_valid or (content := files[row]["bytes"].as_py()) is None:

@@ -1,4 +1,4 @@
-"""Finding the files that a table names, perhaps on another machine than it was written on."""
+"""Find the files that a table names, even if the table was written on another machine."""
 
 import os
 import re
@@ -15,17 +15,16 @@ from corr_demo.datasets.splits import SplitName, split_name
 from corr_demo.errors import CorrDemoError
 
 _LABEL_STUDIO = re.compile(r"/data/upload/\d+/(?P<upload>[^/]+)|/data/local-files/\?d=/?(?P<local>.+)")
-_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # which Label Studio puts before a file's name
-_COMMON_NAME = re.compile(
-    r"(_?(img|dsc[fn]?|pict|gopr|dji|photo|image)[_-]?)?\d+(\.\w+)?", re.IGNORECASE
-)  # such as IMG_2.jpg
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio puts this before an uploaded file's name
+# These match the names that any camera gives, such as DCIM/IMG_2.jpg.
+_COMMON_NAME = re.compile(r"(_?(img|dsc[fn]?|pict|gopr|dji|photo|image)[_-]?)?\d+(\.\w+)?", re.IGNORECASE)
 _COMMON_FOLDER = re.compile(r"dcim|\d{3}\w{5}|camera|images?|photos?|pictures", re.IGNORECASE)
 TABLE_FOLDERS = ("meta", "metadata", "labels", "annotations")
 _MASKS = re.compile(r"mask|annotation|segmentation|thumb")
 
 
 class PathIndex:
-    """Looks up paths by their endings, with or without their suffixes."""
+    """An index that looks up paths by their last parts, with or without their suffixes."""
 
     def __init__(self, paths: Iterable[str]) -> None:
         self._by_ending, self._whole = defaultdict(list), defaultdict(list)
@@ -39,28 +38,28 @@ class PathIndex:
         return self._by_ending.get(path_spelling(path), [])
 
     def find(self, path: str) -> list[str]:
-        """The paths that are this one, though they may count from a folder above it or below."""
+        """Return the indexed paths that match this one, allowing either to have extra leading folders."""
         spelling = path_spelling(path)
         shorter = (self._whole.get(spelling[start:]) for start in range(1, len(spelling)))
         return self._whole.get(spelling) or self.ending_in(path) or next(filter(None, shorter), [])
 
 
 def locate_files(cells: Sequence[str], home: Folder, split: SplitName | None, table: object) -> dict[str, Folder]:
-    """The file for each cell that has one: from `home`, or else from a folder below it, or else from the one above.
+    """Map each cell to the file that it names, looking in `home`, then in the folders below it, then in its parent.
 
-    Where names recur in several folders, the table's `split` tells which is meant.
+    Cells whose files are not found are left out. If a name is in several folders, the table's `split` decides.
     """
     paths = {cell: _as_path(cell) for cell in cells}
     if isinstance(home, Path):
         home = Path(os.path.abspath(home))  # noqa: PTH100  (resolve() would follow links)
         unplugged = {each.name for each in home.iterdir() if each.is_symlink() and not each.exists()}
         paths = {cell: path for cell, path in paths.items() if unplugged.isdisjoint(path.parts[:1])}
-    found = _from(home, paths)
+    found = _find_from(home, paths)
     if 2 * len(found) <= len(paths):
         top = home.parent if home.parent and home.name.lower() in TABLE_FOLDERS else home
-        found = max(found, _below(top, paths, split, table), key=len)
+        found = max(found, _find_below(top, paths, split, table), key=len)
     if 2 * len(found) <= len(paths) and home.parent:
-        found = max(found, _from(home.parent, paths), key=len)
+        found = max(found, _find_from(home.parent, paths), key=len)
     if not found:
         raise CorrDemoError(
             f"None of the files in {table}, such as {cells[0]!r}, is there or near the table. "
@@ -72,11 +71,12 @@ def locate_files(cells: Sequence[str], home: Folder, split: SplitName | None, ta
 def _as_path(cell: str) -> PureWindowsPath:
     if exported := _LABEL_STUDIO.fullmatch(cell):
         return PureWindowsPath(unquote(exported["upload"] or exported["local"]))
-    return PureWindowsPath(os.path.expanduser(cell))  # noqa: PTH111  (Path's raises for a name such as ~1.jpg)
+    return PureWindowsPath(os.path.expanduser(cell))  # noqa: PTH111  (Path.expanduser raises for a name such as ~1.jpg)
 
 
-def _from(base: Folder, paths: dict[str, PureWindowsPath]) -> dict[str, Folder]:
-    listing = cache(_listing)
+def _find_from(base: Folder, paths: dict[str, PureWindowsPath]) -> dict[str, Folder]:
+    """Find the files by their paths from `base`, allowing for another letter case or a missing suffix."""
+    listing = cache(_names_by_spelling)
 
     def find(parts: Sequence[str]) -> Folder | None:
         file = base
@@ -90,31 +90,35 @@ def _from(base: Folder, paths: dict[str, PureWindowsPath]) -> dict[str, Folder]:
     for cell, path in paths.items():
         if file := _existing(base / path.as_posix()) or (None if path.anchor else find(path.parts)):
             found[cell] = file
-    # If some of the full paths are there, then this is their machine, and the others are simply missing.
-    return found if found.keys() & full.keys() else found | _moved(full, find)
+    # If any absolute path exists, the table was written on this machine, and the other files are simply missing.
+    return found if found.keys() & full.keys() else found | _find_moved(full, find)
 
 
-def _moved(full: dict[str, tuple[str, ...]], find: Callable[[Sequence[str]], Folder | None]) -> dict[str, Folder]:
-    """Cameras reuse names. So a file's folder must match too, and most of the files must have moved together."""
+def _find_moved(full: dict[str, tuple[str, ...]], find: Callable[[Sequence[str]], Folder | None]) -> dict[str, Folder]:
+    """Find files whose absolute paths no longer exist, by the ends of those paths.
+
+    Cameras reuse names, so a file's folder must match too, and at least half of the files must have moved together.
+    """
     by_start: dict[tuple[str, ...], dict[str, Folder]] = defaultdict(dict)
     for length in range(1, max(map(len, full.values()), default=0) - 1):
         for cell, parts in full.items():
-            if _is_telling(parts[length:]) and (file := find(parts[length:])):
+            if _is_distinctive(parts[length:]) and (file := find(parts[length:])):
                 by_start[parts[:length]][cell] = file
     most = max(by_start.values(), key=len, default={})
     return most if 2 * len(most) >= len(full) else {}
 
 
-def _is_telling(ending: Sequence[str]) -> bool:
-    """Unlike `IMG_2.jpg` or `DCIM/100CANON/IMG_2.jpg`, which every camera has."""
+def _is_distinctive(ending: Sequence[str]) -> bool:
+    """Return whether a path's end identifies a file. Any camera could have `IMG_2.jpg` or `DCIM/100CANON/IMG_2.jpg`."""
     if len(ending) < 2:
         return False
     return not (_COMMON_NAME.fullmatch(ending[-1]) and all(map(_COMMON_FOLDER.fullmatch, ending[:-1])))
 
 
-def _below(
+def _find_below(
     home: Folder, paths: dict[str, PureWindowsPath], split: SplitName | None, table: object
 ) -> dict[str, Folder]:
+    """Find the files anywhere under `home`, by the ends of their paths. Raise if a cell could mean several."""
     relative = {cell: path for cell, path in paths.items() if not path.anchor}
     index = PathIndex(name for name, _ in photos_under(home)) if relative else PathIndex([])
     matches = {}
@@ -125,7 +129,7 @@ def _below(
             names = index.find(original) or index.find(original.replace("_", " "))
         if names := _in_the_split(names, len(path.parts), split):
             matches[cell] = names
-    # Other folders may repeat some of the names, and only one hold them all.
+    # Several folders may have some of the names, so prefer a folder that has them all.
     tops = [{name.split("/")[0] for name in names} for names in matches.values()]
     common = set.intersection(*tops) if tops else set()
     for cell, names in matches.items():
@@ -139,13 +143,16 @@ def _below(
 
 
 def _in_the_split(names: Collection[str], named_parts: int, split: SplitName | None) -> list[str]:
-    """Judged by the folders that the table leaves out. Training labels are never those of test photos."""
+    """Keep the matches that are not masks and fit the split, judging by the folders above the table's own path.
+
+    A training table is never matched to test photos.
+    """
     above = {name: name.split("/")[:-named_parts] for name in names}
     photos = [name for name in names if not _MASKS.search("/".join(above[name]).lower())] or list(names)
     if not split:
         return photos
     splits = {name: [each for each in map(split_name, above[name]) if each] for name in photos}
-    same = [name for name in photos if any(each.word[:3] == split.word[:3] for each in splits[name])]  # val is valid
+    same = [name for name in photos if any(each.word[:3] == split.word[:3] for each in splits[name])]  # "val" = "valid"
     unsplit = [name for name in photos if all(each.rest for each in splits[name])]
     return same or (unsplit if split.kind == "train" else photos)
 
@@ -153,11 +160,11 @@ def _in_the_split(names: Collection[str], named_parts: int, split: SplitName | N
 def _existing(file: Folder) -> Folder | None:
     if not isinstance(file, Path):
         return file if file.is_file() else None
-    return Path(os.path.normpath(file)) if os.path.isfile(file) else None  # noqa: PTH113  (Path's can raise)
+    return Path(os.path.normpath(file)) if os.path.isfile(file) else None  # noqa: PTH113  (is_file can raise)
 
 
-def _listing(folder: Folder) -> dict[tuple[str, ...], list[str]]:
-    """Names by their spellings, since Windows and macOS ignore letter case, and an id has no suffix."""
+def _names_by_spelling(folder: Folder) -> dict[tuple[str, ...], list[str]]:
+    """Index a folder's names by spelling, so that they are found in any letter case and without their suffixes."""
     names = defaultdict(list)
     for child in folder.glob("*") if isinstance(folder, Path) else folder.iterdir():
         for each in _with_and_without_suffix(child.name):

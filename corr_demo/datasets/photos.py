@@ -1,4 +1,4 @@
-"""Labelled photos, wherever they come from."""
+"""The types that describe labelled photos from any source, and functions to sample, hash and decode them."""
 
 import random
 import sys
@@ -37,11 +37,11 @@ class LabelledPhoto:
 
 @dataclass(frozen=True)
 class ListingOptions:
-    """What is wanted of a source."""
+    """Which split to list from a source, and where its labels come from."""
 
     split: Split
-    labels_from: str | None = None  # FROM_FOLDERS, FROM_NAMES or a table's column, where the user has said so
-    classes: Collection[str] = ()  # that are known to exist
+    labels_from: str | None = None  # FROM_FOLDERS, FROM_NAMES or a table's column, if the user chose one
+    classes: Collection[str] = ()  # class names that are already known, such as a gallery's
 
     @property
     def column(self) -> str | None:
@@ -50,17 +50,17 @@ class ListingOptions:
 
 @dataclass(frozen=True)
 class Listing:
-    """What a source holds, with its labels as they were written."""
+    """The photos that a source holds, with their labels as they were written."""
 
     photos: list[LabelledPhoto]
-    how: str  # it was read, in words for the user
+    how: str  # how the source was read, in words for the user
     notes: tuple[str, ...] = ()
-    is_split: bool = False  # whether it is one part of the source
-    folders: tuple[Folder, ...] = ()  # that could hold its credits, innermost first
+    is_split: bool = False  # whether the photos are just one split of the source
+    folders: tuple[Folder, ...] = ()  # where to look for a credits file, innermost first
 
 
 def spread_sample(photos: Sequence[LabelledPhoto], limit: int | None) -> list[LabelledPhoto]:
-    """A seeded sample that takes a photo from each class in turn."""
+    """Return a repeatable sample of at most `limit` photos, taking one from each class in turn."""
     if limit is not None and limit < 1:
         raise CorrDemoError(f"The limit must be at least 1, not {limit}")
     by_class = defaultdict(list)
@@ -70,11 +70,12 @@ def spread_sample(photos: Sequence[LabelledPhoto], limit: int | None) -> list[La
 
 
 def content_hashes(photos: Sequence[LabelledPhoto]) -> Iterator[tuple[LabelledPhoto, str]]:
+    """Yield each photo with the hash of its content, or with its source if it cannot be read."""
     for photo in tqdm(photos, "Scanning", unit="photo", delay=1):
         try:
             yield photo, photo.sha256()
         except OSError:
-            yield photo, photo.source  # no hash; reading it as a photo will say why
+            yield photo, photo.source  # the problem is reported later, when the photo is decoded
 
 
 def readable_photos(

@@ -1,4 +1,4 @@
-"""From a table's rows to a path and a label for each, whatever its columns."""
+"""Get a path and a label from each row of a table, whatever its columns are."""
 
 import re
 import shlex
@@ -15,7 +15,7 @@ from corr_demo.datasets.splits import split_name
 from corr_demo.datasets.spreadsheets import Rows
 from corr_demo.errors import CorrDemoError, NoLabelsError
 
-_TOP_ROWS = 50  # a title is never longer
+_TOP_ROWS = 50  # how many rows are searched for the header
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum):?", re.IGNORECASE)
 _TICKS = {"true": True, "yes": True, "x": True, "false": False, "no": False, "": False}
 
@@ -29,30 +29,34 @@ class Record(NamedTuple):
 
 class Columns(NamedTuple):
     records: dict[int, Record]  # by row number
-    how: str  # which columns they come from
-    is_guess: bool  # whether the labels' heading is one that could mean anything
+    how: str  # which columns were used, in words for the user
+    is_guess: bool  # whether the label column's heading is not a known word for labels
 
 
 def find_header(rows: Rows) -> int | None:
-    """The number of the row that heads the columns."""
+    """Return the number of the header row, or None if the table has no header."""
     top = list(takewhile(lambda number: not any(map(names_a_photo, rows[number])), islice(rows, _TOP_ROWS)))
     with_paths = [
         number
         for number in top
-        if _filled(rows[number]) > 1 and any(headings_for(role, rows[number]) for role in ("path", "image id", "id"))
+        if _count_filled(rows[number]) > 1
+        and any(headings_for(role, rows[number]) for role in ("path", "image id", "id"))
     ]
     if with_paths:
         return max(with_paths, key=lambda number: (bool(headings_for("label", rows[number])), number))
     first_photo = next(islice(rows.values(), len(top), None), [])
-    is_header = top and any(map(names_a_photo, first_photo)) and _filled(rows[top[-1]]) >= _filled(first_photo)
+    is_header = (
+        top and any(map(names_a_photo, first_photo)) and _count_filled(rows[top[-1]]) >= _count_filled(first_photo)
+    )
     return top[-1] if is_header else None
 
 
 def read_columns(rows: Rows, table: object, label_column: str | None = None) -> Columns:
+    """Work out which columns hold the paths, labels, groups and splits, and read a record from each row."""
     start = find_header(rows)
-    header, body = _no_header(rows) if start is None else (rows[start], _under(rows, start))
+    header, body = _numbered_header(rows) if start is None else (rows[start], _rows_below(rows, start))
     totals = {number: first for number, row in body.items() if (first := _total_in(row))}
-    repeats = Counter(totals.values())  # which would make it a class
+    repeats = Counter(totals.values())  # a "total" that occurs in several rows is a class
     body = {number: row for number, row in body.items() if number not in totals or repeats[totals[number]] > 1}
     for number, row in body.items():
         if any(row[len(header) :]) and any(map(names_a_photo, row)):
@@ -72,7 +76,7 @@ def read_columns(rows: Rows, table: object, label_column: str | None = None) -> 
     group, split = (heading_for(role, header, table) for role in ("group", "split"))
     others = [heading for heading in header if heading and heading not in (path, group, split)]
     chosen = _label_columns(others, column, table, label_column)
-    labels = column(chosen[0]) if len(chosen) == 1 else _ticked(chosen, column, list(body), table)
+    labels = column(chosen[0]) if len(chosen) == 1 else _one_hot_labels(chosen, column, list(body), table)
     splits = column(split) if split else [None] * len(body)
     records = dict(zip(body, map(Record, column(path), labels, column(group), splits), strict=True))
 
@@ -85,16 +89,17 @@ def read_columns(rows: Rows, table: object, label_column: str | None = None) -> 
 
 
 def _total_in(row: list[str]) -> str | None:
+    """Return the row's first filled cell if it marks a row of totals."""
     first = next(filter(None, row))
     return first if _TOTAL.fullmatch(first) and not any(map(names_a_photo, row)) else None
 
 
-def _under(rows: Rows, start: int) -> Rows:
+def _rows_below(rows: Rows, start: int) -> Rows:
     return {number: row for number, row in rows.items() if number > start and row != rows[start]}
 
 
-def _no_header(rows: Rows) -> tuple[list[str], Rows]:
-    """Headings by number, for the columns that the first photo's row fills."""
+def _numbered_header(rows: Rows) -> tuple[list[str], Rows]:
+    """Make up numbered headings for the columns that the first photo's row fills. Return them with the rows."""
     start = next((number for number, row in rows.items() if any(map(names_a_photo, row))), min(rows, default=0))
     first = rows.get(start, [])
     width = max((at + 1 for at, cell in enumerate(first) if cell), default=0)
@@ -105,7 +110,7 @@ def _no_header(rows: Rows) -> tuple[list[str], Rows]:
 def _label_columns(
     headings: list[str], column: Callable[[str], list[str]], table: object, asked: str | None
 ) -> list[str]:
-    """One column of labels, or one column of ticks for each class."""
+    """Return the heading of the label column or, in a one-hot table, the heading of each class's column."""
     if asked:
         if found := [heading for heading in headings if label_spelling(heading) == label_spelling(asked)]:
             return found[:1]
@@ -118,7 +123,7 @@ def _label_columns(
     found = found or headings_for("other label", possible)
     ticks = [heading for heading in possible if all(_tick(cell) is not None for cell in set(column(heading)))]
     single = [sum(map(bool, map(_tick, cells))) == 1 for cells in zip(*map(column, ticks), strict=True)]
-    # Two such columns beside others may as well be day and night, or train and test.
+    # Just two yes-or-no columns among others need not be classes: they could be day and night, or train and test.
     are_enough = len(ticks) > 2 or (len(ticks) == 2 and ticks == possible)
     if are_enough and set(found) <= set(ticks) and 2 * sum(single) > len(single) and not all(map(split_name, ticks)):
         return ticks
@@ -131,7 +136,10 @@ def _label_columns(
     )
 
 
-def _ticked(classes: list[str], column: Callable[[str], list[str]], numbers: list[int], table: object) -> list[str]:
+def _one_hot_labels(
+    classes: list[str], column: Callable[[str], list[str]], numbers: list[int], table: object
+) -> list[str]:
+    """Return each row's label in a one-hot table, which is the heading of its ticked column."""
     labels = []
     for number, *cells in zip(numbers, *map(column, classes), strict=True):
         ticked = [name for name, cell in zip(classes, cells, strict=True) if _tick(cell)]
@@ -143,14 +151,14 @@ def _ticked(classes: list[str], column: Callable[[str], list[str]], numbers: lis
 
 @lru_cache
 def _tick(cell: str) -> bool | None:
-    """None for a cell that is no yes or no."""
+    """Read a cell as yes or no. Return None if it is neither."""
     try:
         return {1.0: True, 0.0: False}.get(float(cell.replace(",", ".")))
     except ValueError:
         return _TICKS.get(cell.casefold())
 
 
-def _filled(row: list[str]) -> int:
+def _count_filled(row: list[str]) -> int:
     return sum(map(bool, row))
 
 

@@ -1,4 +1,4 @@
-"""Finding labelled photos, in whatever form their owner has them. docs/sources.md lists the forms."""
+"""Find labelled photos in whatever form their owner has them. docs/sources.md lists the forms."""
 
 import os
 import sys
@@ -32,9 +32,10 @@ SourceLike = str | os.PathLike[str] | Iterable[Any]
 
 
 class Source:
-    """Its `photos` come in a fixed order. `split` matters only where the source has splits.
+    """The labelled photos of a folder, archive, table, Hub data set or Python object, in a fixed order.
 
-    The `classes` of a gallery help to tell a test set's class folders from its other folders.
+    `split` matters only if the source has splits. A gallery's `classes` help to tell a test set's class folders from
+    its other folders.
     """
 
     def __init__(self, source: SourceLike, split: Split, classes: Collection[str] = ()) -> None:
@@ -46,23 +47,23 @@ class Source:
         else:
             place, labels_from = _open(name)
             self._listing = _list(place, ListingOptions(split, labels_from, classes))
-        self.photos = _named(self._listing, name, labels_from)
+        self.photos = _with_class_names(self._listing, name, labels_from)
 
     def summary(self) -> str:
-        """A sentence that says how it was read."""
+        """Return a sentence that says what was found, and how the source was read."""
         classes = list(dict.fromkeys(photo.label for photo in self.photos if photo.label))
         sizes = f"{len(self.photos):,} photos in {len(classes):,} classes"
         return f"Found {sizes} ({some_names(classes)}) by {self._listing.how}"
 
     def credits(self) -> str:
-        """Its table of authors and licences, or nothing where it has none."""
+        """Return the text of the source's table of authors and licences, or "" if it has none."""
         files = (file for folder in self._listing.folders for file in children(folder))
         tables = (file for file in files if file.name.lower() == CREDITS_FILE.lower() and file.is_file())
         return next((table_text(table.read_bytes(), table) for table in tables), "")
 
 
 def name_of(source: SourceLike) -> str:
-    """What a message calls a source."""
+    """Return the name that messages use for a source."""
     return os.fspath(source) if isinstance(source, str | os.PathLike) else objects.NAME
 
 
@@ -71,7 +72,7 @@ def list_photos(source: SourceLike, split: Split, classes: Collection[str] = ())
 
 
 def list_any_photos(source: SourceLike, classes: Collection[str] = ()) -> list[LabelledPhoto]:
-    """A source's test photos. A folder that has no splits gives all of its photos, with or without labels."""
+    """List a source's test photos. A folder that has no splits gives all of its photos, with or without labels."""
     if is_address(name := name_of(source)) or not isinstance(source, str | os.PathLike):
         return list_photos(source, "test")
     place, labels_from = _open(name)
@@ -85,7 +86,7 @@ def list_any_photos(source: SourceLike, classes: Collection[str] = ()) -> list[L
     others = list(photos_under(place)) if place.is_dir() and not listing.is_split else []
     if not listing.photos:  # an unlabelled test set leaves out the training photos
         others = [(path, file) for path, file in others if not _is_for_training(path)] or others
-    return _named(listing, name, labels_from) + [
+    return _with_class_names(listing, name, labels_from) + [
         LabelledPhoto(file, as_shown(path), "")
         for path, file in others
         if os.path.abspath(str(file)) not in listed and not file.is_dir()  # noqa: PTH100
@@ -97,7 +98,7 @@ def _is_for_training(path: str) -> bool:
 
 
 def _open(source: str) -> tuple[Folder, str | None]:
-    """The folder or table, which may be inside an archive, and what follows a # to say where the labels are."""
+    """Return the folder or table that a source names, perhaps inside an archive, and its #option for the labels."""
     options: list[str] = []
     while "#" in Path(source).name[:-1] and not Path(source).expanduser().exists():
         source, _, option = source.rpartition("#")
@@ -127,8 +128,8 @@ def _list(place: Folder, wanted: ListingOptions) -> Listing:
     return Table(place, place.parent, wanted.split).listing(wanted)
 
 
-def _named(listing: Listing, source: str, labels_from: str | None) -> list[LabelledPhoto]:
-    """The listed photos, each under its class's name."""
+def _with_class_names(listing: Listing, source: str, labels_from: str | None) -> list[LabelledPhoto]:
+    """Print the listing's notes, and return its photos with each label replaced by the name of its class."""
     for note in listing.notes:
         print(note, file=sys.stderr)
     names = class_names([photo.label for photo in listing.photos], source, as_written=labels_from == FROM_FOLDERS)

@@ -1,4 +1,4 @@
-"""The names that data sets give to their training and test photos."""
+"""Recognise the names that data sets give to their training and test splits."""
 
 import re
 from collections.abc import Iterable
@@ -13,13 +13,13 @@ SPLIT_WORDS = {
     "test": ("test", "testing", "val", "valid", "validation", "dev", "eval", "holdout", "pred", "predict"),
     "unlabelled": ("unlabelled", "unlabeled"),
 }
-"""For each kind of split, in order of preference."""
+"""The words for each kind of split, in order of preference."""
 _KINDS = {word: kind for kind, words in SPLIT_WORDS.items() for word in words}
 _FILLER = "(data)?sets?|data|images?|imgs?|photos?|pics?|pictures?|files?|labels?|list|split|dir|folder"
 
 
 class SplitName(NamedTuple):
-    """`cars_train_images` has the word "train", the rest ("cars",), and a filler."""
+    """The parts of a split's name. In `cars_train_images`, "train" is the word, "cars" the rest, "images" a filler."""
 
     word: str
     rest: tuple[str, ...]
@@ -31,7 +31,7 @@ class SplitName(NamedTuple):
 
 
 def split_name(name: str) -> SplitName | None:
-    """None unless just one of its words is a split's."""
+    """Parse a name such as `train_images`. Return None unless exactly one of its words names a split."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
     words = re.findall(r"[^\W\d_]+", re.sub(rf"({'|'.join(_KINDS)})(?={_FILLER})", r"\1 ", spaced))
     if len(found := [word for word in words if word in _KINDS]) != 1:
@@ -41,7 +41,10 @@ def split_name(name: str) -> SplitName | None:
 
 
 def named_as_splits(names: Iterable[str]) -> dict[str, SplitName]:
-    """`seg_train` is one only beside the like of `seg_test`, since `freight_train` is not."""
+    """Return the names that are splits. One with other words, as in `seg_train`, needs a partner like `seg_test`.
+
+    This keeps a class such as `freight_train` from being taken for a split.
+    """
     found = {name: each for name in names if (each := split_name(name))}
     return {
         name: ours
@@ -51,7 +54,7 @@ def named_as_splits(names: Iterable[str]) -> dict[str, SplitName]:
 
 
 def by_preference(names: Iterable[str], split: Split) -> list[list[str]]:
-    """The names that could stand for the split, in groups of equals: `test`, then `test1`, then `val`."""
+    """Group the names that could mean the split by rank, best first: `test`, then `test1`, then `val`."""
     words = {name: each.word for name in names if (each := split_name(name))}
     groups = (
         [name for name in words if words[name] == word and (name.lower() == word) == is_bare]
@@ -62,7 +65,7 @@ def by_preference(names: Iterable[str], split: Split) -> list[list[str]]:
 
 
 def split_among(names: Iterable[str], split: Split, source: object) -> str:
-    """The one name that stands for the split."""
+    """Return the name that best stands for the split. Raise if there is none, or if several are equally good."""
     known = sorted(set(names))
     if not (groups := by_preference(known, split)):
         raise NoLabelsError(f"{source} has no {split} split, only {', '.join(known)}")

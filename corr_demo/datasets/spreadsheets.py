@@ -1,4 +1,4 @@
-"""Tables as spreadsheets save them, and CSV as they must be handed it."""
+"""Read tables as spreadsheet programs save them, and write CSV that those programs open correctly."""
 
 import csv
 import io
@@ -13,7 +13,7 @@ from corr_demo.common.outputs import Kind, write_output
 from corr_demo.errors import CorrDemoError, first_line
 
 Rows = dict[int, list[str]]
-"""The rows that are not empty, by their numbers in a spreadsheet."""
+"""A table's non-empty rows, keyed by the row numbers that a spreadsheet shows."""
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
@@ -22,16 +22,17 @@ _NOT_WESTERN = re.compile(
     rf"[\ufffdƒ\u201a\u02c6\u02dc¤¦¨¬¯\u00b8]|[ÃÂ][\x80-\xbf]|{_ACCENTED}{{3}}|(?<![a-zA-Z]){_ACCENTED}{{2}}(?![a-zA-Z])"
     rf"|[^\W\d_][£¥±¹¼½¾¿¡÷¶]|[£¥³¹¼½¾÷¶][^\W\d_]|[a-zA-Z][ŽŠšŸ‡‰]"
 )
-"""What other alphabets look like when they are taken for cp1252."""
+"""Matches the garbled text that comes of decoding other alphabets as cp1252."""
 
 
 def table_text(content: bytes, name: object) -> str:
-    """Unicode, or the cp1252 of Western Excel. A few names are too little to tell the other encodings apart."""
-    import chardet  # only here, since it would slow every start
+    """Decode a table as Unicode or as Western Excel's cp1252. Refuse other encodings, which cannot be told apart."""
+    import chardet  # imported late, to keep start-up fast
 
-    encoding = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content) + 1)["encoding"]
-    text = content.decode(encoding or "utf-8", "replace")
-    if "\ufffd" in text if (encoding or "utf").lower().startswith("utf") else _NOT_WESTERN.search(text):
+    encoding = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content) + 1)["encoding"] or "utf-8"
+    text = content.decode(encoding, "replace")
+    is_garbled = "\ufffd" in text if encoding.lower().startswith("utf") else _NOT_WESTERN.search(text)
+    if is_garbled:
         raise CorrDemoError(
             f'Cannot read {name}, whose encoding is neither Unicode nor Western: save it as "CSV UTF-8"'
         )
@@ -39,8 +40,8 @@ def table_text(content: bytes, name: object) -> str:
 
 
 def sheets(content: bytes, name: object) -> dict[str, Rows]:
-    """A workbook's sheets, with each value as it would be typed."""
-    from python_calamine import CalamineError, load_workbook  # only here, since it would slow every start
+    """Read a workbook's sheets by name, with each value as the text that a person would type."""
+    from python_calamine import CalamineError, load_workbook  # imported late, to keep start-up fast
 
     def typed(value: object) -> str:
         return str(int(value) if isinstance(value, float) and value.is_integer() else value)
@@ -58,7 +59,7 @@ def _numbered(rows: Iterable[list[str]]) -> Rows:
 
 
 def readings(text: str, name: object) -> list[Rows]:
-    """One for each separator, starting with the one that splits the most lines alike."""
+    """Parse the text once with each separator. The one that splits the most lines into equally many cells is first."""
 
     def split_at(separator: str) -> Rows:
         try:
@@ -73,7 +74,7 @@ def readings(text: str, name: object) -> list[Rows]:
 
 
 def read_records(path: Path, columns: Collection[str]) -> dict[int, dict[str, str]]:
-    """By row number, the cells under the first row that heads all the `columns`, in any letter case."""
+    """Read a table whose header has all the `columns`, in any letter case. Return each row's cells by row number."""
     content, is_workbook = path.read_bytes(), path.suffix.lower() in WORKBOOK_SUFFIXES
     for rows in sheets(content, path).values() if is_workbook else readings(table_text(content, path), path):
         for start, row in rows.items():
@@ -99,5 +100,5 @@ def write_csv(path: Path, kind: Kind, header: Sequence[str], rows: Iterable[Iter
 
 
 def as_text(cell: object) -> object:
-    """An apostrophe keeps a name from being taken for a formula."""
+    """Put an apostrophe before text that a spreadsheet would otherwise run as a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -1,4 +1,4 @@
-"""The rows of a table of photos, in whichever form it was saved."""
+"""Read the rows of a table of photos from CSV, plain text, JSON Lines or a workbook."""
 
 import json
 import re
@@ -16,7 +16,7 @@ _ROWS_SAMPLED = 1000
 
 
 def read_rows(file: Folder, split: Split) -> tuple[Rows, str]:
-    """The rows, and the name that may tell their split: the file's, or that of one among several sheets."""
+    """Return a table's rows, and the name that may tell its split: the file's, or the sheet's if it has several."""
     content, suffix, name = file.read_bytes(), suffix_of(file.name), stem_of(file.name)
     if suffix in WORKBOOK_SUFFIXES:
         found = {sheet: rows for sheet, rows in sheets(content, file).items() if any(likeness(rows))}
@@ -39,7 +39,10 @@ def read_rows(file: Folder, split: Split) -> tuple[Rows, str]:
 
 
 def likeness(rows: Rows) -> tuple[int, bool]:
-    """To a table of photos. Labels and notes may hold more commas than the table does."""
+    """Score how much rows look like a table of photos: the number that name a photo, and whether there is a header.
+
+    This chooses the separator. Counting separators would not do, since labels and notes can be full of commas.
+    """
     photos = sum(len(row) > 1 and any(map(names_a_photo, row)) for row in islice(rows.values(), _ROWS_SAMPLED))
     return photos, find_header(rows) is not None
 
@@ -49,7 +52,10 @@ def _width(rows: Rows) -> int:
 
 
 def _spaced_rows(text: str) -> Rows:
-    """Lines such as "train/a photo.jpg Herring gull", without comments. Splits or numbers after those are columns."""
+    """Parse lines such as "train/a photo.jpg Herring gull" into a path and a label, skipping comments.
+
+    If every line ends in a split or in numbers, each word after the path is a column of its own.
+    """
     lines = {
         number: words for number, line in enumerate(text.splitlines(), 1) if (words := line.split()) and line[0] != "#"
     }
@@ -69,7 +75,7 @@ def _spaced_rows(text: str) -> Rows:
 
 
 def _json_rows(text: str, table: object) -> Rows:
-    """JSON Lines, under a header of their keys."""
+    """Parse JSON Lines into rows, with the objects' keys as the header."""
     objects = {}
     for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
         try:

@@ -1,4 +1,4 @@
-"""A table of paths and labels."""
+"""List the photos in a table of paths and labels."""
 
 import re
 from collections import Counter
@@ -18,14 +18,14 @@ from corr_demo.datasets.splits import Split, split_among, split_name
 from corr_demo.datasets.table_files import likeness, read_rows
 from corr_demo.errors import CorrDemoError, NoLabelsError
 
-_OUR_COLUMNS = {"runner_up_confidence", "neighbor_1", "ai_confidence"}  # of the answers that corr-demo writes
+_OUR_COLUMNS = {"runner_up_confidence", "neighbor_1", "ai_confidence"}  # headings in corr-demo's own output
 _SEVERAL_LABELS = re.compile(r"[\[{].*[\"',].*[\]}]")  # a list, as JSON or Python writes it
 
 Records = dict[int, Record]
 
 
 class Table:
-    """A file whose paths count from `home`. Of a workbook, it is the sheet for the `split`."""
+    """A table file whose paths are relative to `home`. In a workbook, only the sheet for the `split` is read."""
 
     def __init__(self, file: Folder, home: Folder, split: Split) -> None:
         self.file, self._home = file, home
@@ -35,33 +35,33 @@ class Table:
         return bool(_OUR_COLUMNS.intersection(next(iter(self._rows.values()), [])))
 
     def lists_photos(self, *, trusted: bool) -> bool:
-        """False for notes, for a list of the classes, and for a value that each photo has of its own.
+        """Return whether the table labels photos, as opposed to holding notes, class names or a value per photo.
 
-        Unless the table is `trusted` to have labels, numbers under an unknown heading are none.
+        Numbers under an unknown heading count as labels only if the table is `trusted` to have labels.
         """
         photos, has_header = likeness(self._rows)
         if not (columns := self._columns):
-            return bool(photos)  # so that its problem is told
+            return bool(photos)  # keep it, so that its problem is reported
         labels = [record.label for record in columns.records.values()]
         if columns.is_guess and not trusted and all(re.fullmatch(r"[\d.,-]*", label) for label in labels):
             return False
         repeats = len(set(labels)) < len(labels)
-        if not photos:  # its ids could as well number the classes
+        if not photos:  # without file names, its ids could just as well number the classes
             return has_header and repeats
         return repeats or trusted or (has_header and not columns.is_guess)
 
     def labels(self, *, trusted: bool) -> list[tuple[str, str]]:
-        """Each path with its label, if the table clearly has those or is `trusted` to."""
+        """Return (path, label) pairs, provided that the table clearly has labels or is `trusted` to have them."""
         columns = self._columns
         records = columns.records.values() if columns and (trusted or not columns.is_guess) else ()
         return [(record.path, record.label) for record in records]
 
     def paths(self) -> list[str]:
-        """Those of a table with labels, or of a plain list."""
+        """Return the paths in a table with labels, or the first cell of each row in a plain list."""
         return [path for path, _ in self.labels(trusted=True)] or [row[0] for row in self._rows.values()]
 
     def paths_in(self, split: Split) -> list[str]:
-        """The split's paths. The list is empty unless a column gives the splits."""
+        """Return the paths in a split, or an empty list if no column gives the splits."""
         with suppress(CorrDemoError):
             records, name = _split_rows(self._columns.records if self._columns else {}, split, self.file)
             return [record.path for record in records.values()] if name else []
@@ -93,12 +93,12 @@ class Table:
         return None
 
     def _photos(self, records: Records, files: dict[str, Folder]) -> list[LabelledPhoto]:
-        # Only what tells the photos apart, so that a gallery does not say where its owner keeps them.
+        # Sources omit the folder that all photos share, so that a gallery does not reveal where its owner keeps them.
         parts = {cell: PurePath(str(file)).parts for cell, file in files.items()}
         shared = len(_common_folder(files.values()).parts)
         photos: dict[Folder, tuple[int, LabelledPhoto]] = {}
         for number, (cell, label, group, _) in records.items():
-            file = files.get(cell) or self._home / cell  # one that is missing will be named
+            file = files.get(cell) or self._home / cell  # a missing file is reported when it is read
             source = as_shown("/".join(parts[cell][shared:])) if cell in files else cell
             photo = LabelledPhoto(file, source, label, group_named(group))
             first, same = photos.setdefault(file, (number, photo))
@@ -116,7 +116,7 @@ def _common_folder(files: Iterable[Folder]) -> PurePath:
 
 
 def _split_rows(records: Records, split: Split, table: object) -> tuple[Records, str | None]:
-    """The records of the split that has labels, and its name. All of them, where the table has no splits."""
+    """Return the records of the wanted split, and its name in the table. Without splits, return all and None."""
     splits = {number: record.split.lower() for number, record in records.items() if record.split is not None}
     if not splits:
         return records, None
@@ -132,13 +132,16 @@ def _split_rows(records: Records, split: Split, table: object) -> tuple[Records,
 
 
 def _photo_rows(records: Records, files: dict[str, Folder], table: object) -> Records:
-    """Without notes and totals. A photo with no label could be unlabelled, or under a merged cell."""
+    """Keep the rows that name photos, dropping notes and totals.
+
+    A photo without a label is an error, since it could either be unlabelled or lie under a merged cell.
+    """
     kept, has_suffixes = {}, any(names_a_photo(record.path) for record in records.values())
     first, sizes = min(records), Counter(record.label for record in records.values())
     for number, record in records.items():
         path, label = record.path, record.label
         if number == first and path not in files and not has_suffixes and sizes[label] == 1:
-            continue  # a header in words that we do not know
+            continue  # this row is a header whose words we do not know
         is_photo = path in files or names_a_photo(path)
         if is_photo and is_missing(label):
             found = f", only {label}" if label else ""
