@@ -1,4 +1,4 @@
-"""The error that users are meant to read."""
+"""The errors that users are meant to read."""
 
 from collections.abc import Mapping
 from typing import TypeVar
@@ -19,13 +19,13 @@ class DamagedGalleryError(CorrDemoError):
 
 
 def first_line(error: BaseException) -> str:
-    """A library's error, cut down to fit inside one of our messages."""
+    """Return the first line of a library's error, to quote inside one of our messages."""
     text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
     return text.splitlines()[0]
 
 
 def choose(kind: str, name: str, options: Mapping[str, T]) -> T:
-    """The option called `name`, in any letter case."""
+    """Return the option called `name`, in any letter case, or raise an error that lists the options."""
     for key, option in options.items():
         if key.lower() == str(name).strip().lower():
             return option

@@ -1,4 +1,4 @@
-"""Working on many photos at once."""
+"""Process many photos at once, in threads or in batches."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,9 +11,9 @@ T = TypeVar("T")
 
 
 def in_parallel(function: Callable[..., T], *columns: Sequence[Any]) -> list[T]:
-    """`map` for Pillow, which uses one core a call and releases the interpreter's lock.
+    """Map a function in threads. This suits Pillow, which uses one core for each call and releases the GIL.
 
-    The threads last for one call, so they neither compete with a network nor meet ZeroGPU's fork.
+    The threads end with the call, so they never compete with a network or exist when ZeroGPU forks.
     """
     if len(columns[0]) <= 1:
         return list(map(function, *columns))

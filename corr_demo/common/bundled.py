@@ -1,4 +1,4 @@
-"""Where the files that ship with the package are."""
+"""The paths of the files that ship with the package."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""SQLite files, for what has to survive a crash the moment that it is known."""
+"""SQLite files, for data that must survive a crash as soon as it is written."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ _VERSION = 1
 
 @contextmanager
 def transaction(path: Path, schema: str) -> Iterator[sqlite3.Connection]:
-    """A connection of its own, so that any thread or process may have one. A new file gets the `schema`."""
+    """Open a transaction on a new connection, so any thread or process may call this. A new file gets the `schema`."""
     try:
         with closing(sqlite3.connect(path, timeout=30)) as connection, connection:
             [version] = connection.execute("PRAGMA user_version").fetchone()

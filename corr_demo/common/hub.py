@@ -1,4 +1,4 @@
-"""Addresses on the Hugging Face Hub, and its failures in words."""
+"""Parse addresses on the Hugging Face Hub, and turn its errors into readable messages."""
 
 import re
 from collections.abc import Iterator
@@ -13,12 +13,12 @@ _NAME = r"\w[\w.-]*"
 
 
 def is_address(name: str) -> bool:
-    return name.startswith("hf:/")  # with one slash, since a `Path` drops the other
+    return name.startswith("hf:/")  # one slash is enough, since `Path` turns "//" into "/"
 
 
 @dataclass(frozen=True)
 class Address:
-    """Of a data set."""
+    """The address of a data set on the Hub."""
 
     repository: str
     config: str | None = None
@@ -58,7 +58,7 @@ def _cause(error: BaseException) -> str:
 
 
 def status_of(error: BaseException | None) -> int | None:
-    """The HTTP status behind an error, if any."""
+    """Return the HTTP status of an error or of its cause, if there is one."""
     if error is None:
         return None
     return getattr(getattr(error, "response", None), "status_code", None) or status_of(error.__cause__)

@@ -1,4 +1,4 @@
-"""What this user's earlier runs have done, kept as empty files in the cache. Losing them loses no work."""
+"""Remember what this user's earlier runs did, as empty files in the cache. Losing them loses no work."""
 
 from contextlib import suppress
 

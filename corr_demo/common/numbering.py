@@ -1,4 +1,4 @@
-"""Labels and groups as numbers."""
+"""Turn labels and groups into numbers."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
@@ -16,5 +16,5 @@ def number_by_appearance(keys: Iterable[Hashable]) -> Tensor:
 
 
 def members_by(keys: Tensor) -> tuple[Tensor, ...]:
-    """The positions of each distinct key, in the keys' order."""
+    """Return the positions at which each distinct key occurs, in ascending order of key."""
     return keys.argsort(stable=True).split(keys.unique(return_counts=True)[1].tolist())

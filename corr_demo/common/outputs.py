@@ -1,4 +1,4 @@
-"""Writing results to the files that users name, without ever losing what was there."""
+"""Write results to the files that users name, without overwriting anything of theirs."""
 
 import os
 import secrets
@@ -18,14 +18,14 @@ Kind = Literal["answers", "audit", "export", "figure", "matcher", "patch", "repo
 
 
 def is_replaceable(path: Path, kind: Kind) -> bool:
-    """Whether there is nothing at the path, or only an output of ours that nobody has changed."""
+    """Return whether the path is free, an empty file, or an unedited output of this kind that corr-demo wrote."""
     if not path.exists():
         return True
     return path.is_file() and (not path.stat().st_size or has_mark(f"outputs-{kind}", file_digest(path)))
 
 
 def check_output(path: Path, kind: Kind) -> None:
-    """What can be known before the work starts."""
+    """Raise if the path cannot take the output. Call this before the work starts, to fail early."""
     if not path.parent.is_dir():
         raise CorrDemoError(f"Cannot write {path}: there is no folder {path.parent}")
     if not is_replaceable(path, kind):
@@ -36,13 +36,13 @@ def check_output(path: Path, kind: Kind) -> None:
 
 
 def write_output(path: Path, kind: Kind, content: bytes | Iterable[bytes]) -> None:
-    """Every result goes to its file through here. It replaces only our own, and only once the new one is whole."""
+    """Write a result atomically, replacing only an earlier output of ours. All results are written through here."""
     check_output(path, kind)
-    target = path.resolve()  # so that a link stays one
+    target = path.resolve()  # write through a symbolic link instead of replacing it
     partial = target.with_name(f".corr-demo-{secrets.token_hex(4)}.partial")
     try:
         write_durably(partial, [content] if isinstance(content, bytes) else content)
-        leave_mark(f"outputs-{kind}", file_digest(partial))  # by content, so that it may be moved but not edited
+        leave_mark(f"outputs-{kind}", file_digest(partial))  # by hash, so a moved file is still recognised
         if not (is_replaceable(target, kind) and _replace(target, partial)):
             aside = partial.rename(next(each for each in numbered(target) if not each.exists()))
             raise CorrDemoError(f"{path} is in use, or was changed meanwhile, so the new one is {aside}")
@@ -54,7 +54,7 @@ def write_output(path: Path, kind: Kind, content: bytes | Iterable[bytes]) -> No
 
 
 def write_durably(path: Path, chunks: Iterable[bytes | memoryview]) -> None:
-    """To a new file, which is on the disk before it can take another's place."""
+    """Write a new file and flush it to the disk, so that it can safely replace another."""
     with path.open("xb") as file:
         file.writelines(chunks)
         file.flush()
@@ -62,12 +62,13 @@ def write_durably(path: Path, chunks: Iterable[bytes | memoryview]) -> None:
 
 
 def numbered(path: Path) -> Iterable[Path]:
-    """The path, and then `answers-2.csv`, `answers-3.csv` and so on."""
+    """Yield the path, and then `answers-2.csv`, `answers-3.csv` and so on."""
     return (path.with_stem(f"{path.stem}-{number}") if number > 1 else path for number in count(1))
 
 
 def _replace(target: Path, partial: Path) -> bool:
-    with suppress(OSError):  # it may be new, or on a disk without permissions
+    """Move `partial` over `target`, keeping the target's permissions. Return False if the target is in use."""
+    with suppress(OSError):  # the target may not exist, or its disk may not support permissions
         shutil.copymode(target, partial)
     try:
         partial.replace(target)

@@ -1,4 +1,4 @@
-"""Names as people type them."""
+"""Compare and list names that people have typed."""
 
 import re
 from collections.abc import Collection
@@ -12,18 +12,18 @@ _NO_VALUE = re.compile(r"#(n/a|nv|n/d|n/b)|#[^\s#]+[!?]|n/a|<na>|nan|null|", re.
 
 
 def label_spelling(label: str) -> tuple[str, ...]:
-    """What stays the same however a label is typed, or exported: 1.0 is 1."""
+    """Return a key that is equal for all spellings of a label: it ignores case, spacing and the ".0" of 1.0."""
     words = _INVISIBLE.sub("", normalize("NFKC", str(label))).casefold().replace("_", " ").split()
     number = _WHOLE_NUMBER.fullmatch(" ".join(words))
     return (number[1],) if number else tuple(words)
 
 
 def is_missing(cell: str) -> bool:
-    """Whether it is empty, a spreadsheet's error such as #N/A, or a program's word for no value."""
+    """Return whether a cell is empty, a spreadsheet's error such as #N/A, or a word such as NaN or null."""
     return bool(_NO_VALUE.fullmatch(cell.strip()))
 
 
 def some_names(names: Collection[str]) -> str:
-    """The first few, for a message."""
+    """Join the first few names for a message, and say how many more there are."""
     rest = len(names) - _NAMES_SHOWN
     return ", ".join(islice(names, _NAMES_SHOWN)) + (f" and {rest:,} more" if rest > 0 else "")

@@ -1,1 +1,1 @@
-"""Decoding photos, their colours, and coordinates in them."""
+"""Decode photos, convert their colours, and map coordinates in them."""

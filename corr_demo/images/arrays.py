@@ -1,4 +1,4 @@
-"""Photos that are given as NumPy arrays or tensors."""
+"""Convert photos that are given as NumPy arrays or tensors."""
 
 from typing import Any
 
@@ -31,7 +31,7 @@ def picture_of_array(array: NDArray[Any] | Tensor) -> Image.Image:
 
 
 def is_stack(photos: NDArray[Any] | Tensor) -> bool:
-    """Whether an array holds several photos along its first axis, and not the rows or channels of one."""
+    """Return whether an array's first axis runs over several photos, and not over the rows or channels of one."""
     shape = photos.shape
     if len(shape) == 3:
         return shape[2] not in _CHANNELS and not (isinstance(photos, Tensor) and shape[0] in _CHANNELS)
@@ -50,7 +50,7 @@ def _channels_last(values: NDArray[Any], *, first_is_usual: bool) -> NDArray[Any
 
 
 def _scaled(values: NDArray[Any]) -> NDArray[Any]:
-    """Bring values that run from 0 to 255 to 8 bits. `picture_from` reads or refuses any others."""
+    """Convert values that run from 0 to 1 or to 255 to 8 bits. Larger ones are left for `picture_from` to judge."""
     if values.dtype.kind == "b":
         return values.astype(np.float32)
     if np.isnan(values).all():

@@ -1,4 +1,4 @@
-"""Reading a photo's file, or saying what is wrong with it before that costs much."""
+"""Read a photo's file, or say what is wrong with it before much time or memory is spent."""
 
 import io
 import math
@@ -18,14 +18,14 @@ from corr_demo.images.colours import STRAY_SHARE, picture_from
 from corr_demo.images.jpeg_ends import whole_without_end_marker
 
 MOST_BYTES, MOST_PIXELS = 100 << 20, 210_000_000  # a 200-megapixel phone fits
-_MOST_DEEP_BYTES = 600_000_000  # of pixels that are held at their full depth, which is 50 megapixels of float colour
-_DECODING_HUGE, _HUGE_PIXELS = Lock(), 50_000_000  # one at a time, however many cores a build has
+_MOST_DEEP_BYTES = 600_000_000  # for pixels held at their full bit depth; 50 megapixels of float RGB fit
+_DECODING_HUGE, _HUGE_PIXELS = Lock(), 50_000_000  # huge pictures are decoded one at a time, to save memory
 _TOO_MANY_PIXELS = f"it has more than the limit of {MOST_PIXELS // 10**6} megapixels"
 _DAMAGED = "the file is cut short or damaged ({})"
-_UNSAFE_FORMATS = {"EPS", "IPTC", "WMF"}  # programs for Ghostscript or Windows to run, or a wrapper for any format
-_SIGNED_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "AVIF", "HEIF", "GIF")  # whose first bytes leave no doubt
+_UNSAFE_FORMATS = {"EPS", "IPTC", "WMF"}  # EPS and WMF are programs, and IPTC can wrap any format
+_SIGNED_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "AVIF", "HEIF", "GIF")  # their first bytes identify them
 _RAW = "a camera's RAW file"
-_UNREAD_FORMATS = {
+_UNSUPPORTED_FORMATS = {
     "a DICOM file": rb".{128}DICM",
     "a JPEG XL file": rb"\xff\x0a|....JXL ",
     "a JPEG XR file": rb"II\xbc",
@@ -35,24 +35,24 @@ _UNREAD_FORMATS = {
     "a video": rb"....ftyp(isom|mp4|qt|M4V|3gp)|RIFF....AVI |\x1aE\xdf\xa3",
     "an SVG drawing": rb"[^\0]*<svg",
 }
-_PNG_BIT_DEPTH = 24  # its place in the file
-_DARK = 64  # of 255: the brightest that 14 bits can look when they are taken for 16
+_PNG_BIT_DEPTH = 24  # the offset of the byte that gives a PNG's bit depth
+_DARK = 64  # out of 255; a 14-bit photo that is read as 16-bit is never brighter
 
 register_heif_opener()
 Image.preinit()  # so that the common formats are tried first
 Image.init()
 if Image.MAX_IMAGE_PIXELS:
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MOST_PIXELS)
-# An editor's history often exceeds Pillow's 1 MB for one note. Its limit for all notes together stays.
+# An editor's history often exceeds Pillow's 1 MB limit for one text chunk. The limit for all chunks still applies.
 PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
 
 
 @contextmanager
 def read_picture(file: IO[bytes], least_side: int) -> Iterator[tuple[Image.Image, tuple[int, int]]]:
-    """The file's picture, whatever its name, and the size at which it is stored. Raises ValueError.
+    """Yield a file's picture and its stored size, detecting the format from the content. Raises ValueError.
 
-    A large JPEG comes at 1/2, 1/4 or 1/8 scale, as long as its sides are still `least_side`. Another huge picture
-    waits until the caller has done with this one.
+    A large JPEG is decoded at 1/2, 1/4 or 1/8 scale, as long as its sides stay at least `least_side`. Only one huge
+    picture is open at a time: others wait until the caller leaves the `with` block.
     """
     if (length := file.seek(0, io.SEEK_END)) > MOST_BYTES:
         raise ValueError(f"its {length / (1 << 20):.1f} MB are over the limit of {MOST_BYTES >> 20} MB")
@@ -91,7 +91,7 @@ def _open(file: IO[bytes], start: bytes) -> Image.Image:
     try:
         return Image.open(file, formats=[each for each in Image.ID if each not in _UNSAFE_FORMATS])
     except UnidentifiedImageError:
-        raise ValueError(_what_it_is(start)) from None
+        raise ValueError(_why_unreadable(start)) from None
     except Image.DecompressionBombError:
         raise ValueError(_TOO_MANY_PIXELS) from None
     except OSError as error:
@@ -99,6 +99,7 @@ def _open(file: IO[bytes], start: bytes) -> Image.Image:
 
 
 def _room_for(size: tuple[int, int], deep_bytes: int = 0) -> AbstractContextManager[object]:
+    """Raise if a picture is too large to decode. Return a lock to hold while decoding it, if it is huge."""
     if math.prod(size) > MOST_PIXELS:
         raise ValueError(_TOO_MANY_PIXELS)
     if deep_bytes > _MOST_DEEP_BYTES:
@@ -106,23 +107,26 @@ def _room_for(size: tuple[int, int], deep_bytes: int = 0) -> AbstractContextMana
     return _DECODING_HUGE if max(math.prod(size), deep_bytes // 4) > _HUGE_PIXELS else nullcontext()
 
 
-def _what_it_is(start: bytes) -> str:
+def _why_unreadable(start: bytes) -> str:
+    """Explain why a file that starts with these bytes could not be opened."""
     if not start:
         return "the file is empty"
-    if name := _unread_format(start):
-        return _unread(name)
+    if name := _unsupported_format(start):
+        return _unsupported_message(name)
     if name := _signed_format(start):
         return f"this {name} file is cut short, damaged or of an unusual kind"
     return "not a photo in a known format"
 
 
 def is_a_picture(start: bytes) -> bool:
-    """Whether a file starts as one, in a format that is read or at least named."""
-    return bool(_signed_format(start) or _unread_format(start) or start.startswith(b"BM"))
+    """Return whether these first bytes belong to a format that corr-demo can read, or can at least name."""
+    return bool(_signed_format(start) or _unsupported_format(start) or start.startswith(b"BM"))
 
 
-def _unread_format(start: bytes) -> str | None:
-    return next((name for name, signature in _UNREAD_FORMATS.items() if re.match(signature, start, re.DOTALL)), None)
+def _unsupported_format(start: bytes) -> str | None:
+    return next(
+        (name for name, signature in _UNSUPPORTED_FORMATS.items() if re.match(signature, start, re.DOTALL)), None
+    )
 
 
 def _signed_format(start: bytes) -> str | None:
@@ -130,17 +134,17 @@ def _signed_format(start: bytes) -> str | None:
     return next((name for name, accepts in tests.items() if accepts and accepts(start[:16])), None)
 
 
-def _unread(name: str) -> str:
+def _unsupported_message(name: str) -> str:
     return f"it is {name}, which corr-demo does not read; export it as PNG or JPEG"
 
 
 def _scientific_tiff(file: IO[bytes], start: bytes) -> Image.Image | None:
-    """None for a TIFF that Pillow reads correctly."""
-    from corr_demo.images import tiff  # only here, since it would slow every start
+    """Read a TIFF with tifffile if Pillow would refuse or misread it. Return None to leave it to Pillow."""
+    from corr_demo.images import tiff  # imported late, to keep start-up fast
 
     pages = tiff.first_pages(file)
-    if _unread_format(start) == _RAW or any(map(tiff.is_raw, pages)):
-        raise ValueError(_unread(_RAW))
+    if _unsupported_format(start) == _RAW or any(map(tiff.is_raw, pages)):
+        raise ValueError(_unsupported_message(_RAW))
     if not (page := tiff.page_beyond_pillow(pages)):
         return None
     with _room_for((page.imagewidth, page.imagelength), tiff.unpacked_bytes(page)):
@@ -157,8 +161,8 @@ def _is_dark(image: Image.Image) -> bool:
 
 
 def _dark_png(file: IO[bytes], image: Image.Image) -> Image.Image:
-    """Pillow keeps only the upper byte of 16-bit colour, and a 12-bit photo lies mostly in the lower one."""
-    from imagecodecs import png_decode  # only here, since it would slow every start
+    """Decode a 16-bit colour PNG in full. Pillow keeps only the high byte, which loses most of a 12-bit photo."""
+    from imagecodecs import png_decode  # imported late, to keep start-up fast
 
     _room_for(image.size, 2 * len(image.mode) * math.prod(image.size))
     file.seek(0)

@@ -11,7 +11,7 @@ Box = tuple[float, float, float, float]
 """(left, top, right, bottom) in pixels of the upright original photo."""
 Point = tuple[float, float]
 Points = NDArray[np.float64]
-"""(P, 2), as (x, y)."""
+"""An array of shape (P, 2), with one (x, y) point in each row."""
 
 _ROUNDING = 1e-6  # pixels
 
@@ -30,7 +30,7 @@ def checked_points(points: ArrayLike, size: tuple[int, int]) -> Points:
 
 @dataclass(frozen=True)
 class Frame:
-    """The `box` that networks see, stretched to a square, of a photo of `size` (width, height).
+    """The part of a photo that networks see: a `box`, stretched to a square, in a photo of `size` (width, height).
 
     Unit coordinates run from -1 to 1 across the box, as (x, y). Cells are numbered row by row.
     """
@@ -44,13 +44,13 @@ class Frame:
 
     @classmethod
     def around(cls, size: tuple[int, int], points: Points) -> "Frame":
-        """The smallest frame that holds the points, cut off at the photo's edges."""
+        """Return the smallest frame that holds the points, cut off at the photo's edges."""
         left, top, right, bottom = np.clip([points.min(0), points.max(0)], 0, size).ravel().tolist()
         return cls(size, (left, top, right, bottom))
 
     @classmethod
     def centre_crop(cls, size: tuple[int, int], short_side: int, crop: int) -> "Frame":
-        """What torchvision's Resize(short_side) and CenterCrop(crop) keep, rounding included."""
+        """Return the frame that torchvision's Resize(short_side) and CenterCrop(crop) keep, with their rounding."""
         spans = []
         for length in size:
             resized = int(short_side * length / min(size))
@@ -60,7 +60,7 @@ class Frame:
         return cls(size, (left, top, right, bottom))
 
     def grown(self, factor: float) -> "Frame":
-        """A frame `factor` times as large around the same centre, cut off at the photo's edges."""
+        """Return a frame `factor` times as large around the same centre, cut off at the photo's edges."""
         return Frame.around(self.size, self.to_photo([[-factor] * 2, [factor] * 2]))
 
     @property
@@ -85,7 +85,7 @@ class Frame:
         return (np.asarray(points) + 1) / 2 * (end - start) + start
 
     def cell_box(self, cell: int, grid: int, span: int = 1) -> Box:
-        """A cell is `span` patches a side, and one starts at every patch that leaves it room."""
+        """Return a cell's box in the photo. A cell is `span` patches a side, in a frame of `grid` patches a side."""
         row, column = divmod(cell, grid - span + 1)
         left, top, right, bottom = self.box
         width, height = (right - left) / grid, (bottom - top) / grid

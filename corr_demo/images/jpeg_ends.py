@@ -8,14 +8,17 @@ from PIL import Image
 
 _START, _END = b"\xff\xd8", b"\xff\xd9"
 _SCAN, _FRAMES = 0xDA, (0xC0, 0xC1, 0xC2)
-_COEFFICIENTS = 64  # of a block, in each component
-_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # what ends a scan
+_COEFFICIENTS = 64  # in each 8×8 block of a colour component
+_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # any such marker ends a scan
 _FILLINGS = (bytes(range(255)), bytes(reversed(range(255))))
 _UNDECODED = 128  # the grey that the decoder leaves where it had no data
 
 
 def whole_without_end_marker(content: bytes, least_side: int) -> Image.Image | None:
-    """Its picture, provided that no pixel depends on what would follow the data."""
+    """Decode a JPEG that lacks its end marker, or return None if it is really cut short.
+
+    It is decoded twice, with different bytes appended. If it is whole, those bytes change no pixel.
+    """
     if content.startswith(_START):
         with suppress(IndexError, OSError, SyntaxError):
             scans = _up_to_the_last_scan(content).rstrip(b"\0")  # a copy that was cut short may end in zeros
@@ -27,7 +30,7 @@ def whole_without_end_marker(content: bytes, least_side: int) -> Image.Image | N
 
 
 def _up_to_the_last_scan(content: bytes) -> bytes:
-    """Without what a camera has appended. Raises IndexError where the file ends before that scan."""
+    """Return the content up to the end of its last scan. Raise IndexError if the file ends before that scan starts."""
     at, unfinished = len(_START), 0
     while True:
         kind, end = content[at + 1], at + 2 + int.from_bytes(content[at + 2 : at + 4], "big")

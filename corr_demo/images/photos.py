@@ -1,4 +1,4 @@
-"""Decoding: any photo becomes upright RGB pixels, and remembers how large it really is."""
+"""Decode any photo to upright RGB pixels, and remember its original size."""
 
 import io
 import math
@@ -25,7 +25,7 @@ from corr_demo.images.framing import Box
 _UNPACKING = Lock()  # the files of an archive share one stream
 DISPLAY_SIDE = 512
 _SHARP_PIXELS, _SHARP_SIDE = 1 << 20, 4096
-# By EXIF orientation. ImageOps.exif_transpose would also rewrite the other tags, and fails on a malformed one.
+# How to undo each EXIF orientation. ImageOps.exif_transpose also rewrites the other tags, and fails on malformed ones.
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -39,7 +39,7 @@ _TURNS = {
 
 @dataclass(frozen=True)
 class Photo:
-    """`image` may be a reduced copy; `size` is the (width, height) of the upright original."""
+    """A decoded photo. `image` may be a reduced copy; `size` is the (width, height) of the upright original."""
 
     image: Image.Image
     size: tuple[int, int]
@@ -60,18 +60,18 @@ class Photo:
         return np.array(self.image.resize(shape, Image.Resampling.BILINEAR, self.scaled(box)))
 
     def display_jpeg(self, side: int = DISPLAY_SIDE) -> bytes:
-        """A small copy for showing."""
+        """Return a small JPEG copy for display."""
         small = self.image.copy()
         small.thumbnail((side, side))
         return _bare_jpeg(small, quality=85)
 
     def sharp_jpeg(self) -> bytes:
-        """A copy of up to a megapixel, good enough for a close look at a part of it."""
-        return _bare_jpeg(self.image.reduce(_excess(self.image.size)), quality=92)
+        """Return a JPEG copy of up to a megapixel, which is sharp enough for a close look at a part of it."""
+        return _bare_jpeg(self.image.reduce(_shrink_factor(self.image.size)), quality=92)
 
 
-def _excess(size: tuple[int, int]) -> int:
-    """How many times as wide as its sharp copy a picture is."""
+def _shrink_factor(size: tuple[int, int]) -> int:
+    """Return the factor by which a picture must shrink to fit the limits of a sharp copy."""
     return math.ceil(max(math.sqrt(math.prod(size) / _SHARP_PIXELS), max(size) / _SHARP_SIDE))
 
 
@@ -125,12 +125,12 @@ def open_photo(photo: PhotoLike, name: str | None = None) -> Photo:
 
 
 def is_photo(value: object) -> bool:
-    """Whether the value is of a type that `open_photo` takes."""
+    """Return whether the value is of a type that `open_photo` takes."""
     return isinstance(value, str | os.PathLike | _BYTES | _PIXELS | PackedFile | Photo) or hasattr(value, "read")
 
 
 def each_photo(photos: Any) -> Iterable[Any]:
-    """The items of a collection of photos. A single photo counts as a collection of one."""
+    """Return the photos in a collection. A single photo counts as a collection of one."""
     if isinstance(photos, np.ndarray | Tensor):
         return photos if is_stack(photos) else [photos]
     return photos if np.iterable(photos) and not is_photo(photos) else [photos]
@@ -144,9 +144,9 @@ def photo_or_problem(photo: PhotoLike, name: str | None = None) -> Photo | CorrD
 
 
 def snapshot(photo: PhotoLike, name: str | None = None) -> Path | PackedFile | Photo:
-    """Take hold of a photo as it is now, since an iterator may go on to close its file or to reuse its pixels.
+    """Capture a photo as it is now, since an iterator may later close its file or reuse its pixels.
 
-    One that cannot be read raises only when it is opened, as a path does.
+    An unreadable photo raises only when it is opened, as a path does.
     """
     if isinstance(photo, str | os.PathLike):
         return _path(photo)
@@ -167,7 +167,7 @@ def _fail(cause: str) -> bytes:
 
 
 def _path(photo: str | os.PathLike[str]) -> Path:
-    return Path(os.path.expanduser(photo))  # noqa: PTH111  (Path's own raises for a name such as ~1.jpg)
+    return Path(os.path.expanduser(photo))  # noqa: PTH111  (Path.expanduser raises for a name such as ~1.jpg)
 
 
 def _name_of(photo: object) -> str:
@@ -175,7 +175,7 @@ def _name_of(photo: object) -> str:
 
 
 def _opened(photo: Any) -> IO[bytes]:
-    """The photo's file from its start. A caller's own file is copied, so that it stays open."""
+    """Open the photo as a binary file at its start. A caller's own file is copied, so that it stays open."""
     if isinstance(photo, str | os.PathLike):
         return _path(photo).open("rb")
     if isinstance(photo, PackedFile):
@@ -184,7 +184,7 @@ def _opened(photo: Any) -> IO[bytes]:
         return io.BytesIO(photo)
     if isinstance(photo, io.TextIOBase):
         raise ValueError('its file is open for text; open it with "rb"')
-    with suppress(AttributeError, OSError):  # a pipe or a download cannot go back
+    with suppress(AttributeError, OSError):  # a pipe or a download cannot seek
         photo.seek(0)
     return io.BytesIO(photo.read(MOST_BYTES + 1))
 
@@ -192,10 +192,10 @@ def _opened(photo: Any) -> IO[bytes]:
 def _decode(image: Image.Image, stored_size: tuple[int, int]) -> Photo:
     if 0 in stored_size:
         raise ValueError("it has no pixels")
-    read_pixels(image)  # first, since Pillow turns a TIFF by itself and then drops the tag
+    read_pixels(image)  # this comes first, since Pillow rotates a TIFF while loading it and then drops the tag
     orientation = _orientation(image)
-    excess = min(_excess(image.size), min(image.size) // DISPLAY_SIDE)
-    rgb = to_srgb(image, excess if excess > 2 else 1)  # reduced once, so that no later resize meets all the pixels
+    factor = min(_shrink_factor(image.size), min(image.size) // DISPLAY_SIDE)
+    rgb = to_srgb(image, factor if factor > 2 else 1)  # shrink it once here, so that later resizes are cheap
     if orientation not in _TURNS:
         return Photo(rgb, stored_size)
     width, height = stored_size
@@ -203,7 +203,7 @@ def _decode(image: Image.Image, stored_size: tuple[int, int]) -> Photo:
 
 
 def _orientation(image: Image.Image) -> int:
-    """Malformed EXIF turns nothing, as in a browser."""
+    """Return the EXIF orientation. Malformed EXIF counts as upright, as it does in a browser."""
     try:
         return int(image.getexif().get(ExifTags.Base.Orientation, 1))
     except Exception:  # it can be malformed in any way

@@ -1,4 +1,4 @@
-"""The TIFF files of microscopes, scanners and satellites, which Pillow refuses or misreads."""
+"""Read the TIFF files of microscopes, scanners and satellites, which Pillow refuses or misreads."""
 
 import logging
 import math
@@ -13,18 +13,18 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
 from corr_demo.images.colours import picture_from
 
-_PAGES_SEARCHED = 4  # for the full picture behind its previews
+_PAGES_SEARCHED = 4  # previews may come before the full picture
 _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 
-logging.getLogger("tifffile").addHandler(logging.NullHandler())  # or each odd tag is printed
+logging.getLogger("tifffile").addHandler(logging.NullHandler())  # otherwise it warns about every odd tag
 
 
 def first_pages(file: IO[bytes]) -> list[TiffPage]:
-    """Each is followed by the pages inside it. A damaged file has fewer, or none."""
+    """Return the first few pages, each followed by its sub-pages. A damaged file gives fewer, or none."""
     pages: list[TiffPage] = []
     file.seek(0)
-    with suppress(Exception):  # Pillow may still read it, and else says what is wrong
+    with suppress(Exception):  # Pillow will either read the file or say what is wrong
         for page in islice(TiffFile(file).pages, _PAGES_SEARCHED):
             pages.append(page := page.aspage())
             pages += (inner.aspage() for inner in islice(page.pages or (), _PAGES_SEARCHED))
@@ -36,7 +36,7 @@ def is_raw(page: TiffPage) -> bool:
 
 
 def page_beyond_pillow(pages: list[TiffPage]) -> TiffPage | None:
-    """The picture's page, unless Pillow reads it correctly."""
+    """Return the page with the full picture if Pillow would misread the file, and otherwise None."""
     page = next((each for each in pages if not each.is_reduced), None)
     if page is None or page is not pages[0]:  # Pillow would take the preview
         return page
@@ -47,12 +47,12 @@ def page_beyond_pillow(pages: list[TiffPage]) -> TiffPage | None:
 
 
 def unpacked_bytes(page: TiffPage) -> int:
-    """A tile may claim to be larger than its picture."""
+    """Return how many bytes decoding the page takes, allowing for a tile that claims to be larger than the picture."""
     return max(page.size, math.prod(page.chunks)) * (page.dtype.itemsize if page.dtype else 1)
 
 
 def read_samples(page: TiffPage) -> NDArray[Any]:
-    """(height, width, bands), whether the file stores them by pixel or in planes."""
+    """Read a page as (height, width, bands), whether the file stores its bands interleaved or in planes."""
     ends = (offset + count for offset, count in zip(page.dataoffsets, page.databytecounts, strict=True))
     if max(ends) > page.parent.filehandle.size:
         raise ValueError("some of its rows are missing")
@@ -61,10 +61,10 @@ def read_samples(page: TiffPage) -> NDArray[Any]:
 
 
 def as_picture(samples: NDArray[Any], page: TiffPage) -> Image.Image:
-    """In 8 bits, with the page's colour profile and orientation."""
+    """Convert the samples to an 8-bit picture that has the page's colour profile and orientation."""
     if page.photometric not in (*_GREY, PHOTOMETRIC.RGB) and not page.is_jfif:
         raise ValueError("it is neither grey nor RGB, and lies behind a preview; export it as PNG or JPEG")
-    if page.nodata:  # what maps have outside their area
+    if page.nodata:  # maps mark the pixels outside their area with this value
         samples[samples == page.nodata] = 0
     extras = list(enumerate(page.extrasamples, samples.shape[2] - len(page.extrasamples)))
     band, kind = next(((band, kind) for band, kind in extras if kind in _ALPHA), (None, None))
@@ -73,7 +73,7 @@ def as_picture(samples: NDArray[Any], page: TiffPage) -> Image.Image:
         raise ValueError(f"it has {colours.shape[2]} bands and names no colours; export one band, or three as RGB")
     alpha = None if band is None else samples[..., band]
     picture = picture_from(colours, alpha, int(np.max(page.bitspersample)))
-    if kind == EXTRASAMPLE.ASSOCALPHA:  # the colours are already multiplied by it
+    if kind == EXTRASAMPLE.ASSOCALPHA:  # the colours are premultiplied by alpha
         picture = Image.merge(picture.mode[:-1] + "a", picture.split()).convert(picture.mode)
     if page.photometric == PHOTOMETRIC.MINISWHITE:
         bands = picture.split()
