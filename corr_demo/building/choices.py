@@ -1,4 +1,4 @@
-"""A build's options. What the owner leaves out stays as the gallery has it."""
+"""Settle a build's options. Any that the owner leaves out keeps the value that the gallery already has."""
 
 import json
 import os
@@ -24,8 +24,8 @@ PathLike = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Choices:
-    recipe: Recipe  # with its backbone
-    weights: bytes | None  # of a backbone that timm does not have
+    recipe: Recipe  # including the chosen backbone
+    weights: bytes | None  # the backbone's weights, if timm does not have them
     matcher: Path
     k: int | None  # None leaves it to the build
     compress: bool | None
@@ -62,7 +62,7 @@ def settle_choices(
 
 
 def _backbone(name_or_file: str) -> tuple[str, bytes | None]:
-    """The backbone's name in a recipe, and its weights unless timm has them."""
+    """Return the name that a recipe uses for the backbone, and its weights if timm does not have them."""
     path = Path(name_or_file).expanduser()
     if path.is_file():
         return inaturalist.NAME, inaturalist.converted(path)
@@ -72,13 +72,17 @@ def _backbone(name_or_file: str) -> tuple[str, bytes | None]:
 
 
 def _stored(folder: Path, kind: str, name: str) -> Path:
+    """Return the path of the gallery's copy of its backbone or matcher. Raise if that copy is damaged."""
     if not (path := file_path(folder, kind, name)).is_file() or file_digest(path) != name:
         raise CorrDemoError(f"The gallery's copy of its {kind} is damaged; pass --{kind} again")
     return path
 
 
 def _asked_k(folder: Path, manifest: Manifest) -> int | None:
-    """The k that the owner asked for. Formats 1 to 4 do not say, so there it is one that no build would choose."""
+    """Return the k that the owner asked for, or None if the build chose it.
+
+    Formats 1 to 4 do not record this, so there a k counts as the owner's if no build would have chosen it.
+    """
     if manifest.version > 4:
         return manifest.k
     with suppress(OSError, LookupError, TypeError, ValueError):

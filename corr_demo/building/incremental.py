@@ -1,4 +1,4 @@
-"""Bringing a gallery's shards in line with its source, embedding only what none of them holds."""
+"""Update a gallery's shards to match its source, embedding only the photos that no shard holds yet."""
 
 import sys
 from collections.abc import Collection, Mapping, Sequence
@@ -11,19 +11,19 @@ from corr_demo.gallery.shards import Place, encode_shards, hashes_in, repack
 from corr_demo.gallery.writer import FinishedShard, GalleryWriter
 from corr_demo.models.encoders import Encoder
 
-_MOST_SHORT_SHARDS = 8  # each addition leaves one; more are merged, so that a gallery stays a few large files
+_MOST_SHORT_SHARDS = 8  # each addition leaves a short shard; beyond this many, they are merged
 
 
 class ShardUpdate(NamedTuple):
     shards: list[str]
-    rows: dict[LabelledPhoto, int]  # of each readable photo, counting through the shards
+    rows: dict[LabelledPhoto, int]  # each readable photo's row, numbered across all shards
     embedded: int
 
 
 def update_shards(
     hashes: Mapping[LabelledPhoto, str], finished: Sequence[FinishedShard], encoder: Encoder, writer: GalleryWriter
 ) -> ShardUpdate:
-    """Store the photos, which are given with the hashes of their content."""
+    """Store the photos, reusing `finished` shards where possible. `hashes` maps each photo to its content's hash."""
     wanted = {content: photo for photo, content in hashes.items()}
     before = {content for each in finished for content in each.intact}
     if damaged := {content for each in finished for content in each.hashes if content in wanted} - before:
@@ -37,19 +37,22 @@ def update_shards(
         shards[writer.add_shard(shard)] = hashes_in(shard)
     rows = {content: row for row, content in enumerate(content for held in shards.values() for content in held)}
     unread_copies = [photo for photo, content in hashes.items() if content not in rows and wanted[content] != photo]
-    list(readable_photos(unread_copies, "Checking"))  # so that each is named
+    list(readable_photos(unread_copies, "Checking"))  # this reports every copy of an unreadable photo
     kept = {photo: rows[content] for photo, content in hashes.items() if content in rows}
     return ShardUpdate(list(shards), kept, len(rows.keys() - before))
 
 
 def _reuse(wanted: Collection[str], finished: Sequence[FinishedShard], writer: GalleryWriter) -> dict[str, list[str]]:
-    """Shards with all that earlier builds embedded of these photos, and with no other, so that no copy stays behind."""
+    """Keep or repack earlier shards so that they hold only wanted photos. Return each one's hashes by its name.
+
+    A shard with a removed photo is rewritten, so that no copy of that photo stays behind.
+    """
     # Longest first, so that a merged shard wins over the parts that a crash may have left beside it.
     finished = sorted(finished, key=lambda each: -len(each.hashes))
     full, missing, whole = shard_making.SHARD_PHOTOS, set(wanted), {}
     for name, shard, held, intact in finished:
         if missing.issuperset(held) and len(intact) == len(held) and ("patches" in shard) == writer.patches:
-            writer.add_checksums(name, shard)  # which formats 1 to 4 lack
+            writer.add_checksums(name, shard)  # formats 1 to 4 have none yet
             whole[name] = held
             missing.difference_update(held)
     if sum(len(held) < full for held in whole.values()) > _MOST_SHORT_SHARDS:

@@ -1,4 +1,4 @@
-"""A gallery may be the only copy of its photos, so a rebuild keeps what it can, and asks before it drops much."""
+"""Guard against losing photos in a rebuild, since a gallery may hold the only copy of them."""
 
 import sys
 from collections import Counter, defaultdict
@@ -24,7 +24,7 @@ _FEW_PHOTOS = 5
 
 
 class HeldPhoto(NamedTuple):
-    """One that the gallery has now. Damage can leave its source and label empty, or its content unknown."""
+    """A photo that the gallery has now. In a damaged gallery, its source and label may be empty or its hash unknown."""
 
     source: str
     label: str
@@ -32,18 +32,18 @@ class HeldPhoto(NamedTuple):
 
 
 class Losses:
-    """`confirm` is told in words what would go, and says whether it may."""
+    """Tracks what a rebuild would remove. `confirm` is told of a large loss, and returns whether to go on."""
 
     def __init__(self, folder: Path, manifest: Manifest | None, confirm: Callable[[str], bool]) -> None:
         self.held, self._folder, self._confirm = _held_photos(folder, manifest), folder, confirm
-        self._unreadable: set[HeldPhoto] = set()  # which the source seems to have, though they cannot be read
+        self._unreadable: set[HeldPhoto] = set()  # photos that the source seems to have but cannot read
         self._accepted: set[HeldPhoto | str] = set()
         self.kept_unread = self.removed = 0
 
     def keep_unreadable(
         self, hashes: Mapping[LabelledPhoto, str], embedded: Collection[str]
     ) -> dict[LabelledPhoto, str]:
-        """The same, except that a photo which cannot be read is what the gallery has under its name."""
+        """Return `hashes`, with each unreadable photo replaced by the gallery's copy of the same name, if any."""
         listed, known = set(hashes.values()), {each.content for each in self.held}
         absent = {each.source: each for each in self.held if each.content not in listed}
         index, kept = PathIndex(absent), {}
@@ -51,17 +51,17 @@ class Losses:
             namesakes = [] if content in known else index.ending_in(PureWindowsPath(photo.source).name)
             if namesakes and not isinstance(problem := photo_or_problem(photo.path), Photo):
                 found = [absent[source] for source in index.find(photo.source)]
-                self._unreadable.update(found or map(absent.__getitem__, namesakes))  # its folder may be renamed
+                self._unreadable.update(found or map(absent.__getitem__, namesakes))  # the folder may be renamed
                 if len(found) == 1 and found[0].content and found[0].content in embedded:
                     print(f"Kept as it was. {problem}", file=sys.stderr)
                     photo, content = replace(photo, source=found[0].source), found[0].content
                     self.kept_unread += 1
             kept[photo] = content
-        # A table lists a missing photo under its cell, which may be out of order.
+        # A table names a missing photo by its cell, so restoring the photo's source can change the order.
         return kept if kept.keys() == hashes.keys() else dict(sorted(kept.items(), key=lambda each: each[0].source))
 
     def check(self, hashes: Mapping[LabelledPhoto, str]) -> None:
-        """Raises unless a gallery of these photos lacks only a few, or what it lacks is confirmed."""
+        """Ask to confirm the loss of a class, an unreadable photo or many photos, and raise if that is refused."""
         by_content, by_source = defaultdict(set), {photo.source: {photo.label} for photo in hashes}
         for photo, content in hashes.items():
             by_content[content].add(photo.label)
@@ -74,16 +74,16 @@ class Losses:
         classes = _dropped_classes(self.held, new_labels, {photo.label for photo in hashes})
         unreadable = len(self._unreadable.intersection(gone))
         self.removed = len({each.content or each.source for each in gone})
-        is_much = classes or unreadable or len(gone) > min(_FEW_PHOTOS, len(self.held) // 3)
-        if is_much and not self._accepted.issuperset([*gone, *classes]):
-            if not self._confirm(words := self._in_words(gone, classes, unreadable)):
+        is_large_loss = classes or unreadable or len(gone) > min(_FEW_PHOTOS, len(self.held) // 3)
+        if is_large_loss and not self._accepted.issuperset([*gone, *classes]):
+            if not self._confirm(words := self._describe(gone, classes, unreadable)):
                 raise CorrDemoError(
                     f"{words} Nothing was changed. Check the source, choose another --out, or pass --allow-removal"
                 )
             self._accepted.update(gone, classes)
 
-    def _in_words(self, gone: Sequence[HeldPhoto], classes: Sequence[str], unreadable: int) -> str:
-        parts = [f"the class{'es' if classes[1:] else ''} {some_names(classes)}"] if classes else []
+    def _describe(self, gone: Sequence[HeldPhoto], classes: Sequence[str], unreadable: int) -> str:
+        parts = [f"the class{'es' if len(classes) > 1 else ''} {some_names(classes)}"] if classes else []
         if gone:
             sources = [each.source for each in gone if each.source]
             parts.append(
@@ -96,7 +96,10 @@ class Losses:
 def _dropped_classes(
     held: Sequence[HeldPhoto], new_labels: Mapping[HeldPhoto, set[str]], classes: Collection[str]
 ) -> list[str]:
-    """A class is only renamed if most of its photos stay, together and apart from those of other classes."""
+    """Return the classes that would disappear, leaving out those that were only renamed.
+
+    A class counts as renamed if most of its photos stay, all under one label that no other class's photos get.
+    """
     sizes = Counter(each.label for each in held if each.label)
     staying = Counter(each.label for each in held if new_labels.get(each))
     moves = {(each.label, label) for each, labels in new_labels.items() for label in labels}
@@ -107,19 +110,21 @@ def _dropped_classes(
 
 
 def _held_photos(folder: Path, manifest: Manifest | None) -> list[HeldPhoto]:
+    """List the photos in the gallery, as far as its files can still be read."""
     names = manifest.shards if manifest else [path.stem for path in folder.glob("photos/*.safetensors")]
-    shards = [_contents_of(folder, name, manifest) for name in names]
+    shards = [_shard_hashes(folder, name, manifest) for name in names]
     contents = [content for some in shards for content in some]
     with suppress(*UNREADABLE, TypeError):
         if manifest:
             index = read_index(folder, manifest.index)
-            # Rows count through the shards, so one shard of unknown length leaves them all unknown.
+            # Rows are numbered across all shards, so one shard of unknown length makes every row unknown.
             found = [contents[row] for row in index.rows] if all(shards) else [None] * len(index.rows)
             return list(map(HeldPhoto, index.sources, index.labels, found))
     return [HeldPhoto("", "", content) for content in dict.fromkeys(contents) if content]
 
 
-def _contents_of(folder: Path, name: str, manifest: Manifest | None) -> Sequence[str | None]:
+def _shard_hashes(folder: Path, name: str, manifest: Manifest | None) -> Sequence[str | None]:
+    """Return the hashes of a shard's photos: None for each if they are damaged, and no items if it cannot be read."""
     with suppress(*UNREADABLE):
         hashes = hashes_in(load_file(file_path(folder, "photos", name)))
         is_intact = not manifest or name == shard_name(manifest.fingerprint, hashes, patches=manifest.patches)

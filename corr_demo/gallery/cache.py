@@ -1,4 +1,4 @@
-"""The features that were used last, where getting them again would be slow."""
+"""A least-recently-used cache for features that are slow to get again."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
@@ -7,11 +7,11 @@ from threading import Lock
 from torch import Tensor
 
 Fetch = Callable[[str, list[int]], Iterable[dict[str, Tensor]]]
-"""For each row, at least the tensor of that key."""
+"""A function that takes a key and rows, and gives each row's tensors, including at least the one for that key."""
 
 
 class FeatureCache:
-    """Holds the tensors of at most `capacity` rows, for any number of threads."""
+    """A thread-safe cache that holds the tensors of at most `capacity` rows."""
 
     def __init__(self, fetch: Fetch, capacity: int) -> None:
         self._fetch, self._capacity, self._lock = fetch, capacity, Lock()
@@ -28,7 +28,7 @@ class FeatureCache:
                 self._held.move_to_end(row)
             while len(self._held) > self._capacity:
                 self._held.popitem(last=False)
-        # Outside the lock, so that a visitor whose photos are all here waits for no one else's.
+        # Fetch outside the lock, so that a query whose rows are all cached does not wait for another's.
         if missing := [row for row, entry in entries.items() if key not in entry]:
             for row, tensors in zip(missing, self._fetch(key, missing), strict=True):
                 entries[row].update(tensors)

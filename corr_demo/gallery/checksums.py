@@ -1,6 +1,7 @@
-"""Telling whether a shard still holds what was written to it.
+"""Check that a shard still holds what was written to it.
 
-Each photo has a checksum in each tensor, so a query checks the few photos that it reads, and a start next to none.
+Each photo has its own checksum in each tensor, so a query checks only the photos that it reads, and start-up checks
+almost nothing.
 """
 
 from collections.abc import Iterator
@@ -19,11 +20,11 @@ from corr_demo.gallery.plausibility import is_plausible
 from corr_demo.gallery.shards import Shard
 
 UNREADABLE = (OSError, SafetensorError, LookupError, ValueError, RuntimeError)
-"""What opening a damaged file can raise."""
+"""The errors that opening a damaged file can raise."""
 
 
 class Checksums:
-    """A shard of formats 1 to 4 has none `recorded`. Its rows pass if they are plausible."""
+    """A shard's checksums. Formats 1 to 4 have none `recorded`, so there a row passes if its values are plausible."""
 
     def __init__(self, name: str, shard: Shard, recorded: dict[str, NDArray[np.uint64]] | None = None) -> None:
         self._shard, self._seed, self._recorded = shard, int(name[:16], 16), recorded
@@ -46,7 +47,7 @@ class Checksums:
         if self._recorded is not None:
             return found == int(self._recorded[key][row])
         if (key, row) not in self._first_seen and is_plausible(key, self._values(key, row), self._shard, row):
-            self._first_seen[key, row] = found  # which is quicker to compare with from now on
+            self._first_seen[key, row] = found  # later checks only compare checksums, which is faster
         return found == self._first_seen.get((key, row))
 
     def damaged_parts(self, row: int) -> set[str]:
@@ -54,7 +55,7 @@ class Checksums:
 
     @cached_property
     def _arrays(self) -> dict[str, NDArray[Any]]:
-        """NumPy picks a row much faster than torch does."""
+        """The shard's tensors as NumPy arrays, which are much faster to index by row."""
         return {key: tensor.numpy() for key, tensor in self._shard.items()}
 
     def _checksum(self, key: str, row: int) -> int:
@@ -65,7 +66,7 @@ class Checksums:
 
 
 def damaged_files(folder: Path, manifest: Manifest) -> Iterator[Path]:
-    """Reads the whole gallery. A shard's files stand or fall together."""
+    """Read the whole gallery and yield its damaged files. If a shard is damaged, all of its files are yielded."""
     yield from manifest.changed_files(folder)
     for name in manifest.shards:
         try:

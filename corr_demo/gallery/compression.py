@@ -14,17 +14,17 @@ from torch import Tensor
 
 from corr_demo.gallery.vectors import SMALL_GALLERY, Vectors
 
-_WIDTH = 512  # of a vector, on its strongest axes, at a byte each
+_WIDTH = 512  # each vector is projected onto this many principal axes, and stored at one byte for each
 _LIST_PHOTOS, _PROBED_LISTS = 600, 200  # so a search scans about 120,000 photos, however many there are
 _TRAINING_PHOTOS_A_LIST = 40
-_SPARE = 150  # shortlisted beyond what is wanted, since compressed scores are a little off
+_SPARE = 150  # how many extra photos are shortlisted, since compressed scores are a little off
 
 
 def compress(vectors: Vectors) -> memoryview:
-    """The index's file."""
+    """Build a compressed index of the vectors, and return the content of its file."""
     lists = max(1, len(vectors) // _LIST_PHOTOS)
     shuffled = torch.randperm(len(vectors), generator=torch.Generator().manual_seed(0))
-    # Not centred, since it is dot products that have to survive.
+    # The vectors are not centred first, since the projection has to preserve their dot products.
     moments = reduce(torch.add, (block.T @ block for _, block in vectors.blocks(shuffled[:SMALL_GALLERY])))
     axes = torch.linalg.eigh(moments.cpu())[1][:, -min(_WIDTH, len(vectors)) :]
     projection = faiss.LinearTransform(*axes.shape, False)
@@ -32,7 +32,7 @@ def compress(vectors: Vectors) -> memoryview:
     projection.is_trained = True
 
     inverted = faiss.index_factory(axes.shape[1], f"IVF{lists},SQ8", faiss.METRIC_INNER_PRODUCT)
-    inverted.cp.min_points_per_centroid = 1  # or a tiny gallery gets a warning
+    inverted.cp.min_points_per_centroid = 1  # otherwise faiss warns about a tiny gallery
     sample = shuffled[: max(lists * _TRAINING_PHOTOS_A_LIST, SMALL_GALLERY)]
     inverted.train(torch.cat([block.cpu() @ axes for _, block in vectors.blocks(sample)]).numpy())
     index = faiss.IndexPreTransform(projection, inverted)
@@ -43,7 +43,7 @@ def compress(vectors: Vectors) -> memoryview:
 
 class CompressedIndex:
     def __init__(self, path: Path, photos: int) -> None:
-        self._file = np.memmap(path, np.uint8, "r")  # the index points into it
+        self._file = np.memmap(path, np.uint8, "r")  # kept open, since the index reads from this memory
         reader = faiss.ZeroCopyIOReader(faiss.swig_ptr(self._file), len(self._file))
         self._index: Any = faiss.read_index(reader, faiss.IO_FLAG_READ_ONLY)
         if self._index.ntotal != photos:
@@ -55,7 +55,7 @@ class CompressedIndex:
             listed = self._search(queries, count, nprobe=_PROBED_LISTS)
             if listed[:, count - 1].min() >= 0:
                 return listed
-        # The nearest lists may hold too few photos, or none of a far class.
+        # Search all lists, since the nearest ones may hold too few photos, or none of those allowed.
         allowed = None if among is None else np.packbits(among.numpy(), bitorder="little")
         selector = None if allowed is None else faiss.IDSelectorBitmap(allowed)
         return self._search(queries, count, nprobe=self._lists, sel=selector)

@@ -42,7 +42,7 @@ def file_path(folder: Path, kind: str, name: str) -> Path:
 
 
 def part_with(key: str) -> str:
-    """Which of a shard's files holds a tensor."""
+    """Return which of a shard's files holds the tensor called `key`."""
     if key in ("sha256", "sizes", "jpegs", "offsets"):
         return "photos"
     return "descriptions" if key == "descriptions" else "patches"
@@ -57,19 +57,19 @@ def shard_name(fingerprint: str, hashes: Iterable[str], *, patches: bool) -> str
 
 
 def load_shard(folder: Path, name: str, *, patches: bool) -> dict[str, Tensor]:
-    """The tensors of a shard's files, memory-mapped."""
+    """Load the tensors of a shard's files, memory-mapped."""
     files = (load_file(file_path(folder, part, name)) for part in shard_parts(patches))
     return {key: tensor for tensors in files for key, tensor in tensors.items()}
 
 
 def own_files(folder: Path) -> Iterator[Path]:
-    """The files that a build wrote, whether or not a manifest lists them."""
+    """Yield the files that a build wrote, whether or not a manifest lists them."""
     for kind, suffix in SUFFIXES.items():
         yield from (path for path in (folder / kind).glob(f"*{suffix}") if re.fullmatch(_NAME_PATTERN, path.stem))
 
 
 def is_built(folder: Path) -> bool:
-    """Whether a build has written there, even if it never finished."""
+    """Return whether a build has written to the folder, even if it never finished."""
     return any(own_files(folder))
 
 
@@ -95,20 +95,20 @@ class RecipeRecord:
 @dataclass(frozen=True)
 class Manifest:
     recipe: RecipeRecord
-    fingerprint: str  # of all that decides a photo's features
+    fingerprint: str  # a hash of everything that determines a photo's features
     backbone_sha256: str
     matcher_name: str
     matcher_backbone_sha256: str
-    matcher: str  # this and the rest are names of files
+    matcher: str  # from here to `searches`, the values are hashes that name files
     index: str
     fitted: str
     credits: str | None
     shards: list[str]
     metric: str | None = None
-    searches: dict[str, str] = field(default_factory=dict)  # compressed indexes, of "embeddings" and the "metric"'s
+    searches: dict[str, str] = field(default_factory=dict)  # compressed indexes, for "embeddings" and "metric"
     compress: bool | None = None  # what the owner asked for; None leaves it to the gallery's size
     patches: bool = True  # whether the shards have patch features
-    linear: str | None = None  # the baseline's layer, unless the network's own serves
+    linear: str | None = None  # the linear baseline's file; None if the network's own classifier is used
     backbone: str | None = None  # weights that the owner supplied
     k: int | None = None  # what the owner asked for; None leaves it to the build
     version: int = VERSION
@@ -126,14 +126,17 @@ class Manifest:
         return {file_path(folder, kind, name) for kind, name in self._hashed_files() + parts}
 
     def check(self, folder: Path) -> None:
-        """All but the shards must be what their names say, so a link cannot pass another file off as the gallery's."""
+        """Raise ValueError if a file is missing, or if any but a shard's does not match the hash in its name.
+
+        This also keeps a link from passing some other file off as the gallery's.
+        """
         if missing := [path for path in self.files(folder) if not path.is_file()]:
             raise ValueError(f"{min(missing).relative_to(folder)} is missing")
         if changed := self.changed_files(folder):
             raise ValueError(f"{changed[0].relative_to(folder)} has been changed")
 
     def changed_files(self, folder: Path) -> list[Path]:
-        """The files that are missing or not what their names say. It does not read the shards."""
+        """Return the files that are missing or do not match the hash in their names. Shards are not checked."""
         paths = (file_path(folder, kind, name) for kind, name in self._hashed_files())
         return [path for path in paths if not path.is_file() or file_digest(path) != path.stem]
 

@@ -1,4 +1,4 @@
-"""From what a user calls a gallery to a folder on this machine."""
+"""Turn the name that a user gives for a gallery into a folder on this machine."""
 
 import os
 from functools import partial
@@ -18,7 +18,7 @@ _CHECKED = "checked-downloads"
 
 
 def locate_gallery(gallery: str | os.PathLike[str] | None) -> Path:
-    """A folder, "hf://owner/name[@revision]" (a Hub data set, cached), or nothing for the starter gallery."""
+    """Return a gallery's local folder, given a path, "hf://owner/name[@revision]", or None for the starter gallery."""
     if not gallery:
         return STARTER_GALLERY
     if is_address(os.fspath(gallery)):
@@ -32,7 +32,7 @@ def locate_gallery(gallery: str | os.PathLike[str] | None) -> Path:
 def _download(address: Address) -> Path:
     download = partial(snapshot_download, address.repository, repo_type="dataset", allow_patterns=FILE_PATTERNS)
     with downloading(address):
-        # By commit first: by name, the client would forget the last whole copy before it has the next.
+        # Download by commit first. Given a branch, the client would forget its last whole copy before it has the next.
         if commit := _commit_of(address):
             download(revision=commit)
         folder = Path(str(download(revision=address.revision)))
@@ -43,7 +43,7 @@ def _download(address: Address) -> Path:
 
 
 def _check_download(folder: Path, address: Address) -> None:
-    """All of it is read once, and again only after one of its files has changed."""
+    """Check a download for damage. It is read in full once, and again only after one of its files has changed."""
     try:
         manifest = Manifest.read(folder)
         files = [(path, path.stat().st_mtime_ns) for path in sorted(manifest.files(folder))]
@@ -65,5 +65,5 @@ def _check_download(folder: Path, address: Address) -> None:
 def _commit_of(address: Address) -> str | None:
     try:
         return HfApi().dataset_info(address.repository, revision=address.revision, timeout=10).sha
-    except Exception:  # the cache may do, and the download says why not
+    except Exception:  # a cached copy may be enough; if not, the download reports the problem
         return None

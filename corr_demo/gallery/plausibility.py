@@ -1,4 +1,4 @@
-"""Formats 1 to 4 have no checksums. Damage shows there as values that no build could have written."""
+"""Detect damage in formats 1 to 4, which have no checksums, by looking for values that no build could have written."""
 
 from typing import Any
 
@@ -11,17 +11,17 @@ from PIL import Image
 from corr_demo.gallery.shards import Shard
 from corr_demo.images.photos import Photo
 
-_ZEROS = bytes(4096)  # a block of a disk
-_ROUNDING = 0.003  # ten times what float16 does to a unit vector
+_ZEROS = bytes(4096)  # one zeroed disk block
+_ROUNDING = 0.003  # ten times the error of storing a unit vector in float16
 _LONGEST_SIDE = 1 << 28
 
 
 def is_plausible(key: str, values: NDArray[Any], shard: Shard, row: int) -> bool:
-    """Whether the `values`, which the shard has in that row of that tensor, are as a build leaves them."""
+    """Return whether a build could have written the `values`, which are one row of the shard's tensor `key`."""
     if key == "jpegs":
         return _is_whole_jpeg(values.tobytes())
     if key == "patches":
-        return _give_the_embedding(shard, row)
+        return _patches_match_embedding(shard, row)
     if key == "descriptions":  # each is a blend of unit vectors
         shortest, longest = shard[key][row].float().norm(dim=-1).aminmax()
         return bool(0 < shortest <= longest <= 1 + _ROUNDING)
@@ -44,15 +44,18 @@ def _is_whole_jpeg(content: bytes) -> bool:
     return _ZEROS not in content
 
 
-def _give_the_embedding(shard: Shard, row: int) -> bool:
-    """It is the mean patch with `paper`. Otherwise its second part is the patches' mean by attention."""
+def _patches_match_embedding(shard: Shard, row: int) -> bool:
+    """Return whether a photo's patches agree with its embedding.
+
+    With `paper`, the embedding is the mean patch. Otherwise its second part is the attention-weighted mean patch.
+    """
     patches, embedding = shard["patches"][row], shard["embeddings"][row].float()
     if "scales" not in shard:
         return _distance(patches.float().mean(0), embedding) < _ROUNDING
     scales, width = shard["scales"][row, 0], patches.shape[1]
     peaks = torch.maximum(patches.amax(0).int(), -patches.amin(0).int())
     pooled = shard["attention"][row] @ patches.float() * scales
-    # Each channel is scaled to reach 127, unless it is all but zero, and is then off by up to half a step.
+    # Quantising scales each channel to reach 127, unless it is almost zero, and rounds by up to half a step.
     is_scaled = bool(((peaks == 127) | (scales <= 1e-12)).all())
     tolerance = _ROUNDING + float(scales.norm() / pooled.norm())
     return is_scaled and _distance(pooled, embedding[width : 2 * width]) < min(tolerance, 0.2)

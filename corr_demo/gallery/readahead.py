@@ -1,4 +1,4 @@
-"""Rows of mapped files that the system has not cached are otherwise read from the disk one after another."""
+"""Prefetch rows of memory-mapped files, which would otherwise be read from the disk one after another."""
 
 import ctypes
 import mmap
@@ -13,7 +13,7 @@ if sys.platform != "win32":
 
 
 def read_ahead(tensors: Iterable[Tensor]) -> None:
-    """Asks for all their pages at once. It is only a hint, and Windows takes none."""
+    """Ask the system to load all the tensors' pages at once. This is only a hint, and does nothing on Windows."""
     if sys.platform != "win32":
         for tensor in tensors:
             lead = tensor.data_ptr() % mmap.PAGESIZE

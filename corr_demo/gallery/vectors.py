@@ -1,4 +1,4 @@
-"""A unit vector for each photo, and the search for the nearest."""
+"""Hold a unit vector for each photo, and search for the nearest ones."""
 
 from collections.abc import Callable, Iterator
 from typing import Protocol
@@ -6,24 +6,27 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-SMALL_GALLERY = 20_000  # photos. Up to here, going through all their vectors takes a few milliseconds
+SMALL_GALLERY = 20_000  # scanning the vectors of this many photos takes only a few milliseconds
 _BLOCK = 2048
 
 Read = Callable[[Tensor], Tensor]
-"""Photos' numbers on the CPU, (B,) → their vectors in float32 on the device, (B, D)."""
+"""A function from photos' numbers on the CPU, (B,), to their float32 vectors on the device, (B, D)."""
 
 
 class Shortlister(Protocol):
     def shortlist(self, queries: Tensor, count: int, among: Tensor | None) -> Tensor:
-        """For each query, photos that should include its `count` nearest: (Q, more than count), padded with −1."""
+        """Return photos that should include each query's `count` nearest: (Q, more than count), padded with −1."""
 
 
 class Vectors:
-    """Held in memory if they are few or `hold` says so, and else read as needed. With no `index`, a search is exact."""
+    """The photos' vectors, which are searched exactly unless there is an `index`.
+
+    They are held in memory if `hold` is true, or by default if they are few. Otherwise they are read as needed.
+    """
 
     def __init__(self, read: Read, count: int, *, hold: bool | None = None, index: Shortlister | None = None) -> None:
         self._read, self._count, self._index, self._held = read, count, index, None
-        if count <= SMALL_GALLERY if hold is None else hold:
+        if hold or (hold is None and count <= SMALL_GALLERY):
             first = read(torch.arange(1))
             held = first.new_empty(count, first.shape[1])
             for photos, vectors in self.blocks():
@@ -40,16 +43,16 @@ class Vectors:
         return self._count
 
     def __getitem__(self, photos: Tensor) -> Tensor:
-        """(...) → (..., D)."""
+        """Return the photos' vectors: (...) → (..., D)."""
         flat = photos.flatten()
         return (self._read(flat) if self._held is None else self._held[flat]).view(*photos.shape, -1)
 
     def blocks(self, photos: Tensor | None = None) -> Iterator[tuple[Tensor, Tensor]]:
-        """Some of the `photos` at a time, by default of all, with their vectors."""
+        """Yield the `photos`, by default all of them, in blocks, each with its vectors."""
         return ((some, self[some]) for some in (torch.arange(len(self)) if photos is None else photos).split(_BLOCK))
 
     def nearest(self, queries: Tensor, count: int, among: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Exact cosines, highest first, and their photos: (Q, D) → (Q, count) each, on the CPU.
+        """Return each query's highest exact cosines, best first, and their photos: (Q, D) → two (Q, count) on the CPU.
 
         `among` is true for the photos that may be found; by default all may.
         """

@@ -1,4 +1,4 @@
-"""Writing a gallery so that a crash at any moment leaves the previous one whole."""
+"""Write a gallery so that a crash at any moment leaves the previous one whole."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -37,12 +37,12 @@ class FinishedShard(NamedTuple):
 
     name: str
     shard: Shard
-    hashes: list[str]  # of its photos
+    hashes: list[str]  # the content hash of each photo
     intact: dict[str, int]  # the row of each photo that is undamaged
 
 
 class GalleryWriter:
-    """`fingerprint` stands for the networks, so that features from others are never reused."""
+    """Writes a gallery under a lock. `fingerprint` identifies the networks, so that only their features are reused."""
 
     def __init__(self, folder: Path, fingerprint: str, *, patches: bool = True) -> None:
         self._folder, self.fingerprint, self.patches = folder, fingerprint, patches
@@ -69,7 +69,7 @@ class GalleryWriter:
 
     def add_shard(self, shard: Shard) -> str:
         name = shard_name(self.fingerprint, hashes_in(shard), patches=self.patches)
-        self.add_checksums(name, shard)  # first, so that the other files are never without them
+        self.add_checksums(name, shard)  # written first, so that a shard never exists without them
         for part in shard_parts(self.patches):
             tensors = {key: tensor for key, tensor in shard.items() if part_with(key) == part}
             self._write(file_path(self._folder, part, name), save(tensors))
@@ -85,7 +85,7 @@ class GalleryWriter:
         return self.add("search", compress(vectors))
 
     def finished_shards(self, first: Sequence[str]) -> Iterator[FinishedShard]:
-        """Each shard that an earlier build with the same networks left, if it has all that this one stores.
+        """Yield the shards that earlier builds with the same networks left, if they have all that this build stores.
 
         Those named `first` come first, so that a rebuild which changes nothing writes the same index.
         """
@@ -111,7 +111,7 @@ class GalleryWriter:
     def _checksums_of(self, name: str, shard: Shard) -> Checksums:
         try:
             return Checksums.load(self._folder, name, shard, recorded=True)
-        except (OSError, SafetensorError):  # as in formats 1 to 4
+        except (OSError, SafetensorError):  # formats 1 to 4 have no checksums
             return Checksums(name, shard)
 
     def _write(self, path: Path, content: bytes | memoryview) -> None:
@@ -125,7 +125,10 @@ class GalleryWriter:
 
 
 def check_destination(folder: Path) -> Manifest | None:
-    """A build may write to a new or empty folder, what an interrupted build left, or the gallery that is returned."""
+    """Return the manifest of the gallery in the folder, if it has one. Raise if a build may not write there.
+
+    A build may write to a new or empty folder, to a gallery, or to what an interrupted build left.
+    """
     if (folder / MANIFEST).is_file():
         try:
             return Manifest.read(folder)
