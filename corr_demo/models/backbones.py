@@ -57,7 +57,7 @@ class Backbone(Network):
         return cls(network, -1, runtime, sha256)
 
     def __call__(self, pixels: Tensor) -> Tensor:
-        """RGB from 0 to 255, (B, side, side, 3) → float32 (B, C, h, w)."""
+        """Compute feature maps: RGB from 0 to 255, (B, side, side, 3) → float32 (B, C, h, w)."""
         return self._read(self._normalise(pixels))[0].float()
 
     def summary_and_maps(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
@@ -70,7 +70,7 @@ class Backbone(Network):
 
 
 def load_pretrained(name: str, side: int | None = None) -> tuple[Any, str]:
-    """A timm model, and the hash of its weights."""
+    """Load a pretrained timm model, and return it with the hash of its weights."""
     config = _pretrained_config(name)
     weights = _fetch_weights(str(config.hf_hub_id))
     sized: dict[str, Any] = {"img_size": side} if config.fixed_input_size else {}
@@ -79,7 +79,7 @@ def load_pretrained(name: str, side: int | None = None) -> tuple[Any, str]:
 
 
 def _pretrained_config(name: str) -> PretrainedCfg:
-    # Only timm's own list: a gallery's manifest must not point at any repository or folder it likes.
+    # Accept only models that timm lists, so that a gallery's manifest cannot point at any repository or folder.
     try:
         config = timm.get_pretrained_cfg(name, allow_unregistered=False)
     except RuntimeError:
@@ -90,7 +90,7 @@ def _pretrained_config(name: str) -> PretrainedCfg:
 
 
 def _fetch_weights(repository: str) -> Path:
-    cached = try_to_load_from_cache(repository, _WEIGHTS_FILE)  # first, so that a start needs no network
+    cached = try_to_load_from_cache(repository, _WEIGHTS_FILE)  # tried first, so that start-up works offline
     try:
         return Path(cached if isinstance(cached, str) else hf_hub_download(repository, _WEIGHTS_FILE))
     except Exception as error:  # the Hub client lets its HTTP library's errors through

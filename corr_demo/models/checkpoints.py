@@ -1,4 +1,4 @@
-"""Weights that users supply."""
+"""Read the weight files that users supply."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ from corr_demo.errors import CorrDemoError, first_line
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
-    """Tensors and plain values only, so that nothing in the file runs."""
+    """Load a checkpoint, allowing only tensors and plain values, so that no code in the file can run."""
     try:
         return dict(torch.load(path, map_location="cpu", weights_only=True))
     except Exception as error:  # unpickling a stray file can fail in any way
@@ -21,7 +21,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
 
 @contextmanager
 def reading(file: object, expected: str) -> Iterator[None]:
-    """Says why a file's weights are not the `expected` ones."""
+    """Turn errors inside the block into one that says why the file does not hold the `expected` weights."""
     try:
         yield
     except (OSError, SafetensorError, AttributeError, KeyError, TypeError, ValueError, RuntimeError) as error:

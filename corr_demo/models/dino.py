@@ -16,7 +16,7 @@ from corr_demo.models.runtime import Runtime
 DINO_SMALL = "vit_small_patch14_dinov2.lvd142m"
 TOKEN_SIDE = 14  # pixels
 TOKEN_WIDTH = 384
-BLOCKS = (5, 7, 9, 11)  # whose tokens the matcher mixes
+BLOCKS = (5, 7, 9, 11)  # the matcher mixes the tokens of these blocks
 _ATTENTIVE_BLOCK = 10  # its class token attends to the subject more than any other block's does
 
 
@@ -35,7 +35,7 @@ class Glance(NamedTuple):
 
 
 class Dino(Network):
-    """timm's network, stepped through here because timm neither gives out attention nor caches resized positions."""
+    """timm's DINOv2-S, run block by block because timm neither returns attention nor caches position embeddings."""
 
     def __init__(self, runtime: Runtime) -> None:
         network, sha256 = load_pretrained(DINO_SMALL)
@@ -44,7 +44,10 @@ class Dino(Network):
         self._positions = cache(lambda *shape: resample_abs_pos_embed(positions, list(shape)).to(runtime.dtype))
 
     def __call__(self, pixels: Tensor, *, precise: bool = False) -> VitOutputs:
-        """RGB from 0 to 255, (B, 14·h, 14·w, 3) → float32. `precise` attention is not rounded, and slower on a CPU."""
+        """Run RGB pixels from 0 to 255, (B, 14·h, 14·w, 3), through the network, and return float32 outputs.
+
+        With `precise`, attention is not rounded to the runtime's precision, which is slower on a CPU.
+        """
         shape = pixels.shape[1] // TOKEN_SIDE, pixels.shape[2] // TOKEN_SIDE
         steps, attention = self._run(pixels, self._positions(*shape), None, precise)
         kept = [self._network.norm(steps[block]).float() for block in BLOCKS]
@@ -69,7 +72,7 @@ class Dino(Network):
     def _run(
         self, pixels: Tensor, positions: Tensor, mask: Tensor | None, precise: bool
     ) -> tuple[list[Tensor], Tensor]:
-        """The tokens after each block, and the class token's attention to the others."""
+        """Return the tokens after each block, and the class token's attention to the other tokens."""
         patches = self._network.patch_embed.proj(self._normalise(pixels)).flatten(2).mT
         tokens = torch.cat([self._network.cls_token.expand(len(patches), -1, -1), patches], dim=1) + positions
         fused, steps = precise or not tokens.is_cpu or tokens.dtype == torch.float32, []

@@ -8,13 +8,13 @@ from safetensors.torch import load, save
 
 from corr_demo.models.checkpoints import read_checkpoint, reading
 
-NAME = "inaturalist"  # in a recipe, where other backbones have their timm names
+NAME = "inaturalist"  # recipes use this in place of a timm name
 _EXPECTED = "the iNaturalist ResNet-50"
-_BRANCHES = {"cb_block": "layer4.2", "rb_block": "layer4.3"}  # which the paper runs one after the other
+_BRANCHES = {"cb_block": "layer4.2", "rb_block": "layer4.3"}  # the paper runs these two branches in sequence
 
 
 def converted(checkpoint: Path) -> bytes:
-    """Their checkpoint as the safetensors file that a gallery keeps."""
+    """Convert the authors' checkpoint to the content of the safetensors file that a gallery keeps."""
     with reading(checkpoint, _EXPECTED):
         content, state = read_checkpoint(checkpoint), {}
         for key, value in content.get("state_dict", content).items():

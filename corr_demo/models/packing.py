@@ -15,7 +15,7 @@ _USUAL_TOKENS = 257
 
 
 def pack(network: nn.Module) -> None:
-    """Replace a network's layers in place. Its batch norms must have been folded away. No gradient passes them."""
+    """Replace a network's layers in place with faster ones that pass no gradient. Fold its batch norms first."""
     for parent in list(network.modules()):
         if type(parent) is Mlp and type(parent.fc1) is nn.Linear and type(parent.act) in (nn.GELU, GELU):
             parent.add_module("fc1", _Linear(parent.fc1, then_gelu=True))

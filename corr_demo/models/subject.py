@@ -1,4 +1,4 @@
-"""Finding the subject in a whole photo, so that the networks spend their few pixels on it."""
+"""Find the subject in a whole photo, so that the networks spend their few pixels on it."""
 
 import math
 from collections.abc import Sequence
@@ -17,12 +17,12 @@ from corr_demo.models.dino import TOKEN_SIDE, Dino, Glance
 
 _GLANCE_TOKENS = 64
 _FEWEST_ACROSS, _MOST_ALONG = 6, 48  # a panorama gets more tokens, or its subject would have none
-_NOISE = 1.5  # attention under this many medians is background
-_REACH = 1.8  # deviations to each side; even attention then keeps all that it covers, which takes √3
-_LEAST_SIDE = 0.4  # of the photo's short side
-_USUAL_STRETCH, _MOST_STRETCH = 1.25, 1.75  # the second is for photos too narrow for the first
+_NOISE = 1.5  # attention below this multiple of the median counts as background
+_REACH = 1.8  # a frame's half-width in standard deviations; √3 would just cover uniform attention
+_LEAST_SIDE = 0.4  # a frame's shortest side, as a share of the photo's short side
+_USUAL_STRETCH, _MOST_STRETCH = 1.25, 1.75  # aspect ratios; the second is for photos too narrow for the first
 _FADE = 0.25  # how far a focus spreads, in squared cosine distances summed from token to token
-_STEP = 0.06  # what each step adds to that, so that a focus does not cross an empty sky
+_STEP = 0.06  # the least distance of a step between tokens, so that a focus does not cross an empty sky
 _SAME_SUBJECT = 0.55  # how much of a frame's width and height the focused subject must fill, for that frame to stay
 
 
@@ -34,9 +34,9 @@ def glance(dino: Dino, photos: Sequence[Croppable]) -> tuple[list[Frame], Glance
 
 
 def frame_focus(tokens: Tensor, attention: Tensor, points: Points, usual: Frame) -> Frame:
-    """The frame of whatever lies under the points. It is the `usual` one where that has the same subject.
+    """Return a frame around whatever lies under the points, or the `usual` frame if that shows the same subject.
 
-    The glance gave the `tokens`, (T, C), and the `attention`, (T,).
+    The `tokens`, (T, C), and the `attention`, (T,), come from `glance`.
     """
     size = usual.size
     unit_tokens, paid = (_unpadded(each.cpu().numpy(), size) for each in (F.normalize(tokens, dim=1), attention))
@@ -51,7 +51,10 @@ def frame_focus(tokens: Tensor, attention: Tensor, points: Points, usual: Frame)
 
 
 def _distances(maps: NDArray[np.float32], points: Points) -> NDArray[np.float64]:
-    """Each token's distance from the nearest point. Points run from 0 to 1, and steps to unlike tokens are long."""
+    """Return each token's shortest-path distance from the nearest point, given points that run from 0 to 1.
+
+    A step between neighbouring tokens is longer the more their features differ.
+    """
     shape, tokens = maps.shape[:2], torch.from_numpy(maps).flatten(0, 1)
     steps = _STEP + (1 - tokens @ tokens.T).square().numpy()
     places = np.indices(shape).reshape(2, -1).T
@@ -66,20 +69,20 @@ def _glance_pixels(photo: Croppable) -> Tensor:
 
 
 def _unpadded(values: NDArray[np.float32], size: tuple[int, int]) -> NDArray[np.float32]:
-    """A glance's (T, ...) → (rows, columns, ...)."""
+    """Drop the padding from a glance's values and lay them out as a grid: (T, ...) → (rows, columns, ...)."""
     columns, rows = glance_shape(size)
     return values[: rows * columns].reshape(rows, columns, *values.shape[1:])
 
 
 def glance_shape(size: tuple[int, int]) -> tuple[int, int]:
-    """The (columns, rows) of tokens for a photo of `size`, in about its proportions."""
+    """Return the (columns, rows) of tokens for a photo of `size`, in about its proportions."""
     scale = max(math.sqrt(_GLANCE_TOKENS / math.prod(size)), _FEWEST_ACROSS / min(size))
     columns, rows = (min(round(length * scale), _MOST_ALONG) for length in size)
     return columns, rows
 
 
 def _frame_subject(attention: NDArray[np.float32], size: tuple[int, int]) -> Frame:
-    """A nearly square frame around the `attention`, (rows, columns), that was paid to a whole photo."""
+    """Return a nearly square frame around the bulk of a whole photo's `attention`, (rows, columns)."""
     weights = (attention - _NOISE * np.median(attention)).clip(min=0) + 1e-9
     # Across a panorama, stray attention far away would widen the frame, so there the strongest counts for more.
     for power in (1, 2, 3):
@@ -93,13 +96,13 @@ def _frame_subject(attention: NDArray[np.float32], size: tuple[int, int]) -> Fra
 
 
 def _centred(centre: NDArray[np.float64], sides: NDArray[np.float64], size: tuple[int, int]) -> Frame:
-    """A frame around the centre, moved as little as it must be to lie in the photo."""
+    """Return a frame with these sides around the centre, shifted just enough to lie inside the photo."""
     start = (centre - sides / 2).clip(0, size - sides)
     return Frame.around(size, np.stack([start, start + sides]))
 
 
 def _mean_and_deviation(weights: NDArray[np.float32], length: int) -> tuple[float, float]:
-    """The mean and standard deviation of a histogram whose bins divide `length` evenly."""
+    """Return the mean and standard deviation of a histogram whose bins divide `length` evenly."""
     step = length / len(weights)
     centres = (np.arange(len(weights)) + 0.5) * step
     mean = np.average(centres, weights=weights)

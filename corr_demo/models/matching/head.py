@@ -24,14 +24,14 @@ class HeadConfig:
 
     sharing: Sharing = "psi"
     channels: int = 1024
-    width: int = 256  # of a projected feature
+    width: int = 256  # channels after the projection
     scales: tuple[int, ...] = (11, 15, 21)
-    side: int = 15  # of the 6D layer's volume
-    fine_side: int = 30  # of the 4D layer's
-    radius: int = 2  # of the kernels; at 0 a match gets no votes from others
+    side: int = 15  # cells a side in the 6D layer's volume
+    fine_side: int = 30  # cells a side in the 4D layer's volume
+    radius: int = 2  # the kernels' radius; at 0 a match gets no votes from others
     extent: float = 1.0  # the unit coordinate of the outermost cells
-    sigma: float = 17.0  # of the soft-argmax's Gaussian, in cells
-    reach: float = 0.1  # of the soft sampler, in unit coordinates
+    sigma: float = 17.0  # the width of the soft-argmax's Gaussian, in cells
+    reach: float = 0.1  # the soft sampler's radius, in unit coordinates
 
 
 def resize(maps: Tensor, side: int) -> Tensor:
@@ -39,23 +39,23 @@ def resize(maps: Tensor, side: int) -> Tensor:
 
 
 def square_grid(steps: Tensor) -> Tensor:
-    """Every (x, y) whose coordinates are among `steps`, row by row."""
+    """Return every (x, y) whose coordinates are among `steps`, row by row."""
     return torch.cartesian_prod(steps, steps).flip(1)
 
 
 def softplus(values: Tensor) -> Tensor:
-    """Several times as fast on a CPU as torch's, whose log1p keeps digits that no score needs."""
+    """Compute softplus several times as fast on a CPU as torch does, by skipping log1p's extra precision."""
     return (values.clamp_max(20).exp() + 1).log().maximum(values)
 
 
 def mutual_filter(scores: Tensor, column_maxima: Tensor) -> Tensor:
-    """C · (C / row maximum) · (C / column maximum), which favours matches that both sides choose."""
+    """Compute C · (C / row maximum) · (C / column maximum), which favours matches that both sides choose."""
     tiny = torch.finfo(scores.dtype).tiny
     return scores * (scores / scores.amax(-1, keepdim=True).clamp_min(tiny)) * (scores / column_maxima.clamp_min(tiny))
 
 
 def kernel_softmax(scores: Tensor, side: int, sigma: float) -> Tensor:
-    """Softmax over the side² cells of each row, after a Gaussian around the row's best cell damps rival peaks."""
+    """Take a softmax over each row's side² cells, after damping rival peaks with a Gaussian around its best cell."""
     best = scores.max(-1, keepdim=True).indices
     steps = torch.arange(side, device=scores.device)
     along_y, along_x = (torch.exp(-((steps - centre) ** 2) / (2 * sigma**2)) for centre in (best // side, best % side))
@@ -63,7 +63,7 @@ def kernel_softmax(scores: Tensor, side: int, sigma: float) -> Tensor:
 
 
 def soft_sampler(points: Tensor, cells: Tensor, reach: float) -> Tensor:
-    """Each point's weights on the cells within `reach` of it: (..., P, 2) and (cells, 2) → (..., P, cells)."""
+    """Return each point's weights on the cells within `reach` of it: (..., P, 2) and (cells, 2) → (..., P, cells)."""
     distances = ((points[..., None, :] - cells).square().sum(-1) + 1e-5).sqrt()
     return F.normalize((reach - distances).clamp_min(0), p=1, dim=-1)
 
@@ -87,7 +87,7 @@ class HoughHead(nn.Module):
         self.register_buffer("cells", square_grid(steps), persistent=False)
 
     def describe(self, maps: Tensor) -> Tensor:
-        """All that one photo contributes to a match: (B, channels, h, w) → (B, side², scales, width)."""
+        """Compute all that matching needs from one photo: (B, channels, h, w) → (B, side², scales, width)."""
         scaled = [
             resize(F.normalize(project(resize(maps, side)), dim=1), self.config.side)
             for project, side in zip(self.projections, self.config.scales, strict=True)
@@ -95,7 +95,7 @@ class HoughHead(nn.Module):
         return torch.stack(scaled, dim=1).flatten(3).permute(0, 3, 1, 2).contiguous()
 
     def features_at(self, descriptions: Tensor, points: Tensor) -> Tensor:
-        """Unit features at the middle scale, for matching without votes. Points (B, P, 2) → (B, P, width)."""
+        """Sample unit features at the middle scale, for matching without votes: points (B, P, 2) → (B, P, width)."""
         maps = descriptions[:, :, descriptions.shape[2] // 2].float().mT.unflatten(2, (self.config.side, -1))
         sampled = F.grid_sample(maps, points[:, None] / self.config.extent, padding_mode="border", align_corners=True)
         return F.normalize(sampled[:, :, 0].mT, dim=-1)
@@ -103,10 +103,10 @@ class HoughHead(nn.Module):
     def scores(
         self, sources: Tensor, targets: Tensor, rows: Tensor, dtype: torch.dtype = torch.float32
     ) -> Iterator[Tensor]:
-        """How well the source cells `rows` match each target cell, a few targets at a time: (B, rows, fine_side²).
+        """Yield how well the source cells `rows` match each target cell, in batches: (B, rows, fine_side²).
 
-        `sources` and `targets` are descriptions. Each source serves an equal run of the targets. The cosines and the
-        votes are computed in `dtype`.
+        `sources` and `targets` come from `describe`. The targets are divided equally among the sources, in order. The
+        cosines and the votes are computed in `dtype`.
         """
         spectra6d, spectra4d = self.vote6d.spectra(dtype), self.vote4d.spectra(dtype)
         sources, axes = _by_scale(sources, dtype), (len(self.config.scales), self.config.side, self.config.side)
@@ -115,14 +115,14 @@ class HoughHead(nn.Module):
         at_once = _CPU_PAIRS_AT_ONCE if targets.is_cpu else _GPU_PAIRS_AT_ONCE
         for owner, target in zip(owners.split(at_once), targets.split(at_once), strict=True):
             cosines = (sources[owner] @ _by_scale(target, dtype).mT).relu_().view(len(target), *axes, *axes)
-            # Sigmoid and softplus keep order, so maxima are taken before them, and they see far fewer values.
+            # Sigmoid and softplus are monotonic, so taking maxima first gives the same result with less work.
             coarse = self.vote6d(cosines.permute(0, 2, 5, 1, 4, 3, 6).contiguous().flatten(3, 4), spectra6d).sigmoid()
             fine = self.vote4d(coarse[:, :, :, None], spectra4d)
             wanted, column_maxima = fine.transpose(2, 3)[:, row_y, row_x], fine.amax(1, keepdim=True).amax(3)
             yield mutual_filter(softplus(wanted.flatten(2)), softplus(column_maxima.flatten(2)))
 
     def landing(self, sources: Tensor, targets: Tensor, points: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
-        """Each point's probabilities over the target's cells: (P, 2) or (B, P, 2) → (B, P, fine_side²)."""
+        """Return each point's probabilities over the target's cells: (P, 2) or (B, P, 2) → (B, P, fine_side²)."""
         weights = soft_sampler(points, self.cells, self.config.reach)
         rows = worth_computing(weights.flatten(0, -2).any(0))  # cells near no point need no scores
         weights, landings = weights[..., rows].expand(len(targets), -1, -1), []
@@ -132,5 +132,5 @@ class HoughHead(nn.Module):
         return torch.cat(landings)
 
     def transfer(self, sources: Tensor, targets: Tensor, points: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
-        """Where the source's points are expected in each target: (B, P, 2)."""
+        """Return the expected position of the source's points in each target: (B, P, 2)."""
         return self.landing(sources, targets, points, dtype) @ self.cells

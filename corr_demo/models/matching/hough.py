@@ -21,19 +21,22 @@ def _cas(angles: Tensor) -> Tensor:
 
 
 def _angles(count: int, period: int, start: int, stop: int) -> Tensor:
-    """Of the first `count` frequencies, at the positions from `start` up to `stop`."""
+    """Return the phase of each of the first `count` frequencies at each position from `start` up to `stop`."""
     return 2 * math.pi / period * torch.outer(torch.arange(count).double(), torch.arange(start, stop).double())
 
 
 def _pair_angles(first: Tensor, second: Tensor) -> Tensor:
-    """(frequency of the first axis, frequency of the second, pair of positions)."""
+    """Add two axes' phases: (frequency of the first axis, frequency of the second, pair of positions)."""
     return (first[:, None, :, None] + second[:, None, :]).flatten(2)
 
 
 def _position_matrices(side: int, out_side: int, radius: int) -> dict[str, Tensor]:
-    """A pair takes two steps. The source axis gives the cosine and sine of each frequency that mirrors no other, and
-    the target axis turns those two into the coefficient of each wave and of its opposite."""
-    period = out_side + radius  # the shortest at which a kernel wraps onto zeros only
+    """Return the matrices that transform a pair of position axes to the Hartley basis and back.
+
+    The transform has two steps. The source axis gives the cosine and sine of each non-redundant frequency, and the
+    target axis turns those two into the coefficients of each wave and of its opposite.
+    """
+    period = out_side + radius  # the shortest period at which the kernel wraps around onto padding only
     half = period // 2 + 1
     signs = torch.tensor([1.0, -1.0]).double()[:, None]
     angles = _angles(period, period, 0, out_side)
@@ -53,7 +56,7 @@ def _position_matrices(side: int, out_side: int, radius: int) -> dict[str, Tenso
 
 
 def _scale_matrices(scales: int, radius: int) -> dict[str, Tensor]:
-    """These two axes are so short that one step does both."""
+    """Return the matrices for the pair of scale axes, which are short enough to transform in one step."""
     period = scales + radius
     angles, taps = _angles(period, period, 0, scales), _angles(period, period, -radius, radius + 1)
     scale_in = _cas(_pair_angles(angles, angles)).flatten(0, 1)
@@ -94,14 +97,14 @@ class HoughLayer(nn.Module):
         self._gain = 1 / ((out_side + radius) ** 4 * (scales + scale_radius) ** 2)
 
     def kernel(self) -> Tensor:
-        """The taps: (source y, source x, target y, target x, source scale, target scale).
+        """Return the kernel's taps: (source y, source x, target y, target x, source scale, target scale).
 
-        A tap is its group's parameter over the group's size.
+        A tap is its group's parameter divided by the group's size.
         """
         return (self.weight / self.group_sizes)[self.scale_group, self.position_group[..., None, None]]
 
     def spectra(self, dtype: torch.dtype) -> list[Tensor]:
-        """The kernel's terms in the Hartley basis. They cost as much as a volume does, so make them once for many."""
+        """Return the kernel's terms in the Hartley basis. This costs as much as voting on one volume, so reuse them."""
         taps = self.position_taps.shape[2]
         kernel = self._gain * self.kernel().permute(0, 2, 4, 5, 1, 3).reshape(taps, -1, taps)
         spectra = []
@@ -115,7 +118,10 @@ class HoughLayer(nn.Module):
         return spectra
 
     def forward(self, volumes: Tensor, spectra: list[Tensor]) -> Tensor:
-        """(B, source y, target y, pair of scales, source x, target x) → float32, without the scales' axis."""
+        """Vote on volumes (B, source y, target y, pair of scales, source x, target x).
+
+        The result is float32 and has no axis of scales, since only the best pair of scales is kept.
+        """
         count, side, _, scales, _, _ = volumes.shape
         out, waves, dtype = len(self.source_out), len(self.target_in), spectra[0].dtype
         source_in, target_in, scale_in, source_out, target_out = (
@@ -137,13 +143,15 @@ class HoughLayer(nn.Module):
         return (votes.amax(3) if scales > 1 else votes.squeeze(3)).float() + self.bias
 
     def _multiply(self, coefficients: Tensor, spectra: list[Tensor]) -> Tensor:
-        """(B, y's source frequency, scales' wave, x's wave, the rest of y's wave)."""
+        """Apply the kernel to coefficients (B, y's source frequency, scales' wave, x's wave, the rest of y's wave)."""
         if len(spectra) == 1:
             return coefficients.mul_(spectra[0])
         period = math.isqrt(coefficients.shape[2])
         waves = coefficients.unflatten(4, (-1, 2)).unflatten(3, (-1, 2)).unflatten(2, (period, period))
         total = torch.zeros_like(coefficients)
         for (odd_y, odd_x, odd_scale), spectrum in zip(self._terms, spectra, strict=True):
-            opposite = waves.flip([7] * odd_y + [5] * odd_x + [2, 3] * odd_scale)
+            opposite = waves.flip(
+                [axis for axis, odd in ((7, odd_y), (5, odd_x), (2, odd_scale), (3, odd_scale)) if odd]
+            )
             total.addcmul_((opposite.roll((1, 1), (2, 3)) if odd_scale else opposite).view_as(total), spectrum)
         return total

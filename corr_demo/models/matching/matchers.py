@@ -24,17 +24,17 @@ from corr_demo.models.subject import glance
 Role = Literal["source", "target"]
 Transfer = Callable[[ArrayLike], Points]
 
-_SMALL_SUBJECT = 0.7  # of its photo's area; a larger one gains nothing from a close-up
+_SMALL_SUBJECT = 0.7  # as a share of the photo's area; a larger subject gains nothing from a close-up
 _CLOSE_UP_MARGIN, _CLOSE_UP_INSIDE = 1.3, 0.95
 
 
 class Matcher(nn.Module, ABC):
-    """Describes each photo by itself, so that a gallery photo is described once for all queries."""
+    """Moves points between photos. It describes each photo separately, so a gallery photo is described only once."""
 
     kind: ClassVar[str]
-    side: ClassVar[int]  # of its input, in pixels
-    stored_dtype: ClassVar[torch.dtype]  # of the weights in its file
-    backbone_sha256 = ""  # of any weights that it needs and its own file does not hold
+    side: ClassVar[int]  # the side of its square input, in pixels
+    stored_dtype: ClassVar[torch.dtype]  # the type of the weights in its file
+    backbone_sha256 = ""  # the hash of any weights that it needs besides those in its own file
 
     def __init__(self, config: HeadConfig, ranking_dtype: torch.dtype) -> None:
         super().__init__()
@@ -47,13 +47,13 @@ class Matcher(nn.Module, ABC):
 
     @abstractmethod
     def feature_maps(self, pixels: Tensor, role: Role) -> Tensor:
-        """RGB from 0 to 255, (B, side, side, 3) → (B, channels, h, w)."""
+        """Compute feature maps: RGB from 0 to 255, (B, side, side, 3) → (B, channels, h, w)."""
 
     def describe(self, photos: Sequence[Croppable], frames: Sequence[Frame], role: Role) -> Tensor:
         return self.head.describe(self.feature_maps(square_crops(photos, frames, self.side), role))
 
     def locate(self, queries: Tensor, candidates: Tensor, points: Tensor) -> Tensor:
-        """The head's `transfer` for ranking, where many pairs make a lower precision worth while."""
+        """Run the head's `transfer` at the ranking precision, which may be lower since ranking has many pairs."""
         return self.head.transfer(queries, candidates, points, self._ranking_dtype)
 
     def transfer(self, source: Photo, target: Photo, points: ArrayLike) -> Points:
@@ -63,7 +63,7 @@ class Matcher(nn.Module, ABC):
 
     @torch.inference_mode()
     def between(self, source: Photo, target: Photo) -> Transfer:
-        """Looks at two whole photos once, and then says where any (x, y) points of one lie in the other."""
+        """Describe two photos once, and return a function that moves any (x, y) points from one to the other."""
         move, size = self._between(source, target), source.size
 
         @torch.inference_mode()
@@ -115,7 +115,7 @@ class DinoMatcher(Matcher):
         return maps + self.context(maps)
 
     def _between(self, source: Photo, target: Photo) -> Transfer:
-        """Where a subject is small, points that go from subject to subject are moved again, between close-ups."""
+        """Match the whole photos. If a subject is small, refine the points on the subjects between close-ups."""
         roughly = super()._between(source, target)
         ours, theirs = (frame.grown(_CLOSE_UP_MARGIN) for frame in glance(self.dino, [source, target])[0])
         if min(ours.share, theirs.share) >= _SMALL_SUBJECT:
@@ -141,7 +141,8 @@ class PublishedMatcher(Matcher):
     _LAYER3 = 3
 
     def __init__(self, config: HeadConfig, runtime: Runtime) -> None:
-        super().__init__(config, torch.float32)  # rounding can tip a near tie, and move a point from where theirs lands
+        # It always runs in float32, since rounding can tip a near tie and give another point than the authors' code.
+        super().__init__(config, torch.float32)
         self.towers = nn.ModuleDict({role: self._tower() for role in ("source", "target")})
         self._backbones: dict[str, Backbone] = {}
         self._runtime = runtime

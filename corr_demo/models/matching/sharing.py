@@ -18,12 +18,12 @@ _SCALE_GROUPS = {
 
 
 def scale_groups(sharing: Sharing, radius: int) -> Tensor:
-    """The group of each scale tap: (3, 3), or a single tap at radius 0."""
+    """Return the group of each scale tap: (3, 3), or a single tap at radius 0."""
     return torch.tensor(_SCALE_GROUPS[sharing]).view(3, 3) if radius else torch.zeros(1, 1, dtype=torch.long)
 
 
 def position_groups(sharing: Sharing, radius: int) -> Tensor:
-    """The group of each (source y, source x, target y, target x) tap, numbered by first appearance."""
+    """Return the group of each (source y, source x, target y, target x) tap, numbered by first appearance."""
     numbers: dict[tuple[int, ...], int] = {}
     groups = []
     for a, b, c, d in product(range(-radius, radius + 1), repeat=4):

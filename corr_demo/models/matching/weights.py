@@ -23,7 +23,7 @@ _SHARING_BY_SIZE: dict[int, Sharing] = {55: "psi", 15: "iso", 625: "full"}
 
 
 def serialise_matcher(matcher: Matcher) -> bytes:
-    """A safetensors file with the matcher's kind and sizes in its header."""
+    """Return the content of a safetensors file that has the matcher's kind and sizes in its header."""
     description = json.dumps({"kind": matcher.kind, "head": asdict(matcher.head.config)})
     state = {key: value.to(matcher.stored_dtype).contiguous() for key, value in matcher.state_dict().items()}
     return save(state, {"matcher": description})
@@ -39,7 +39,7 @@ def load_matcher(path: Path, runtime: Runtime) -> Matcher:
 
 
 def read_matcher(path: Path) -> Callable[[Runtime], Matcher]:
-    """`load_matcher` in two steps, of which the second is slow and no longer needs the file."""
+    """Read a matcher's file, and return a function that builds the matcher. That is slow, and needs no file."""
     if not path.is_file():
         raise CorrDemoError(f"No matcher file at {path}")
     read = _read_safetensors if path.suffix == ".safetensors" else _read_published
