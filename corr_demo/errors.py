@@ -14,6 +14,10 @@ class NoLabelsError(CorrDemoError):
     """A folder or table gives no labels, though another part of the source may."""
 
 
+class UnclearLabelsError(NoLabelsError):
+    """A folder or table may have labels, and the message says how to name the source so that they are used."""
+
+
 class DamagedGalleryError(CorrDemoError):
     """A gallery's files are not as they were written, so no answer from it can be trusted."""
 

@@ -15,7 +15,7 @@ from corr_demo.datasets.found_tables import apply_tables, list_table_in
 from corr_demo.datasets.names import as_shown, check_decoded, labels_among
 from corr_demo.datasets.photos import FROM_FOLDERS, FROM_NAMES, Folder, LabelledPhoto, Listing, ListingOptions
 from corr_demo.datasets.splits import SplitName, by_preference, named_as_splits, split_among
-from corr_demo.errors import CorrDemoError, NoLabelsError
+from corr_demo.errors import CorrDemoError, NoLabelsError, UnclearLabelsError
 
 _IMAGES = re.compile(r"(jpeg)?(images?|imgs?)|photos|pictures", re.IGNORECASE)
 _EXTRA_FOLDERS = re.compile(
@@ -158,7 +158,7 @@ def _list_split(folder: Folder, splits: Mapping[str, Folder], wanted: ListingOpt
         if len(labels) > 1 or len(trained) < 2 or labels <= trained:
             return replace(listing, how=f"{listing.how}, as the {wanted.split} split", is_split=True)
         problems.append(NoLabelsError(f"No labelled photos in {splits[name]}: its one folder is none of the classes"))
-    raise max(problems, key=lambda problem: "as the source" in str(problem))  # one with advice, if any has
+    raise next((problem for problem in problems if isinstance(problem, UnclearLabelsError)), problems[0])
 
 
 def _class_folders(folder: Folder, classes: Mapping[str, Folder]) -> Listing:
@@ -191,11 +191,16 @@ def _no_labels_error(folder: Folder) -> NoLabelsError:
 
     File names are only suggested as labels, never used unasked, since IMG_1 and DSC_1 would look like two classes.
     """
-    advice = "it should hold one folder of photos for each class, or a table of paths and labels"
+    message = (
+        f"No labelled photos in {folder}: "
+        "it should hold one folder of photos for each class, or a table of paths and labels"
+    )
     if len(labels := _labels_in_names(folder)) > 1:
         source = shlex.quote(f"{folder}#{FROM_NAMES}")
-        advice += f". If the file names give the classes {_in_brackets(labels)}, give {source} as the source"
-    return NoLabelsError(f"No labelled photos in {folder}: {advice}")
+        return UnclearLabelsError(
+            f"{message}. If the file names give the classes {_in_brackets(labels)}, give {source} as the source"
+        )
+    return NoLabelsError(message)
 
 
 def _labels_in_names(folder: Folder) -> list[str]:

@@ -13,7 +13,7 @@ from corr_demo.datasets.columns import heading_for, headings_for
 from corr_demo.datasets.files import names_a_photo
 from corr_demo.datasets.splits import split_name
 from corr_demo.datasets.spreadsheets import Rows
-from corr_demo.errors import CorrDemoError, NoLabelsError
+from corr_demo.errors import CorrDemoError, NoLabelsError, UnclearLabelsError
 
 _TOP_ROWS = 50  # how many rows are searched for the header
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum):?", re.IGNORECASE)
@@ -131,7 +131,7 @@ def _label_columns(
         return found or possible
     options = found or possible
     source = shlex.quote(f"{table}#{options[0]}")
-    raise (CorrDemoError if found else NoLabelsError)(
+    raise (CorrDemoError if found else UnclearLabelsError)(
         f"In {table}, the label could be {' or '.join(map(repr, options))}; for the first, give {source} as the source"
     )
 
