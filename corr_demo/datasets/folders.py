@@ -14,7 +14,7 @@ from corr_demo.datasets.files import children, names_a_photo, photo_folders, pho
 from corr_demo.datasets.found_tables import apply_tables, list_table_in
 from corr_demo.datasets.names import as_shown, check_decoded, labels_among
 from corr_demo.datasets.photos import FROM_FOLDERS, FROM_NAMES, Folder, LabelledPhoto, Listing, ListingOptions
-from corr_demo.datasets.splits import SplitName, by_preference, named_as_splits, split_among
+from corr_demo.datasets.splits import SplitName, by_preference, has_training_split, named_as_splits, split_among
 from corr_demo.errors import CorrDemoError, NoLabelsError, UnclearLabelsError
 
 _IMAGES = re.compile(r"(jpeg)?(images?|imgs?)|photos|pictures", re.IGNORECASE)
@@ -113,8 +113,8 @@ def _without_splits(folder: Folder, inner: Mapping[str, Folder], wanted: Listing
     if len(inner) == 1 and wanted.split == "train" and len(_labels_in_names(folder)) > 1:
         raise _no_labels_error(folder)
     likely = [name for name in inner if not _EXTRA_FOLDERS.fullmatch(name)]
-    for name in likely if len(inner) > 1 else ():
-        if len(likely) == 1 or _IMAGES.fullmatch(name) or by_preference(named_as_splits([name]), "train"):
+    for name in likely:
+        if len(inner) > 1 and (len(likely) == 1 or _IMAGES.fullmatch(name) or has_training_split([name])):
             _check_is_a_class(folder, inner, name)
     return _class_folders(folder, inner)
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from corr_demo.common.spelling import is_missing, label_spelling
-from corr_demo.datasets.files import children, photo_folders, stem_of, suffix_of
+from corr_demo.datasets.files import children, photo_folders, suffix_of
 from corr_demo.datasets.paths import TABLE_FOLDERS, PathIndex
 from corr_demo.datasets.photos import FROM_FOLDERS, FROM_NAMES, Folder, LabelledPhoto, Listing, ListingOptions
 from corr_demo.datasets.splits import Split, by_preference, named_as_splits, split_among, split_name
@@ -25,16 +25,17 @@ def list_table_in(folder: Folder, wanted: ListingOptions) -> Listing | None:
     """List the photos of the one table in the folder that labels the split. Return None if there is no such table."""
     if wanted.labels_from == FROM_NAMES:
         return None
-    stems = {
-        table: stem_of(table.file.name)
+    tables = [
+        table
         for table in _tables_in(folder, wanted.split)
         if table.lists_photos(trusted=bool(wanted.column or _LABELS.search(table.file.name)))
-    }
-    for_any_split = [stem for stem in stems.values() if not split_name(stem)]
+    ]
+    stems = [table.stem for table in tables]
+    for_any_split = [stem for stem in stems if not split_name(stem)]
     unlabelled = []
-    for same_rank in (*by_preference(stems.values(), wanted.split), for_any_split):
+    for same_rank in (*by_preference(stems, wanted.split), for_any_split):
         outcomes: dict[Table, Listing | CorrDemoError] = {}
-        for table in (table for table, stem in stems.items() if stem in same_rank):
+        for table in (table for table in tables if table.stem in same_rank):
             try:
                 outcomes[table] = _listing_of(table, folder, wanted)
             except NoLabelsError as problem:
@@ -59,15 +60,14 @@ def apply_tables(folder: Folder, listing: Listing, split: Split) -> Listing:
         return listing
     photos = {photo.source: photo for photo in listing.photos}
     index = PathIndex(photos)
-    stems = {table: stem_of(table.file.name) for table in tables}
-    named = {stem: each for stem in stems.values() if (each := split_name(stem))}
-    for table, stem in stems.items():
-        if stem not in named or named[stem].kind == split:
+    kinds = {table.stem: name.kind for table in tables if (name := split_name(table.stem))}
+    for table in tables:
+        if kinds.get(table.stem, split) == split:
             _check_agrees(table, listing, photos, index)
     if listing.is_split:
         return listing
-    has_lists = {"train", "test"} <= {each.kind for each in named.values()}
-    lists = [table for same_rank in by_preference(named, split) for table in tables if stems[table] in same_rank]
+    has_lists = {"train", "test"} <= set(kinds.values())
+    lists = [table for same_rank in by_preference(kinds, split) for table in tables if table.stem in same_rank]
     for table in lists if has_lists else tables:
         paths = table.paths() if has_lists else table.paths_in(split)
         sources = {found[0] for path in paths if len(found := index.find(path)) == 1}
@@ -101,9 +101,11 @@ def _tables_in(folder: Folder, split: Split) -> list[Table]:
     tables = []
     for home in homes:
         files = [each for each in children(home) if suffix_of(each.name) in TABLE_SUFFIXES and each.is_file()]
-        for file in files if len(files) <= _MOST_TABLES else ():
+        if len(files) > _MOST_TABLES:
+            continue
+        for file in (each for each in files if not _NOT_LABELS.search(each.name)):
             try:
-                tables += [] if _NOT_LABELS.search(file.name) else [Table(file, folder, split)]
+                tables.append(Table(file, folder, split))
             except (CorrDemoError, OSError) as error:
                 if _LABELS.search(file.name) and suffix_of(file.name) != ".txt":
                     raise CorrDemoError(
@@ -114,7 +116,7 @@ def _tables_in(folder: Folder, split: Split) -> list[Table]:
 
 def _listing_of(table: Table, folder: Folder, wanted: ListingOptions) -> Listing:
     listing = table.listing(wanted)
-    if listing.is_split or split_name(stem_of(table.file.name)):
+    if listing.is_split or split_name(table.stem):
         return replace(listing, is_split=True)
     return _in_split_folder(listing, folder, wanted)
 

@@ -5,9 +5,9 @@ from pathlib import PureWindowsPath
 from typing import Any
 
 from corr_demo.common.hub import Address, downloading
-from corr_demo.common.spelling import is_missing
 from corr_demo.datasets.columns import heading_for, headings_for
 from corr_demo.datasets.names import group_named
+from corr_demo.datasets.objects import is_label
 from corr_demo.datasets.photos import LabelledPhoto, Listing
 from corr_demo.datasets.splits import Split, split_among
 from corr_demo.errors import CorrDemoError
@@ -41,7 +41,7 @@ def list_hub_data_set(source: str, split: Split) -> Listing:
         values = rows.data[label].to_pylist()
         if isinstance(kind := features[label], datasets.ClassLabel):  # there, -1 means that the label is withheld
             return [kind.names[value] if value in range(len(kind.names)) else None for value in values]
-        return [None if value is None or is_missing(str(value)) else str(value).strip() for value in values]
+        return [str(value).strip() if is_label(value) else None for value in values]
 
     labelled = {each: names for each, rows in splits.items() if any(names := labels_of(rows))}
     if not labelled:

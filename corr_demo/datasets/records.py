@@ -17,6 +17,7 @@ from corr_demo.errors import CorrDemoError, NoLabelsError, UnclearLabelsError
 
 _TOP_ROWS = 50  # how many rows are searched for the header
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum):?", re.IGNORECASE)
+_UNKNOWN_COLUMNS = 'Cannot tell the columns of {} apart: head one "path" and another "label"'
 _TICKS = {"true": True, "yes": True, "x": True, "false": False, "no": False, "": False}
 
 
@@ -68,11 +69,12 @@ def read_columns(rows: Rows, table: object, label_column: str | None = None) -> 
 
     with_photos = [heading for heading in header if any(map(names_a_photo, column(heading)[:_TOP_ROWS]))]
     path = heading_for("path", header, table) or heading_for("image id", header, table)
-    path = with_photos[0] if not path and len(with_photos) == 1 else path or heading_for("id", header, table)
+    if not path:
+        path = with_photos[0] if len(with_photos) == 1 else heading_for("id", header, table)
     if path is None and start is None and len(header) > 1 and not with_photos:
         path = header[0]
     if path is None:
-        raise NoLabelsError(f'Cannot tell the columns of {table} apart: head one "path" and another "label"')
+        raise NoLabelsError(_UNKNOWN_COLUMNS.format(table))
     group, split = (heading_for(role, header, table) for role in ("group", "split"))
     others = [heading for heading in header if heading and heading not in (path, group, split)]
     chosen = _label_columns(others, column, table, label_column)
@@ -101,9 +103,8 @@ def _rows_below(rows: Rows, start: int) -> Rows:
 def _numbered_header(rows: Rows) -> tuple[list[str], Rows]:
     """Make up numbered headings for the columns that the first photo's row fills. Return them with the rows."""
     start = next((number for number, row in rows.items() if any(map(names_a_photo, row))), min(rows, default=0))
-    first = rows.get(start, [])
-    width = max((at + 1 for at, cell in enumerate(first) if cell), default=0)
-    header = [f"column {at + 1}" if cell else "" for at, cell in enumerate(first[:width])]
+    filled = [at for at, cell in enumerate(rows.get(start, []), 1) if cell]
+    header = [f"column {at}" if at in filled else "" for at in range(1, max(filled, default=0) + 1)]
     return header, {number: row for number, row in rows.items() if number >= start}
 
 
@@ -117,7 +118,7 @@ def _label_columns(
         raise CorrDemoError(f"{table} has no column of labels called {asked!r}, only {_quoted(headings)}")
     possible = [heading for heading in headings if not headings_for("prose", [heading])]
     if not possible:
-        raise NoLabelsError(f'Cannot tell the columns of {table} apart: head one "path" and another "label"')
+        raise NoLabelsError(_UNKNOWN_COLUMNS.format(table))
     if len(found := headings_for("label", possible)) == 1:
         return found
     found = found or headings_for("other label", possible)
@@ -127,9 +128,8 @@ def _label_columns(
     are_enough = len(ticks) > 2 or (len(ticks) == 2 and ticks == possible)
     if are_enough and set(found) <= set(ticks) and 2 * sum(single) > len(single) and not all(map(split_name, ticks)):
         return ticks
-    if len(found or possible) == 1:
-        return found or possible
-    options = found or possible
+    if len(options := found or possible) == 1:
+        return options
     source = shlex.quote(f"{table}#{options[0]}")
     raise (CorrDemoError if found else UnclearLabelsError)(
         f"In {table}, the label could be {' or '.join(map(repr, options))}; for the first, give {source} as the source"

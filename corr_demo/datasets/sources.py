@@ -17,7 +17,7 @@ from corr_demo.datasets.folders import list_folder
 from corr_demo.datasets.names import as_shown, class_names
 from corr_demo.datasets.parquet import list_hub_data_set
 from corr_demo.datasets.photos import FROM_FOLDERS, Folder, LabelledPhoto, Listing, ListingOptions
-from corr_demo.datasets.splits import Split, by_preference, named_as_splits
+from corr_demo.datasets.splits import Split, has_training_split
 from corr_demo.datasets.spreadsheets import table_text
 from corr_demo.datasets.table_files import TABLE_SUFFIXES
 from corr_demo.datasets.tables import Table
@@ -85,16 +85,12 @@ def list_any_photos(source: SourceLike, classes: Collection[str] = ()) -> list[L
     listed = {os.path.abspath(str(photo.path)) for photo in listing.photos}  # noqa: PTH100  (it may be in an archive)
     others = list(photos_under(place)) if place.is_dir() and not listing.is_split else []
     if not listing.photos:  # an unlabelled test set leaves out the training photos
-        others = [(path, file) for path, file in others if not _is_for_training(path)] or others
+        others = [(path, file) for path, file in others if not has_training_split(path.split("/")[:-1])] or others
     return _with_class_names(listing, name, labels_from) + [
         LabelledPhoto(file, as_shown(path), "")
         for path, file in others
         if os.path.abspath(str(file)) not in listed and not file.is_dir()  # noqa: PTH100
     ]
-
-
-def _is_for_training(path: str) -> bool:
-    return bool(by_preference(named_as_splits(path.split("/")[:-1]), "train"))
 
 
 def _open(source: str) -> tuple[Folder, str | None]:

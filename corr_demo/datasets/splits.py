@@ -64,6 +64,10 @@ def by_preference(names: Iterable[str], split: Split) -> list[list[str]]:
     return [group for group in groups if group]
 
 
+def has_training_split(names: Iterable[str]) -> bool:
+    return any(name.kind == "train" for name in named_as_splits(names).values())
+
+
 def split_among(names: Iterable[str], split: Split, source: object) -> str:
     """Return the name that best stands for the split. Raise if there is none, or if several are equally good."""
     known = sorted(set(names))

@@ -34,7 +34,9 @@ def read_rows(file: Folder, split: Split) -> tuple[Rows, str]:
         return _json_rows(text, file), name
     rows = max(readings(text, file), key=likeness)
     if not any(likeness(rows)):
-        rows = max(rows, _spaced_rows(text), key=lambda each: (likeness(each), _width(each) > 1))
+        rows = max(
+            rows, _spaced_rows(text), key=lambda each: (likeness(each), any(len(row) > 1 for row in each.values()))
+        )
     return rows, name
 
 
@@ -47,31 +49,23 @@ def likeness(rows: Rows) -> tuple[int, bool]:
     return photos, find_header(rows) is not None
 
 
-def _width(rows: Rows) -> int:
-    return max(map(len, rows.values()), default=0)
-
-
 def _spaced_rows(text: str) -> Rows:
     """Parse lines such as "train/a photo.jpg Herring gull" into a path and a label, skipping comments.
 
     If every line ends in a split or in numbers, each word after the path is a column of its own.
     """
-    lines = {
-        number: words for number, line in enumerate(text.splitlines(), 1) if (words := line.split()) and line[0] != "#"
-    }
     rows = {}
-    for number, words in lines.items():
-        end = next((at + 1 for at, word in enumerate(words) if names_a_photo(word)), 1)
-        rows[number] = [" ".join(words[:end]), *words[end:]]
+    for number, line in enumerate(text.splitlines(), 1):
+        if (words := line.split()) and not line.startswith("#"):
+            end = next((at + 1 for at, word in enumerate(words) if names_a_photo(word)), 1)
+            rows[number] = [" ".join(words[:end]), *words[end:]]
     has_columns = all(
         len(row) > 2 and (split_name(row[-1]) or all(re.fullmatch(r"[\d.-]+", cell) for cell in row[-2:]))
         for row in list(rows.values())[1:] or rows.values()
     )
-    return (
-        rows
-        if has_columns
-        else {number: [path, " ".join(rest)] if rest else [path] for number, (path, *rest) in rows.items()}
-    )
+    if has_columns:
+        return rows
+    return {number: [path, " ".join(rest)] if rest else [path] for number, (path, *rest) in rows.items()}
 
 
 def _json_rows(text: str, table: object) -> Rows:

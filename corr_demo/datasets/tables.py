@@ -9,7 +9,7 @@ from itertools import takewhile
 from pathlib import PurePath
 
 from corr_demo.common.spelling import is_missing, label_spelling
-from corr_demo.datasets.files import names_a_photo
+from corr_demo.datasets.files import names_a_photo, stem_of
 from corr_demo.datasets.names import as_shown, group_named
 from corr_demo.datasets.paths import locate_files
 from corr_demo.datasets.photos import Folder, LabelledPhoto, Listing, ListingOptions
@@ -28,7 +28,7 @@ class Table:
     """A table file whose paths are relative to `home`. In a workbook, only the sheet for the `split` is read."""
 
     def __init__(self, file: Folder, home: Folder, split: Split) -> None:
-        self.file, self._home = file, home
+        self.file, self.stem, self._home = file, stem_of(file.name), home
         self._rows, self._named = read_rows(file, split)
 
     def is_our_output(self) -> bool:
