@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from corr_demo.gallery.shards import Shard
-from corr_demo.images.photos import Photo
+from corr_demo.images.jpeg_ends import decode_jpeg
 
 _ZEROS = bytes(4096)  # one zeroed disk block
 _ROUNDING = 0.003  # ten times the error of storing a unit vector in float16
@@ -36,9 +36,7 @@ def is_plausible(key: str, values: NDArray[Any], shard: Shard, row: int) -> bool
 
 def _is_whole_jpeg(content: bytes) -> bool:
     try:
-        image = Photo.from_copy(content, (1, 1)).image
-        image.draft(None, (1, 1))
-        image.load()
+        decode_jpeg(content, least_side=1)
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
         return False
     return _ZEROS not in content

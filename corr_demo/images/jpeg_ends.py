@@ -22,7 +22,7 @@ def whole_without_end_marker(content: bytes, least_side: int) -> Image.Image | N
     if content.startswith(_START):
         with suppress(IndexError, OSError, SyntaxError):
             scans = _up_to_the_last_scan(content).rstrip(b"\0")  # a copy that was cut short may end in zeros
-            first, second = (_decoded(scans + filling + _END, least_side) for filling in _FILLINGS)
+            first, second = (decode_jpeg(scans + filling + _END, least_side) for filling in _FILLINGS)
             corner = first.crop((first.width - 1, first.height - 1, *first.size)).tobytes()
             if first.tobytes() == second.tobytes() and set(corner) != {_UNDECODED}:
                 return first
@@ -46,7 +46,8 @@ def _up_to_the_last_scan(content: bytes) -> bytes:
                 return content[:at]
 
 
-def _decoded(content: bytes, least_side: int) -> Image.Image:
+def decode_jpeg(content: bytes, least_side: int) -> Image.Image:
+    """Decode a JPEG at the smallest scale at which its sides are still at least `least_side`."""
     image = Image.open(io.BytesIO(content), formats=["JPEG"])
     image.draft(None, (least_side, least_side))
     image.load()

@@ -37,9 +37,8 @@ class Backbone(Network):
     """Any timm network, read at one of its stages or blocks."""
 
     def __init__(self, network: Any, layer: int, runtime: Runtime, sha256: str = "") -> None:
-        is_classifier = isinstance(network, ResNet) and network.num_classes == _IMAGENET_CLASSES
         self.imagenet_layer = None
-        if is_classifier:
+        if isinstance(network, ResNet) and network.num_classes == _IMAGENET_CLASSES:
             self.imagenet_layer = torch.cat([network.fc.weight.T, network.fc.bias[None]]).detach().to(runtime.device)
         super().__init__(network, runtime, sha256)
         self._read = partial(

@@ -6,6 +6,8 @@ from typing import Literal, get_args
 import torch
 from torch import Tensor
 
+from corr_demo.common.numbering import number_by_appearance
+
 Sharing = Literal["psi", "iso", "full"]
 SHARINGS: dict[str, Sharing] = {name: name for name in get_args(Sharing)}
 
@@ -24,10 +26,9 @@ def scale_groups(sharing: Sharing, radius: int) -> Tensor:
 
 def position_groups(sharing: Sharing, radius: int) -> Tensor:
     """Return the group of each (source y, source x, target y, target x) tap, numbered by first appearance."""
-    numbers: dict[tuple[int, ...], int] = {}
-    groups = []
+    taps = []
     for a, b, c, d in product(range(-radius, radius + 1), repeat=4):
         source, target, offset = a**2 + b**2, c**2 + d**2, (a - c) ** 2 + (b - d) ** 2
         keys = {"psi": (max(source, target), min(source, target), offset), "iso": (offset,), "full": (a, b, c, d)}
-        groups.append(numbers.setdefault(keys[sharing], len(numbers)))
-    return torch.tensor(groups).view([2 * radius + 1] * 4)
+        taps.append(keys[sharing])
+    return number_by_appearance(taps).view([2 * radius + 1] * 4)
