@@ -1,15 +1,15 @@
 """Figures from the table of results."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain, combinations
+from math import ceil
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 from scipy.stats import binomtest
 
-from corr_demo.evaluation.figures import LEVELS, Figures, difficulty, percent
+from corr_demo.evaluation.figures import LEVELS, Figures, difficulty, grouped, percent
 from corr_demo.evaluation.table import Results, Row
 
 _BINS = 15
@@ -20,7 +20,7 @@ def accuracy(rows: Sequence[Row]) -> Figures:
     """With Wilson's 95% interval."""
     interval = binomtest(sum(row.correct for row in rows), len(rows)).proportion_ci(method="wilson")
     return {
-        "top1": percent(row.correct for row in rows),
+        "top1": _top1(rows),
         "top1_interval": [round(100 * float(end), 2) for end in interval],
         "n": len(rows),
     }
@@ -43,11 +43,11 @@ def method_figures(method: str, rows: Sequence[Row]) -> Figures:
         "difficulty": {level: {"right": levels[level, True], "wrong": levels[level, False]} for level in LEVELS},
         "calibration": [
             {"confidence": percent(row.confidence for row in some), "top1": _top1(some), "n": len(some)}
-            for some in _grouped(rows, _bins(confidences).tolist()).values()
+            for _, some in sorted(grouped(rows, lambda row: _bin(row.confidence)).items())
         ],
         "classes": {
             label: {"top1": _top1(some), "n": len(some)}
-            for label, some in _grouped(rows, [row.truths[0] for row in rows]).items()
+            for label, some in sorted(grouped(rows, lambda row: row.truths[0]).items())
         },
         "confusions": [
             {"truth": truth, "label": label, "n": count} for (truth, label), count in mistakes.most_common()
@@ -70,7 +70,8 @@ def paired_tests(results: Results) -> list[Figures]:
 
 def calibration_error(confidences: Sequence[float], right: Sequence[bool]) -> float:
     """The expected gap between confidence and accuracy, over equal bins of confidence."""
-    return float(np.abs(np.bincount(_bins(confidences), np.subtract(confidences, right))).sum() / len(right))
+    gaps = np.bincount(list(map(_bin, confidences)), weights=np.subtract(confidences, right))
+    return float(np.abs(gaps).sum() / len(right))
 
 
 def seconds_per_1000(seconds: Sequence[float]) -> Figures:
@@ -84,12 +85,5 @@ def _top1(rows: Iterable[Row]) -> float | None:
     return percent(row.correct for row in rows)
 
 
-def _bins(confidences: Sequence[float]) -> Any:
-    return np.ceil(np.multiply(confidences, _BINS)).astype(int)
-
-
-def _grouped(rows: Sequence[Row], keys: Sequence[Any]) -> dict[Any, list[Row]]:
-    groups = defaultdict(list)
-    for key, row in zip(keys, rows, strict=True):
-        groups[key].append(row)
-    return dict(sorted(groups.items()))
+def _bin(confidence: float) -> int:
+    return ceil(confidence * _BINS)

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import combinations
 from statistics import fmean
 
@@ -24,16 +24,9 @@ _SIDE = 224
 
 
 def measures_named(names: str | Sequence[str], device: torch.device) -> dict[str, Measure]:
-    wanted = [choose("diversity", name, {"ms-ssim": "ms-ssim", "lpips": "lpips"}) for name in _listed(names)]
-    return {name: _lpips(device) if name == "lpips" else _ms_ssim for name in wanted}
-
-
-def _listed(names: str | Sequence[str]) -> Sequence[str]:
-    return names.split(",") if isinstance(names, str) else names
-
-
-def _ms_ssim(first: Tensor, second: Tensor) -> Tensor:
-    return ms_ssim(first, second, data_range=1)
+    listed = names.split(",") if isinstance(names, str) else names
+    wanted = [choose("diversity", name, {"ms-ssim": "ms-ssim", "lpips": "lpips"}) for name in listed]
+    return {name: _lpips(device) if name == "lpips" else partial(ms_ssim, data_range=1) for name in wanted}
 
 
 def _lpips(device: torch.device) -> Measure:
@@ -72,7 +65,7 @@ def diversities(results: Results, gallery: Gallery, name: str, measure: Measure)
 
     return {
         method: {
-            word: mean([row for row in rows if row.neighbors[1:] and row.correct == correct], f"{name}, {method}")
+            word: mean([row for row in rows if len(row.neighbors) > 1 and row.correct == correct], f"{name}, {method}")
             for word, correct in (("right", True), ("wrong", False))
         }
         for method, rows in results.items()

@@ -1,8 +1,11 @@
 """What the analyses of methods and of people have in common."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from statistics import fmean
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 Figures = dict[str, Any]
 """Ready for JSON. Shares are in percent."""
@@ -15,6 +18,14 @@ _UNSURE, _SURE = 0.35, 0.75
 def percent(flags: Iterable[float]) -> float | None:
     values = list(flags)
     return round(100 * fmean(values), 2) if values else None
+
+
+def grouped(items: Iterable[T], key: Callable[[T], Any]) -> defaultdict[Any, list[T]]:
+    """Group the items by their keys, in order of appearance. A key that no item has gives an empty list."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
 
 
 def difficulty(confidence: float, correct: bool) -> str:

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 from corr_demo.classify.methods import METHOD_NAMES
 from corr_demo.common.outputs import write_output
+from corr_demo.evaluation.figures import Figures
 from corr_demo.render import html
 from corr_demo.render.layout import Layout
 from corr_demo.render.tables import Table, as_lines
 from corr_demo.render.text import counted, readable
 from corr_demo.results import Explanation
-
-Report = dict[str, Any]
 
 _FIGURES = {
     "top1_boxes_alone": "by boxes alone",
@@ -38,7 +37,7 @@ class Disagreement(NamedTuple):
     layouts: Sequence[Layout]  # of those that have neighbours
 
 
-def evaluation_lines(report: Report) -> str:
+def evaluation_lines(report: Figures) -> str:
     lines = [
         f"{name}: {row['top1']:.1f}% top-1 on {row['n']} photos"
         + "".join(f", {words} {row[key]:.1f}%" for key, words in _FIGURES.items() if key in row)
@@ -48,11 +47,11 @@ def evaluation_lines(report: Report) -> str:
     return "\n".join([*lines, *_conditions(report), "", as_lines(_evaluation_tables(report), _ROWS_IN_A_TERMINAL)])
 
 
-def sweep_lines(report: Report) -> str:
+def sweep_lines(report: Figures) -> str:
     return "\n".join([as_lines(_sweep_tables(report)), "", *_conditions(report)])
 
 
-def write_evaluation(report: Report, disagreements: Iterable[Disagreement], path: Path) -> None:
+def write_evaluation(report: Figures, disagreements: Iterable[Disagreement], path: Path) -> None:
     from corr_demo.evaluation.plots import evaluation_plots  # matplotlib would slow a run that draws nothing
 
     methods = report["methods"]
@@ -73,18 +72,18 @@ def write_evaluation(report: Report, disagreements: Iterable[Disagreement], path
     )
 
 
-def write_sweep(report: Report, path: Path) -> None:
+def write_sweep(report: Figures, path: Path) -> None:
     _write(path, "Top-1 over settings", report, _sweep_tables(report), plots={}, disagreements=[])
 
 
-def _write(path: Path, title: str, report: Report, tables: list[Table], **more: object) -> None:
+def _write(path: Path, title: str, report: Figures, tables: list[Table], **more: object) -> None:
     pairs = [list(each.values()) for each in report["duplicates"]]
     tables = [*tables, Table("Test photos that are in the gallery", ["Test photo", "Gallery photo"], pairs, names=2)]
     values = {"heading": title, "report": report, "conditions": _conditions(report), "tables": tables}
     write_output(path, "report", html.render("findings", album=html.Album(), **values, **more).encode())
 
 
-def _interval(row: Report) -> str:
+def _interval(row: Figures) -> str:
     return "{:.1f} to {:.1f}".format(*row["top1_interval"])
 
 
@@ -92,7 +91,7 @@ def _spread(mean: float, deviation: float | None) -> str:
     return f"{mean:.1f}" if deviation is None else f"{mean:.1f} ± {deviation:.1f}"
 
 
-def _conditions(report: Report) -> list[str]:
+def _conditions(report: Figures) -> list[str]:
     """All that a reader must know before comparing these figures with others."""
     tested, possible, duplicates = report["tested_classes"], report["possible_classes"], len(report["duplicates"])
     fate = "Left out" if report["without_duplicates"] else "Counted, unless you pass --without-duplicates"
@@ -110,7 +109,7 @@ def _conditions(report: Report) -> list[str]:
     return [sentence for sentence, applies in sentences.items() if applies]
 
 
-def _evaluation_tables(report: Report) -> list[Table]:
+def _evaluation_tables(report: Figures) -> list[Table]:
     methods = report["methods"]
     names, first = [METHOD_NAMES[name] for name in methods], next(iter(methods.values()))
     timed = {"Decoding and networks": report["network_seconds_per_1000"]} | {
@@ -168,7 +167,7 @@ def _evaluation_tables(report: Report) -> list[Table]:
     ]
 
 
-def _confusions(methods: Report) -> list[list[Any]]:
+def _confusions(methods: Figures) -> list[list[Any]]:
     counts: dict[tuple[str, str], dict[str, int]] = defaultdict(lambda: dict.fromkeys(methods, 0))
     for name, row in methods.items():
         for each in row["confusions"]:
@@ -177,7 +176,7 @@ def _confusions(methods: Report) -> list[list[Any]]:
     return sorted(rows, key=lambda row: -sum(row[2:]))
 
 
-def _sweep_tables(report: Report) -> list[Table]:
+def _sweep_tables(report: Figures) -> list[Table]:
     tables = []
     for name, grid in report["sweeps"].items():
         columns = list(dict.fromkeys(column for row in grid.values() for column in row))

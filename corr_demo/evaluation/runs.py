@@ -40,7 +40,7 @@ class Run:
     folder: Path | None = None  # where its progress is kept
     corruption: Corruption = field(default_factory=Corruption)
     birds: Mapping[str, AnnotatedPhoto] = field(default_factory=dict)
-    singly: bool = False  # gives just the answers of `explain`, where a batch may round differently
+    one_by_one: bool = False  # gives just the answers of `explain`, where a batch may round differently
 
     def results(self, truths: Mapping[LabelledPhoto, tuple[str, ...]], variants: Sequence[Variant]) -> Results:
         """Photos that cannot be read are named on standard error, and have no rows."""
@@ -87,7 +87,7 @@ class Run:
         if "linear" in methods:
             _ = self.explainer.classifier.linear
         least, start = least_copy_cosine(self.explainer.gallery.embeddings), perf_counter()
-        at_once = 1 if self.singly else self.explainer.gallery.encoder.runtime.batch_size
+        at_once = 1 if self.one_by_one else self.explainer.gallery.encoder.runtime.batch_size
         for some in batched(readable_photos(photos, "Evaluating", at_once), at_once):
             asked, decoded = zip(*some, strict=True)
             seen = in_parallel(self.corruption, decoded)

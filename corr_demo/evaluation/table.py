@@ -47,13 +47,22 @@ Results = dict[str, list[Row]]
 
 def write_results(results: Results, path: Path) -> None:
     neighbors = [f"neighbor_{place}" for place in range(1, NEIGHBORS_SHOWN + 1)]
-    header = ["method", "image", "truth", "label", "confidence", "correct", "unfamiliar", "duplicate_of", *neighbors]
-    header += ["sha256", "batch"]
+    answer = ["label", "confidence", "correct", "unfamiliar"]
+    header = ["method", "image", "truth", *answer, "duplicate_of", *neighbors, "sha256", "batch"]
     write_csv(path, "results", header, (_cells(method, row) for method, rows in results.items() for row in rows))
 
 
 def _cells(method: str, row: Row) -> list[Any]:
     correct = int(row.correct) if row.truths else ""
-    said = [row.label, row.reported_confidence, correct, int(row.unfamiliar)]
+    answer = [row.label, row.reported_confidence, correct, int(row.unfamiliar)]
     neighbors = [*row.neighbors, *[""] * (NEIGHBORS_SHOWN - len(row.neighbors))]
-    return [method, row.image, " | ".join(row.truths), *said, row.duplicate_of or "", *neighbors, row.sha256, row.batch]
+    return [
+        method,
+        row.image,
+        " | ".join(row.truths),
+        *answer,
+        row.duplicate_of or "",
+        *neighbors,
+        row.sha256,
+        row.batch,
+    ]

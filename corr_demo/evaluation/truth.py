@@ -4,7 +4,6 @@ import json
 import os
 import re
 import sys
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from operator import eq
@@ -14,6 +13,7 @@ from corr_demo.datasets.names import imagenet_names, labels_among, path_spelling
 from corr_demo.datasets.photos import LabelledPhoto, spread_sample
 from corr_demo.datasets.sources import SourceLike, list_any_photos, list_photos, name_of
 from corr_demo.errors import CorrDemoError, first_line
+from corr_demo.evaluation.figures import grouped
 from corr_demo.gallery.gallery import Gallery
 
 _VALIDATION_PHOTO = re.compile(r"ILSVRC2012_val_(\d{8})", re.IGNORECASE)
@@ -92,9 +92,7 @@ def _by_name(
     content: dict[str, str | list[str]], photos: Sequence[LabelledPhoto], path: Path
 ) -> dict[LabelledPhoto, list[str]]:
     """A name matches a path if one ends in the other. Their suffixes may differ, as they do after `patch`."""
-    by_stem = defaultdict(list)
-    for photo in photos:
-        by_stem[_without_suffix(photo.source)[-1]].append(photo)
+    by_stem = grouped(photos, lambda photo: _without_suffix(photo.source)[-1])
     given: dict[LabelledPhoto, list[str]] = {}
     for name, labels in content.items():
         parts = _without_suffix(name)

@@ -1,6 +1,5 @@
 """Ways to classify a photo, and putting a batch to many of them without ranking it twice."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from time import perf_counter
@@ -11,6 +10,7 @@ import torch
 from corr_demo.assembly import explanations
 from corr_demo.classify.ranking import Ranking, Request
 from corr_demo.classify.settings import Settings
+from corr_demo.evaluation.figures import grouped
 from corr_demo.explainer import Explainer
 from corr_demo.images.photos import Photo
 from corr_demo.queries import Batch
@@ -50,11 +50,10 @@ class Variant:
 @torch.inference_mode()
 def outcomes(explainer: Explainer, tested: SeenBatch, variants: Sequence[Variant]) -> dict[Variant, list[Outcome]]:
     """Variants that differ only in their vote, or in how many candidates they use, share one ranking."""
-    groups: dict[Variant, list[Variant]] = defaultdict(list)
-    for each in variants:
-        groups[replace(each, name="", settings=each.settings.replace(n=1, k=1, ties="rank", whole_photo=0))].append(
-            each
-        )
+    groups = grouped(
+        variants,
+        lambda each: replace(each, name="", settings=each.settings.replace(n=1, k=1, ties="rank", whole_photo=0)),
+    )
     found: dict[Variant, list[Outcome]] = {}
     for members in groups.values():
         start = perf_counter()
@@ -66,10 +65,15 @@ def outcomes(explainer: Explainer, tested: SeenBatch, variants: Sequence[Variant
 
 
 def _vote(explainer: Explainer, ranked: Ranked, settings: Settings) -> Iterator[tuple[Explanation, str]]:
-    (batch, request, deepest), classifier, n = ranked, explainer.classifier, settings.n
+    (batch, request, longest), classifier, n = ranked, explainer.classifier, settings.n
     rankings = [
-        Ranking(candidates[:n], cosines[:n], None if scores is None else scores[:n], matches)
-        for candidates, cosines, scores, matches in (vars(each).values() for each in deepest)
+        replace(
+            each,
+            candidates=each.candidates[:n],
+            cosines=each.cosines[:n],
+            patch_scores=None if each.patch_scores is None else each.patch_scores[:n],
+        )
+        for each in longest
     ]
     results = explanations(classifier, batch, replace(request, settings=settings), rankings)
     by_boxes = classifier.predict(replace(request, settings=settings.replace(whole_photo=0)), rankings)

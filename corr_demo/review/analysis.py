@@ -1,7 +1,6 @@
 """Tables A6, A7 and A10 to A17, from people's answers."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 from statistics import median
@@ -10,7 +9,7 @@ from zlib import crc32
 
 from corr_demo.common.spelling import label_spelling
 from corr_demo.errors import CorrDemoError
-from corr_demo.evaluation.figures import LEVELS, THRESHOLDS, Figures, difficulty, percent
+from corr_demo.evaluation.figures import LEVELS, THRESHOLDS, Figures, difficulty, grouped, percent
 from corr_demo.render.views import REVIEW_VIEWS
 from corr_demo.review.judgements import Judgement, Prediction
 
@@ -37,10 +36,7 @@ def team_figures(judgements: Sequence[Judgement], predictions: Sequence[Predicti
 
 
 def _by_method(rows: Iterable[T]) -> dict[str, list[T]]:
-    groups = defaultdict(list)
-    for row in rows:
-        groups[label_spelling(row.method)].append(row)
-    return {some[0].method: some for some in groups.values()}
+    return {some[0].method: some for some in grouped(rows, lambda row: label_spelling(row.method)).values()}
 
 
 def _rates(judgements: Sequence[Judgement]) -> Figures:
@@ -59,34 +55,34 @@ def _rates(judgements: Sequence[Judgement]) -> Figures:
 
 def _summary(judgements: Sequence[Judgement]) -> Figures:
     seconds = [each.seconds for each in judgements if each.seconds is not None]
-    levels = [
-        None if each.ai_correct is None else difficulty(each.ai_confidence, each.ai_correct) for each in judgements
-    ]
+    labelled = [each for each in judgements if each.ai_correct is not None]
+    levels = grouped(labelled, lambda each: difficulty(each.ai_confidence, bool(each.ai_correct)))
     return _rates(judgements) | {
         "participants": len({label_spelling(each.participant) for each in judgements}),
         "median_seconds": round(median(seconds), 2) if seconds else None,
-        "difficulty": {
-            level: _rates([each for each, its in zip(judgements, levels, strict=True) if its == level])
-            for level in LEVELS
-        },
+        "difficulty": {level: _rates(levels[level]) for level in LEVELS},
     }
 
 
 def _view_figures(judgements: Sequence[Judgement], predictions: Sequence[Prediction]) -> Figures:
     figures = _summary(judgements)
     judgements, predictions = _with_unfamiliar_deferred(judgements, predictions)
-    figures["thresholds"] = [_at(each, judgements, predictions) for each in THRESHOLDS]
+    figures["thresholds"] = [_at_threshold(each, judgements, predictions) for each in THRESHOLDS]
     if not predictions:
         return figures
-    (our_tuning, our_test), (its_tuning, its_test) = _split(judgements), _split(predictions)
-    tried = [row for row in (_at(each, our_tuning, its_tuning) for each in THRESHOLDS) if row.get("team") is not None]
-    if not its_test or not any(row["accuracy"] is not None for row in tried):  # then only "ask nobody" can be judged
+    (human_tuning, human_test), (ai_tuning, ai_test) = _split(judgements), _split(predictions)
+    tried = [
+        row
+        for row in (_at_threshold(each, human_tuning, ai_tuning) for each in THRESHOLDS)
+        if row.get("team") is not None
+    ]
+    if not ai_test or not any(row["accuracy"] is not None for row in tried):  # then only "ask nobody" can be judged
         return figures | {"tuned": None}
-    tested = _at(max(tried, key=lambda row: row["team"])["threshold"], our_test, its_test)
+    tested = _at_threshold(max(tried, key=lambda row: row["team"])["threshold"], human_test, ai_test)
     if tested["team"] is None:
         return figures | {"tuned": None}
-    alone = percent(bool(each.correct) for each in its_test)
-    return figures | {"tuned": tested | {"photos": len(its_test), "ai_without_people": alone}}
+    alone = percent(bool(each.correct) for each in ai_test)
+    return figures | {"tuned": tested | {"photos": len(ai_test), "ai_without_people": alone}}
 
 
 def _with_unfamiliar_deferred(
@@ -106,12 +102,11 @@ def _with_unfamiliar_deferred(
 
 def _split(rows: Sequence[T]) -> tuple[list[T], list[T]]:
     """By the file's name, so that a photo is on the same side in both tables."""
-    tunes = [crc32(PurePosixPath(row.image).name.encode()) % _PARTS == 0 for row in rows]
-    tuning, test = ([row for row, its in zip(rows, tunes, strict=True) if its == side] for side in (True, False))
-    return tuning, test
+    for_tuning = grouped(rows, lambda row: crc32(PurePosixPath(row.image).name.encode()) % _PARTS == 0)
+    return for_tuning[True], for_tuning[False]
 
 
-def _at(threshold: float, judgements: Sequence[Judgement], predictions: Sequence[Prediction]) -> Figures:
+def _at_threshold(threshold: float, judgements: Sequence[Judgement], predictions: Sequence[Prediction]) -> Figures:
     row = {"threshold": threshold} | _rates([each for each in judgements if each.ai_confidence < threshold])
     if not predictions:
         return row

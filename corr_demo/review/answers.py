@@ -1,6 +1,7 @@
 """Where a review keeps its answers."""
 
 from pathlib import Path
+from typing import Any
 
 from corr_demo.common.databases import transaction
 from corr_demo.errors import CorrDemoError
@@ -32,39 +33,39 @@ class Answers:
 
     def add(self, judgement: Judgement, label: str, gallery: str) -> None:
         """The first answer about a photo stands, so one that is sent twice counts once."""
-        with transaction(self._path, _SCHEMA) as database:
-            database.execute(
-                f"INSERT INTO answers ({', '.join(_STORED)}, ai_label, gallery) "
-                f"SELECT {', '.join(f':{name}' for name in _STORED)}, :label, :gallery WHERE NOT EXISTS "
-                "(SELECT 1 FROM answers WHERE participant = :participant AND method = :method AND sha256 = :sha256)",
-                judgement._asdict() | {"label": label, "gallery": gallery},
-            )
+        self._execute(
+            f"INSERT INTO answers ({', '.join(_STORED)}, ai_label, gallery) "
+            f"SELECT {', '.join(f':{name}' for name in _STORED)}, :label, :gallery WHERE NOT EXISTS "
+            "(SELECT 1 FROM answers WHERE participant = :participant AND method = :method AND sha256 = :sha256)",
+            **judgement._asdict(),
+            label=label,
+            gallery=gallery,
+        )
 
     def answered(self, participant: str, method: str) -> set[str]:
         """The photos' hashes."""
-        with transaction(self._path, _SCHEMA) as database:
-            query = "SELECT sha256 FROM answers WHERE participant = ? AND method = ?"
-            return {content for [content] in database.execute(query, [participant, method])}
+        query = "SELECT sha256 FROM answers WHERE participant = :participant AND method = :method"
+        return {sha256 for [sha256] in self._execute(query, participant=participant, method=method)}
 
     def galleries(self) -> set[str]:
-        with transaction(self._path, _SCHEMA) as database:
-            return {name for [name] in database.execute("SELECT DISTINCT gallery FROM answers")}
+        return {name for [name] in self._execute("SELECT DISTINCT gallery FROM answers")}
 
     def participants(self) -> list[str]:
-        with transaction(self._path, _SCHEMA) as database:
-            return [name for [name] in database.execute("SELECT DISTINCT participant FROM answers")]
+        return [name for [name] in self._execute("SELECT DISTINCT participant FROM answers")]
 
     def judgements(self) -> list[Judgement]:
         """In the order that they were given, with each photo's present name and label."""
         photos = Batches(self._path.parent).photos()
         latest, named = {each.sha256: each for each in photos}, {(each.sha256, each.image): each for each in photos}
-        with transaction(self._path, _SCHEMA) as database:
-            rows = database.execute(f"SELECT {', '.join(_STORED)}, ai_label FROM answers ORDER BY rowid").fetchall()
         judgements = []
-        for *cells, label in rows:
+        for *cells, label in self._execute(f"SELECT {', '.join(_STORED)}, ai_label FROM answers ORDER BY rowid"):
             given = Judgement(*cells)
             if photo := named.get((given.sha256, given.image)) or latest.get(given.sha256):
                 correct = label in photo.truths if photo.truths else None
                 given = given._replace(image=photo.image, batch=photo.batch, ai_correct=correct)
             judgements.append(given)
         return judgements
+
+    def _execute(self, statement: str, **values: object) -> list[Any]:
+        with transaction(self._path, _SCHEMA) as database:
+            return database.execute(statement, values).fetchall()

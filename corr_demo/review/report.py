@@ -3,9 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+from corr_demo.evaluation.figures import Figures
 from corr_demo.render.tables import Table
-
-Figures = dict[str, Any]
 
 _RATES = {"trials": "Trials", "accepted": "Accepted", "accuracy": "Accuracy"}
 _BY_AI = {"accuracy_ai_right": "where the AI is right", "accuracy_ai_wrong": "and wrong"}

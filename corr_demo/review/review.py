@@ -1,4 +1,4 @@
-"""A review: which photos go to a person, what they are shown, and what they said."""
+"""A review: which photos go to a person, what they are shown, and what they ai_answer."""
 
 import os
 import random
@@ -25,7 +25,7 @@ from corr_demo.results import Explanation
 from corr_demo.review.answers import FILE, Answers
 from corr_demo.review.batches import Batches
 from corr_demo.review.judgements import Judgement
-from corr_demo.review.threshold import Guess, cross_validated_guesses, tuned_threshold
+from corr_demo.review.threshold import HeldOutAnswer, cross_validated_answers, tuned_threshold
 
 _EXAMPLES = 6
 _QUESTIONS_KEPT = 32
@@ -64,14 +64,17 @@ class Review:
             raise CorrDemoError(
                 f"{out} holds answers about another gallery, or another build of it; choose a new --out"
             )
-        run, variant = Run(explainer, "review", out, singly=True), Variant(view.method, view.method, explainer.settings)
+        run, variant = (
+            Run(explainer, "review", out, one_by_one=True),
+            Variant(view.method, view.method, explainer.settings),
+        )
         if not (rows := run.results(truths, [variant])[view.method]):
             raise CorrDemoError(f"No readable photos in {source}")
         batches = Batches(out)
         batches.add(as_shown(os.fspath(source).rstrip("/\\")), view.method, self._gallery, rows)
         self.results_file = batches.write_results(self._gallery)[view.method]
-        guesses = [] if threshold is not None else _held_out_guesses(run, variant, held_out)
-        self.threshold, self.tuned_on = tuned_threshold(guesses) if threshold is None else threshold, len(guesses)
+        answers = [] if threshold is not None else _held_out_answers(run, variant, held_out)
+        self.threshold, self.tuned_on = tuned_threshold(answers) if threshold is None else threshold, len(answers)
         self._photos = {photo.source: photo for photo in truths}
         self._rows = {
             digest(repr([self._gallery, view.name, row.sha256]).encode()): row
@@ -113,8 +116,8 @@ class Review:
         """Keep a person's answer, with the AI's answer as the results have it, so that the two files agree."""
         if not (row := self._rows.get(key)):
             raise CorrDemoError("The review has changed since that photo was shown, so that answer was not kept.")
-        said = row.reported_confidence, row.correct if row.truths else None
-        judgement = Judgement(participant, self.view.name, row.image, *said, accepted, seconds, row.sha256)
+        ai_answer = row.reported_confidence, row.correct if row.truths else None
+        judgement = Judgement(participant, self.view.name, row.image, *ai_answer, accepted, seconds, row.sha256)
         self._answers.add(judgement, row.label, self._gallery)
 
     def _question(self, key: str) -> Question:
@@ -138,19 +141,19 @@ def _with_truths(photos: list[LabelledPhoto], explainer: Explainer) -> dict[Labe
     return {photo: (known[photo.label],) if photo.label in known else () for photo in photos}
 
 
-def _held_out_guesses(run: Run, variant: Variant, source: str | None) -> list[Guess]:
+def _held_out_answers(run: Run, variant: Variant, source: str | None) -> list[HeldOutAnswer]:
     gallery = run.explainer.gallery
     if source:
         rows = run.results(GroundTruth.of(source, gallery).truths, [variant])[variant.name]
-        guesses = [(row.reported_confidence, row.correct) for row in rows if not row.duplicate_of]
-    elif not (guesses := run.journal.read(question := ["cross-validation", variant]).get("gallery", [])):
-        guesses = cross_validated_guesses(run.explainer.classifier, variant.method)
-        run.journal.write([(question, {"gallery": guesses})])
-    if not guesses:
+        answers = [(row.reported_confidence, row.correct) for row in rows if not row.duplicate_of]
+    elif not (answers := run.journal.read(question := ["cross-validation", variant]).get("gallery", [])):
+        answers = cross_validated_answers(run.explainer.classifier, variant.method)
+        run.journal.write([(question, {"gallery": answers})])
+    if not answers:
         where = (
             f"{source} has no readable photo that is not in the gallery"
             if source
             else "No gallery photo can be held out"
         )
         raise CorrDemoError(f"{where}, so no threshold can be tuned; pass --threshold, or other photos as --held-out")
-    return guesses
+    return answers

@@ -11,18 +11,18 @@ from corr_demo.classify.linear import LinearBaseline
 from corr_demo.classify.voting.aggregator import Prediction
 from corr_demo.evaluation.figures import THRESHOLDS
 
-Guess = tuple[float, bool]
+HeldOutAnswer = tuple[float, bool]
 """A confidence, and whether the answer was right."""
 
 
-def tuned_threshold(guesses: Sequence[Guess]) -> float:
+def tuned_threshold(answers: Sequence[HeldOutAnswer]) -> float:
     """The threshold that best tells right answers from wrong ones (appendix M). Of equals it is the middle one."""
-    told = {each: sum((confidence >= each) == right for confidence, right in guesses) for each in THRESHOLDS[1:-1]}
-    best = [each for each, count in told.items() if count == max(told.values())]
+    hits = {each: sum((confidence >= each) == right for confidence, right in answers) for each in THRESHOLDS[1:-1]}
+    best = [each for each, count in hits.items() if count == max(hits.values())]
     return best[len(best) // 2]
 
 
-def cross_validated_guesses(classifier: Classifier, method: str) -> list[Guess]:
+def cross_validated_answers(classifier: Classifier, method: str) -> list[HeldOutAnswer]:
     """Classify gallery photos, each held out in turn."""
     predictions = _by_linear(classifier) if method == "linear" else _by_vote(classifier, method)
     winners = ((each.votes[0], classifier.gallery.index.labels[photo]) for photo, each in predictions)
@@ -31,9 +31,8 @@ def cross_validated_guesses(classifier: Classifier, method: str) -> list[Guess]:
 
 def _by_vote(classifier: Classifier, method: str) -> Iterator[tuple[int, Prediction]]:
     settings = classifier.fitted.settings.replace(whole_photo=1 if method == "knn" else None)
-    for photo, ranking in CrossValidator(classifier.recipe, classifier.gallery, classifier.duplicates).rankings(
-        settings
-    ):
+    validator = CrossValidator(classifier.recipe, classifier.gallery, classifier.duplicates)
+    for photo, ranking in validator.rankings(settings):
         yield photo, classifier.aggregator.predict(ranking, settings)
 
 
