@@ -50,11 +50,11 @@ def evaluate(
     **changes: Any,
 ) -> None:
     """Measure accuracy, calibration and speed on labelled test photos."""
-    from corr_demo.evaluation import evaluate as methods
+    from corr_demo.evaluation.evaluate import evaluate as run_evaluation
     from corr_demo.evaluation.report import evaluation_lines
 
     explainer = load(gallery)
-    report = methods.evaluate(
+    report = run_evaluation(
         source,
         explainer,
         method=method,

@@ -74,8 +74,10 @@ def build(
 
 
 def _voters(k: str | None) -> int | Literal["auto"] | None:
-    if k is None or k.isdecimal():
-        return None if k is None else int(k)
+    if k is None:
+        return None
+    if k.isdecimal():
+        return int(k)
     if k.lower() != "auto":
         raise CorrDemoError(f"--k takes a whole number or auto, not {k!r}")
     return "auto"

@@ -46,9 +46,8 @@ def _write_json_lines(answers: Answers, path: Path) -> None:
 
 
 def _write_csv(answers: Answers, path: Path) -> None:
-    write_csv(
-        path, "answers", _COLUMNS, (map(({"photo": photo} | _cells(answer)).get, _COLUMNS) for photo, answer in answers)
-    )
+    rows = ({"photo": photo} | _cells(answer) for photo, answer in answers)
+    write_csv(path, "answers", _COLUMNS, (map(row.get, _COLUMNS) for row in rows))
 
 
 def _cells(answer: Layout | str) -> dict[str, Any]:
@@ -57,7 +56,8 @@ def _cells(answer: Layout | str) -> dict[str, Any]:
     result, best = answer.result.as_reported(), answer.result.neighbors[0]
     cells = {name: getattr(result, name) for name in ("label", "unfamiliar", "votes")}
     cells |= {"confidence": round(result.confidence, 4), "neighbor": best.source, "score": round(best.score, 4)}
-    for second in result.runners_up[:1]:
+    if result.runners_up:
+        second = result.runners_up[0]
         cells |= {"runner_up": second.label, "runner_up_confidence": round(second.confidence, 4)}
     return cells
 

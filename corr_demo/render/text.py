@@ -28,7 +28,7 @@ def percent(confidence: float) -> str:
 
 def some_of(labels: Sequence[str]) -> str:
     shown = [readable(label) for label in labels[:_LABELS_NAMED]]
-    return _listed([*shown, f"{len(labels) - len(shown):,} more"] if labels[_LABELS_NAMED:] else shown)
+    return _listed([*shown, f"{len(labels) - len(shown):,} more"] if len(labels) > len(shown) else shown)
 
 
 def cross_validated(accuracy: float | None, held_out: int, unchecked: Sequence[str] = ()) -> str:

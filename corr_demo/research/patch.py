@@ -34,7 +34,7 @@ def _disc(side: int) -> Tensor:
     return (steps[:, None].hypot(steps) <= 1).float()[None]
 
 
-def paste(patch: Tensor, photo: Photo, chance: random.Random) -> Tensor:
+def paste(patch: Tensor, photo: Photo, generator: random.Random) -> Tensor:
     """Return the photo's RGB, and the patch's mask as a fourth channel. It lies inside the paper's centre crop."""
     picture = to_tensor(at_imagenet_scale(photo)).to(patch.device)
     height, width = picture.shape[1:]
@@ -42,7 +42,7 @@ def paste(patch: Tensor, photo: Photo, chance: random.Random) -> Tensor:
         round, Frame.centre_crop((width, height), CropEncoder.short_side, PAPER.encoder.crop).box
     )
     side = max(min(round(math.sqrt(4 / math.pi * SHARE * width * height)), right - left, bottom - top), 1)
-    x, y = chance.randint(left, max(right - side, left)), chance.randint(top, max(bottom - side, top))
+    x, y = generator.randint(left, max(right - side, left)), generator.randint(top, max(bottom - side, top))
     margins = (x, width - x - side, y, height - y - side)
     mask = F.pad(_disc(side).to(patch.device), margins)
     return torch.cat([picture.lerp(F.pad(_resized(patch, (side, side)), margins), mask), mask])
@@ -52,19 +52,19 @@ def paste(patch: Tensor, photo: Photo, chance: random.Random) -> Tensor:
 @torch.enable_grad()
 def train_patch(classifier: Classifier, target: str, steps: int) -> Tensor:
     """Train on the gallery's own photos, so that every test photo is unseen."""
-    gallery, chance = classifier.gallery, random.Random(0)
+    gallery, generator = classifier.gallery, random.Random(0)
     encoder = replace(gallery.encoder, runtime=replace(gallery.encoder.runtime, gradients=True))
     linear = replace(classifier.linear, matrix=classifier.linear.matrix.clone())  # it may be an inference tensor
-    aim = torch.full((_PHOTOS_A_STEP,), linear.labels.index(target), device=gallery.device)
+    targets = torch.full((_PHOTOS_A_STEP,), linear.labels.index(target), device=gallery.device)
     patch = torch.rand(3, _SIDE, _SIDE, generator=torch.Generator().manual_seed(0)).to(gallery.device).requires_grad_()
     optimiser = torch.optim.Adam([patch])
     for step in trange(steps, desc="Training the patch", unit="step"):
-        drawn = chance.choices(range(len(gallery)), k=_PHOTOS_A_STEP)
-        features, noticed = encode_pictures(
-            encoder, [paste(patch, gallery.photos.photo(each), chance) for each in drawn]
+        drawn = generator.choices(range(len(gallery)), k=_PHOTOS_A_STEP)
+        features, attention = encode_pictures(
+            encoder, [paste(patch, gallery.photos.photo(each), generator) for each in drawn]
         )
         optimiser.zero_grad()
-        (F.cross_entropy(linear.logits(features), aim) - _ATTENTION_WEIGHT * noticed.log().mean()).backward()
+        (F.cross_entropy(linear.logits(features), targets) - _ATTENTION_WEIGHT * attention.log().mean()).backward()
         optimiser.param_groups[0]["lr"] = _RATE * (1 - step / steps)
         optimiser.step()
         patch.detach().clamp_(0, 1)

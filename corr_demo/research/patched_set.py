@@ -76,7 +76,8 @@ def _target(explainer: Explainer, name: str | None) -> str:
     known = explainer.classifier.linear.labels
     if name is None and TOASTER not in known:
         raise CorrDemoError(f"This gallery has no toaster, so choose the patch's class with --target: {some_of(known)}")
-    return name or TOASTER if (name or TOASTER) in known else explainer.gallery.class_named(str(name))
+    wanted = name or TOASTER
+    return wanted if wanted in known else explainer.gallery.class_named(str(name))
 
 
 def _patch_each(

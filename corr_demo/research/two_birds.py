@@ -22,13 +22,13 @@ from corr_demo.images.photos import open_photo
 _HEIGHT = 256
 
 
-class Steering(NamedTuple):
+class FocusAccuracy(NamedTuple):
     birds: float  # the percentage that were named
     pictures: float  # the percentage in which both were
     ms: float  # the median, from the embedded query
 
 
-def focus_accuracy(cub: Path, explainer: Explainer, method: str, pastings: int) -> dict[str, Steering]:
+def focus_accuracy(cub: Path, explainer: Explainer, method: str, pastings: int) -> dict[str, FocusAccuracy]:
     """Measure each of several ways to point at a bird."""
     if not explainer.recipe.finds_subject:
         raise CorrDemoError(
@@ -53,7 +53,7 @@ def focus_accuracy(cub: Path, explainer: Explainer, method: str, pastings: int) 
                 outcomes[way].append((label == photo.label, time.perf_counter() - start))
     tables = {way: np.reshape(rows, (-1, 2, 2)).T for way, rows in outcomes.items()}
     return {
-        way: Steering(100 * named.mean(), 100 * named.all(0).mean(), 1000 * float(np.median(seconds)))
+        way: FocusAccuracy(100 * named.mean(), 100 * named.all(0).mean(), 1000 * float(np.median(seconds)))
         for way, (named, seconds) in tables.items()
     }
 

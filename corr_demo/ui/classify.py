@@ -1,4 +1,4 @@
-"""The first tab: a photo in, five views out, and the ways to question them."""
+"""The first tab: a photo in, five views out, and the ways to inputs them."""
 
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from corr_demo.render import html
 from corr_demo.render.layout import Layout
 from corr_demo.render.views import DEFAULT_VIEW, VIEWS, view_named
 from corr_demo.ui import parts
-from corr_demo.ui.parts import PRIVATE, or_problem
+from corr_demo.ui.parts import PRIVATE, result_or_message
 from corr_demo.ui.settings import SettingsPanel
 from corr_demo.ui.uploads import Upload, open_upload
 from corr_demo.ui.visit import STRONGEST, Visit
@@ -41,7 +41,7 @@ def build_tab(explainer: Explainer, examples: list[Path]) -> None:
             parts.caption("Why not…")
             rivals: list[tuple[str, str | int]] = [("the strongest rival", STRONGEST), *parts.class_choices(classes)]
             rival = gr.Dropdown(rivals, value=None, label="Why not…", container=False, elem_id="rival")
-    evidence, copy, keeper = parts.panel("evidence"), parts.offstage(), parts.point_keeper()
+    evidence, copy, point_store = parts.panel("evidence"), parts.hidden_html(), parts.point_store()
     with gr.Accordion(
         "What re-ranking did, and whether the methods agree", open=False, elem_classes="needs-answer"
     ) as more:
@@ -49,11 +49,14 @@ def build_tab(explainer: Explainer, examples: list[Path]) -> None:
     settings = SettingsPanel(explainer)
 
     def receive(upload: Upload | None) -> tuple[Any, ...]:
-        new, points = or_problem(lambda: Visit(explainer, open_upload(upload))) if upload else None, parts.no_points()
+        new, points = (
+            result_or_message(lambda: Visit(explainer, open_upload(upload))) if upload else None,
+            parts.no_points(),
+        )
         shown = [("photo", points["id"], new.query.jpeg, new.query.frame.size)] if isinstance(new, Visit) else []
         return new, html.render("uploads", photos=shown, panel=evidence.elem_id), points, None
 
-    def asked(points: dict[str, Any], values: tuple[Any, ...]) -> tuple[tuple[Point, ...], Settings]:
+    def focus_and_settings(points: dict[str, Any], values: tuple[Any, ...]) -> tuple[tuple[Point, ...], Settings]:
         if len(points["points"]) > _MOST_POINTS:
             raise CorrDemoError(f"A focus can have at most {_MOST_POINTS} points")
         return tuple((x, y) for x, y in points["points"]), settings.read(values)
@@ -65,7 +68,9 @@ def build_tab(explainer: Explainer, examples: list[Path]) -> None:
             return parts.UNANSWERED
         if not isinstance(visit, Visit):
             return visit or _PROMPT
-        return or_problem(lambda: visit.layout(view_named(view), *asked(points, values), rival, heat))
+        return result_or_message(
+            lambda: visit.layout(view_named(view), *focus_and_settings(points, values), rival, heat)
+        )
 
     def show(visit: Any, points: dict[str, Any], *choices: Any) -> tuple[str, str]:
         layout = lay_out(visit, points, *choices)
@@ -82,7 +87,9 @@ def build_tab(explainer: Explainer, examples: list[Path]) -> None:
         """Only while its panel is open, since CHM takes a while."""
         if not is_open or not isinstance(visit, Visit):
             return ""
-        results = or_problem(lambda: [visit.result(method, *asked(points, values)) for method in METHOD_NAMES])
+        results = result_or_message(
+            lambda: [visit.result(method, *focus_and_settings(points, values)) for method in METHOD_NAMES]
+        )
         return (
             html.message(results, is_error=True)
             if isinstance(results, str)
@@ -92,20 +99,20 @@ def build_tab(explainer: Explainer, examples: list[Path]) -> None:
     def choose_rival(event: gr.EventData) -> str | int | None:
         return event.sent
 
-    question: list[Any] = [visit, keeper, view, rival, heat, *settings.sliders]
-    parts.downloads(lay_out, question, "explanation")
+    inputs: list[Any] = [visit, point_store, view, rival, heat, *settings.sliders]
+    parts.downloads(lay_out, inputs, "explanation")
 
     received = photo.change(
-        receive, photo, [visit, copy, keeper, rival], show_progress="minimal", show_progress_on=verdict, **PRIVATE
+        receive, photo, [visit, copy, point_store, rival], show_progress="minimal", show_progress_on=verdict, **PRIVATE
     )
     gr.on([verdict.submit, evidence.submit], choose_rival, None, rival, show_progress="hidden", **PRIVATE)
     # One event for every change, so that answers cannot overtake each other.
-    changes = [each.change for each in question[1:]]
-    shown = gr.on(changes, show, question, [verdict, evidence], show_progress="minimal", **PRIVATE)
-    parts.on_failure(received, shown, keeper, verdict, evidence)
+    changes = [each.change for each in inputs[1:]]
+    shown = gr.on(changes, show, inputs, [verdict, evidence], show_progress="minimal", **PRIVATE)
+    parts.on_failure(received, shown, point_store, verdict, evidence)
     opened = more.expand(lambda: True, None, is_open, **PRIVATE)
     more.collapse(lambda: False, None, is_open, **PRIVATE)
     for event in (shown, opened):
         event.then(
-            show_methods, [is_open, visit, keeper, *settings.sliders], methods, show_progress="minimal", **PRIVATE
+            show_methods, [is_open, visit, point_store, *settings.sliders], methods, show_progress="minimal", **PRIVATE
         )

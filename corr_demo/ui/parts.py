@@ -30,7 +30,7 @@ element.addEventListener("click", ({ target }) => {
 });
 watch("value", () => document.dispatchEvent(new Event("redrawn")));
 """
-_KEEP_POINTS = """
+_STORE_POINTS = """
 element.closest("[role=tabpanel]").addEventListener("points", ({ detail: change }) => {
   props.value = { ...props.value, points: change(props.value.points) };
 });
@@ -67,31 +67,31 @@ def caption(words: str) -> gr.HTML:
     return gr.HTML(words, elem_classes="caption", js_on_load=None, apply_default_css=False)
 
 
-def offstage() -> gr.HTML:
+def hidden_html() -> gr.HTML:
     return gr.HTML(elem_classes="offstage", js_on_load=None)
 
 
-def on_failure(received: Dependency, shown: Dependency, keeper: gr.HTML, message: gr.HTML, *cleared: gr.HTML) -> None:
+def on_failure(received: Dependency, shown: Dependency, store: gr.HTML, message: gr.HTML, *cleared: gr.HTML) -> None:
     """In the browser, since a full queue or a lost connection must not leave the last photo's answer standing.
 
     Points with no id tell later events that the server's photo is not the visitor's latest.
     """
     panels, values = [message, *cleared], [html.message(UNANSWERED, is_error=True), *[""] * len(cleared)]
     shown.failure(None, None, panels, js=f"() => {json.dumps(values if cleared else values[0])}")
-    received.failure(None, None, [keeper, *panels], js=f"() => {json.dumps([no_points() | {'id': None}, *values])}")
+    received.failure(None, None, [store, *panels], js=f"() => {json.dumps([no_points() | {'id': None}, *values])}")
 
 
-def point_keeper() -> gr.HTML:
+def point_store() -> gr.HTML:
     """The points chosen in its tab. The browser keeps them, so that quick clicks add up while an answer is awaited."""
-    return gr.HTML(no_points(), html_template="", js_on_load=_KEEP_POINTS, elem_classes="offstage")
+    return gr.HTML(no_points(), html_template="", js_on_load=_STORE_POINTS, elem_classes="offstage")
 
 
 def no_points() -> dict[str, Any]:
-    """A `point_keeper`'s value for new photos. It always differs from the last, so it raises `change`."""
+    """A `point_store`'s value for new photos. It always differs from the last, so it raises `change`."""
     return {"points": [], "id": f"upload-{secrets.token_hex(8)}"}
 
 
-def or_problem(work: Callable[[], T]) -> T | str:
+def result_or_message(work: Callable[[], T]) -> T | str:
     """What the work gives, or what went wrong. Either way, the last answer goes."""
     try:
         return work()

@@ -9,7 +9,7 @@ from corr_demo.render import html
 from corr_demo.render.layout import lay_out
 from corr_demo.review.review import Review
 from corr_demo.ui import parts
-from corr_demo.ui.parts import PRIVATE, or_problem
+from corr_demo.ui.parts import PRIVATE, result_or_message
 from corr_demo.ui.server import serve
 from corr_demo.ui.workers import NETWORKS
 
@@ -47,7 +47,7 @@ def _fill(review: Review) -> None:
         return html.render("review", question=question, layout=layout, album=html.Album(), **progress)
 
     def shown(work: Callable[[], str]) -> str:
-        page = or_problem(lambda: [work()])
+        page = result_or_message(lambda: [work()])  # the list tells a page from a message, as both are strings
         return html.message(page, is_error=True) if isinstance(page, str) else page[0]
 
     def start(name: str | None) -> str:
@@ -61,8 +61,8 @@ def _fill(review: Review) -> None:
 
         return shown(keep)
 
-    def think_ahead(name: str | None) -> None:
-        or_problem(lambda: NETWORKS(review.first_of, review.left_for(review.participant_named(name or ""))[1:]))
+    def prepare_next(name: str | None) -> None:
+        result_or_message(lambda: NETWORKS(review.first_of, review.left_for(review.participant_named(name or ""))[1:]))
 
     gr.HTML(html.render("review_introduction", review=review), js_on_load=None, apply_default_css=False)
     with gr.Row(elem_classes="toolbar", elem_id="sign-in"):
@@ -73,4 +73,4 @@ def _fill(review: Review) -> None:
     started = gr.on([name.submit, begin.click], start, name, trial, show_progress="minimal", **PRIVATE)
     answered = trial.submit(answer, None, trial, show_progress="minimal", **PRIVATE)
     for event in (started, answered):
-        event.then(think_ahead, name, show_progress="hidden", **PRIVATE)
+        event.then(prepare_next, name, show_progress="hidden", **PRIVATE)

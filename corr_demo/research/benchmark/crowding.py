@@ -100,15 +100,16 @@ async def _crowd(bench: Bench, server: Server) -> tuple[dict[str, list[float]], 
         waits[step].append(perf_counter() - asked)
 
     async def visit(number: int, http: httpx.AsyncClient, config: dict[str, Any]) -> None:
-        visitor, chance, path = (
+        visitor, generator, path = (
             PageVisitor(http, config),
             random.Random(number),
             bench.scratch / f"visitor-{number}.jpg",
         )
-        while await asyncio.sleep(chance.uniform(0, _PAUSE), perf_counter() - start < SECONDS):
+        while perf_counter() - start < SECONDS:
+            await asyncio.sleep(generator.uniform(0, _PAUSE))
             size = 400 + number, next(widths) % 100 + 300  # by which an answer is known to be of this very photo
-            open_photo(chance.choice(bench.photos)).image.resize(size).save(path)
-            await _look(visitor, path, size, number % 4, timed)
+            open_photo(generator.choice(bench.photos)).image.resize(size).save(path)
+            await _ask(visitor, path, size, number % 4, timed)
 
     async def watch() -> list[tuple[float, int]]:
         samples = []
@@ -124,8 +125,8 @@ async def _crowd(bench: Bench, server: Server) -> tuple[dict[str, list[float]], 
         return waits, faults, await memory
 
 
-async def _look(
-    visitor: PageVisitor, photo: Path, size: tuple[int, int], habit: int, timed: Callable[..., Awaitable[None]]
+async def _ask(
+    visitor: PageVisitor, photo: Path, size: tuple[int, int], kind: int, timed: Callable[..., Awaitable[None]]
 ) -> None:
     def is_drawn(page: str) -> bool:
         return f'viewBox="0 0 {size[0]} {size[1]}"' in page
@@ -134,10 +135,10 @@ async def _look(
         await visitor.upload(photo)
         return await visitor.view("EMD-Corr")
 
-    if habit == 0:
-        return await timed("/explain", visitor.explain(photo, "EMD-Corr"), lambda result: tuple(result["size"]) == size)
-    await timed("upload to boxes", first_answer(), is_drawn)
-    await timed("kNN", visitor.view("kNN"), is_drawn)
-    if habit == 1:
+    if kind == 0:
+        await timed("/explain", visitor.explain(photo, "EMD-Corr"), lambda result: tuple(result["size"]) == size)
+    else:
+        await timed("upload to boxes", first_answer(), is_drawn)
+        await timed("kNN", visitor.view("kNN"), is_drawn)
+    if kind == 1:
         await timed("CHM-Corr", visitor.view("CHM-Corr"), is_drawn)
-    return None

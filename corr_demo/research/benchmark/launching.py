@@ -41,7 +41,7 @@ def run_command(*arguments: object, watch_memory: bool = False) -> int:
             with suppress(psutil.NoSuchProcess):
                 peak = max(peak, own_megabytes(process))
             time.sleep(0.1)
-        if process.communicate() and process.returncode:
+        if process.wait():
             errors.seek(0)
             raise CorrDemoError(f"`corr-demo {arguments[0]}` failed: {errors.read().strip().rpartition(chr(10))[2]}")
     return peak
