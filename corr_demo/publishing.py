@@ -1,4 +1,4 @@
-"""A gallery as a data set on the Hub, and a Space that serves it."""
+"""Publishes a gallery as a data set on the Hub, with a Space that serves it."""
 
 import os
 import shutil
@@ -35,7 +35,7 @@ class _Upload:
     kind: str  # the Hub's repo_type
     files: dict[str, Path | bytes]
     own: tuple[str, ...]  # patterns of the files that a later upload may remove
-    mark: str  # a pattern that only a repository of ours has a file for
+    mark: str  # a file that matches this pattern shows that we made the repository
 
 
 def publish(
@@ -75,7 +75,7 @@ def publish(
 
     api, name = HfApi(), address.repository
     try:
-        held = [_files_there(api, name, upload, public) for upload in uploads]  # every refusal before any upload
+        held = [_files_there(api, name, upload, public) for upload in uploads]  # check all before uploading any
         for upload, there in zip(uploads, held, strict=True):
             if there is None:
                 _create(api, name, upload.kind, public)
@@ -98,7 +98,7 @@ def _data_set(gallery: DiskGallery, fitted: Fitted, address: Address) -> _Upload
 
 
 def _space(gallery: DiskGallery, address: Address) -> _Upload:
-    """The package is on no index, so the Space carries it, laid out as in a checkout."""
+    """List the files of a Space. The package is not on PyPI, so the Space gets a copy, laid out as in a checkout."""
     files: dict[str, Path | bytes] = {
         path.relative_to(PACKAGE.parent).as_posix(): path for path in PACKAGE.rglob("*.py")
     }
@@ -125,7 +125,10 @@ def _write(uploads: list[_Upload], folder: Path) -> dict[str, str]:
 
 
 def _files_there(api: HfApi, name: str, upload: _Upload, public: bool) -> set[str] | None:
-    """None where there is no such repository yet. One that exists must be ours to replace, and as open as was asked."""
+    """Return the names of a repository's files, or None if it does not exist yet.
+
+    Raise an error if it holds something that we did not publish, or if it is not as public or private as was asked.
+    """
     try:
         info = api.dataset_info(name) if upload.kind == "dataset" else api.space_info(name)
     except RepositoryNotFoundError:
@@ -153,11 +156,11 @@ def _create(api: HfApi, name: str, kind: str, public: bool) -> None:
     except HfHubHTTPError as error:
         if status_of(error) != _PAYMENT_REQUIRED:
             raise
-        create(space_hardware=SpaceHardware.ZERO_A10G)  # all that a free account may have
+        create(space_hardware=SpaceHardware.ZERO_A10G)  # a free account may have only ZeroGPU Spaces
 
 
 def _commit(api: HfApi, name: str, upload: _Upload, there: set[str]) -> None:
-    """One commit, so that no reader meets half a gallery."""
+    """Upload everything in one commit, so that nobody can download half a gallery. An owner's own card is kept."""
     if upload.kind == "dataset" and "README.md" in there:
         card = Path(api.hf_hub_download(name, "README.md", repo_type=upload.kind)).read_text("utf-8")
         if _OUR_CARD not in card:

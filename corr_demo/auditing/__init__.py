@@ -1,1 +1,1 @@
-"""Finding what an owner should look at in a gallery."""
+"""Finds problems in a gallery that its owner should look at."""

@@ -1,4 +1,4 @@
-"""What an owner should look at in a gallery: copies, doubtful labels and classes that are taken for each other."""
+"""Finds a gallery's duplicate photos, doubtful labels and classes that are mistaken for each other."""
 
 import os
 from collections import defaultdict
@@ -17,7 +17,8 @@ from corr_demo.explainer import Explainer
 from corr_demo.results import plain
 
 _VOTERS_SHOWN = 4
-_LEAST_LEAD, _LEAST_UNOPPOSED_LEAD = 0.8, 0.3  # of another class's confidence over that of a photo's own
+# A label is doubtful if another class leads it by this much confidence. Less is enough if the label got no vote.
+_LEAST_LEAD, _LEAST_UNOPPOSED_LEAD = 0.8, 0.3
 
 
 @dataclass(frozen=True)
@@ -36,14 +37,14 @@ class Mistake:
 
     @property
     def is_clear(self) -> bool:
-        """A hard photo nearly always has some voter of its own class, and a misfiled one seldom does."""
+        """Whether the label looks wrong. Hard photos usually get a vote for their label; misfiled ones seldom do."""
         return self.lead >= (_LEAST_LEAD if self.own_confidence else _LEAST_UNOPPOSED_LEAD)
 
 
 @dataclass(frozen=True)
 class Confusion:
     labels: tuple[str, str]
-    mistakes: tuple[Mistake, ...]  # either way
+    mistakes: tuple[Mistake, ...]  # in both directions
     photos: int  # in the two classes together
 
 
@@ -54,10 +55,10 @@ class Audit:
     photos: int
     classes: int
     held_out: int
-    accuracy: float | None  # in percent, by EMD on those
-    unchecked_classes: tuple[str, ...]  # with only one photo or group, which cannot be held out
+    accuracy: float | None  # EMD's accuracy on the held-out photos, in percent
+    unchecked_classes: tuple[str, ...]  # these have only one photo or group, so nothing can be held out
     duplicates: tuple[Duplicates, ...]
-    test_photos: int  # the readable ones; 0 with no test set
+    test_photos: int  # how many could be read; 0 without a test set
     test_duplicates: tuple[Duplicates, ...]  # each starts with the test photo
     wrong_labels: tuple[Mistake, ...]  # likeliest first
     confusions: tuple[Confusion, ...]  # most mistakes first
@@ -87,7 +88,7 @@ def audit(gallery: str | os.PathLike[str] | Explainer | None = None, *, against:
         raise CorrDemoError(f"No readable photos in {name_of(against)}")
 
     links = copies_in(opened)
-    groups = classifier.duplicates.joining(links)  # or a misfiled copy would vote against its original
+    groups = classifier.duplicates.joining(links)  # otherwise a misfiled copy would vote against its original
     held_out = list(CrossValidator(classifier.recipe, opened, groups).rankings(explainer.settings, every_photo=True))
     mistakes = sorted(filter(None, (_mistake(each, classifier) for each in held_out)), key=_clearest_first)
     return Audit(

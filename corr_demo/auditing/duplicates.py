@@ -1,4 +1,4 @@
-"""Copies of one photo, within a gallery or between it and a test set."""
+"""Finds copies of a photo, within a gallery or between a gallery and a test set."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from corr_demo.common.numbering import members_by
 from corr_demo.datasets.photos import LabelledPhoto, readable_batches
 from corr_demo.gallery.gallery import Gallery
 
-_MOST_COPIES = 50  # of one test photo
+_MOST_COPIES = 50  # the most that are listed for one test photo
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ class ShownPhoto:
 @dataclass(frozen=True)
 class Duplicates:
     photos: tuple[ShownPhoto, ...]
-    identical: bool  # as files
-    similarity: float  # the highest cosine of the first with another
+    identical: bool  # whether the files are the same, byte for byte
+    similarity: float  # the highest cosine between the first photo and any of the others
 
     @property
     def labels_differ(self) -> bool:
@@ -37,7 +37,7 @@ class Duplicates:
 
 
 def copies_in(gallery: Gallery) -> Tensor:
-    """Links between photos that are nearly the same, whatever their classes: (pairs, 2)."""
+    """Return the pairs of photos that are nearly the same, whatever their classes, with shape (pairs, 2)."""
     return copy_links(gallery.embeddings, torch.arange(len(gallery)), least_copy_cosine(gallery.embeddings))
 
 

@@ -1,4 +1,4 @@
-"""Commands that ask about photos."""
+"""The commands that classify or compare photos."""
 
 import json
 import re
@@ -46,13 +46,13 @@ def explain(
         raise CorrDemoError("--json prints the results and --out writes them; choose one, such as --out answers.jsonl")
     if figure and len(files) > 1:
         raise CorrDemoError(f"--figure draws one photo, and {len(files)} were given")
-    is_report = out is not None and out.suffix.lower() == ".html"  # which draws heat maps too
+    is_report = out is not None and out.suffix.lower() == ".html"  # an HTML report can show heat maps too
     _check_figure(figure, heat_map and not is_report, files)
     explainer = load(gallery)
     settings = explainer.settings.replace(**changes)
-    explainer.check(settings)  # once, not for each photo
+    explainer.check(settings)  # report bad settings once, not for each photo
     rival = None if why_not is None else explainer.gallery.class_named(why_not)
-    shows_change = points and (figure or is_report or not (as_json or out))  # JSON and CSV have no place for it
+    shows_change = points and (figure or is_report or not (as_json or out))  # JSON and CSV omit a focus's effect
     failures = []
 
     def answer(path: Path) -> Layout | str:
@@ -61,7 +61,7 @@ def explain(
             query = explainer.embed(path, methods=[shown.method])
             result = explainer.explain(query, shown.method, focus=points, settings=settings)
         except DamagedGalleryError:
-            raise  # which is no fault of this photo's
+            raise  # the gallery is at fault, not this photo
         except CorrDemoError as error:
             failures.append(as_shown(f"{path}: {error}" if query else str(error)))
             tqdm.write(failures[-1], file=sys.stderr)
@@ -84,7 +84,7 @@ def explain(
         print(f"Wrote {out}: {len(files) - len(failures)} answered" + (f", {len(failures)} failed" if failures else ""))
     else:
         for name, layout in answers():
-            if isinstance(layout, Layout) and as_json:  # whoever named each file knows which line is whose
+            if isinstance(layout, Layout) and as_json:  # a line names its photo only if a folder was given
                 print(json.dumps(layout.to_dict()) if files == photos else json_line(name, layout), flush=True)
             elif isinstance(layout, Layout):
                 print(f"{name}: {summarise(layout)}", flush=True)
@@ -126,7 +126,7 @@ def compare(
 
 
 def _points(option: str, values: list[str] | None) -> list[tuple[float, float]]:
-    """From "120,80", or several such in one value, with or without brackets."""
+    """Parse points such as "120,80". One value may hold several points, with or without brackets."""
     points: list[tuple[float, float]] = []
     for value in values or []:
         try:

@@ -1,4 +1,4 @@
-"""The paper's experiments on a test set."""
+"""The commands that run the paper's experiments on a test set."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""An owner's commands: from labelled photos to a page."""
+"""The commands that build, audit, serve and publish a gallery."""
 
 import json
 import sys
@@ -84,7 +84,7 @@ def _voters(k: str | None) -> int | Literal["auto"] | None:
 
 
 def _ask(what_would_go: str) -> bool:
-    """Only a person at a terminal can agree."""
+    """Ask whether a rebuild may remove photos. The answer is no unless a person at a terminal agrees."""
     try:
         return bool(sys.stdin and sys.stdin.isatty()) and confirm(f"{what_would_go} Go on?", err=True)
     except Abort:

@@ -46,7 +46,7 @@ _SETTINGS = {
 
 
 def takes_settings(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Gives a command an option for each named setting, or for all, in place of its `**changes`."""
+    """Give a command an option for each named setting, or for all of them, in place of its `**changes`."""
 
     def option(name: str) -> Parameter:
         kind, words = _SETTINGS[name]
@@ -55,14 +55,14 @@ def takes_settings(*names: str) -> Callable[[Callable[..., None]], Callable[...,
 
     def decorate(command: Any) -> Callable[..., None]:
         *own, _ = signature(command).parameters.values()
-        command.__signature__ = Signature([*own, *map(option, names or _SETTINGS)])  # which is what Typer reads
+        command.__signature__ = Signature([*own, *map(option, names or _SETTINGS)])  # Typer reads this
         return command
 
     return decorate
 
 
 def login_from(auth: str | None) -> tuple[str, str] | None:
-    auth = os.environ.get("CORR_DEMO_AUTH") if auth is None else auth  # Typer would take an empty one for none
+    auth = os.environ.get("CORR_DEMO_AUTH") if auth is None else auth  # Typer would ignore an empty variable
     user, _, password = (auth or "").partition(":")
     if auth is not None and not (user.strip() and password):
         raise CorrDemoError("--auth and CORR_DEMO_AUTH take a user name and a password, as USER:PASSWORD")

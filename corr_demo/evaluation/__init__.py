@@ -1,1 +1,1 @@
-"""How right, and how honest, a gallery's answers are on labelled test photos."""
+"""Measures how accurate and how well calibrated a gallery's answers are on labelled test photos."""

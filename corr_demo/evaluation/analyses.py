@@ -1,4 +1,4 @@
-"""Figures from the table of results."""
+"""Computes accuracy, calibration and other statistics from the table of results."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -17,7 +17,7 @@ _PARTS_TIMED = 5
 
 
 def accuracy(rows: Sequence[Row]) -> Figures:
-    """With Wilson's 95% interval."""
+    """Return the top-1 accuracy, with its 95% Wilson interval and the number of photos."""
     interval = binomtest(sum(row.correct for row in rows), len(rows)).proportion_ci(method="wilson")
     return {
         "top1": _top1(rows),
@@ -56,7 +56,7 @@ def method_figures(method: str, rows: Sequence[Row]) -> Figures:
 
 
 def paired_tests(results: Results) -> list[Figures]:
-    """McNemar's exact test, two-sided: only the photos that just one of two methods gets right tell them apart."""
+    """Compare each two methods by McNemar's exact two-sided test, which counts photos that only one gets right."""
     tests = []
     for first, second in combinations(results, 2):
         both = Counter(
@@ -69,13 +69,13 @@ def paired_tests(results: Results) -> list[Figures]:
 
 
 def calibration_error(confidences: Sequence[float], right: Sequence[bool]) -> float:
-    """The expected gap between confidence and accuracy, over equal bins of confidence."""
+    """Return the expected calibration error: the mean gap between confidence and accuracy, over equal-width bins."""
     gaps = np.bincount(list(map(_bin, confidences)), weights=np.subtract(confidences, right))
     return float(np.abs(gaps).sum() / len(right))
 
 
 def seconds_per_1000(seconds: Sequence[float]) -> Figures:
-    """As in Table A4, with the fifths of one run in the place of five runs."""
+    """Return the mean and deviation of the time for 1,000 queries. Fifths of one run replace Table A4's five runs."""
     means = [1000 * part.mean() for part in np.array_split(seconds, min(_PARTS_TIMED, len(seconds)))]
     deviation = round(float(np.std(means)), 2) if len(set(seconds)) > 1 else None  # a batch is timed as a whole
     return {"mean": round(1000 * fmean(seconds), 2), "deviation": deviation}

@@ -12,11 +12,12 @@ from corr_demo.images.photos import Photo
 
 SHORT_SIDE = 256
 _LONGEST_SIDE = 4096
-_DEVIATIONS = {"noise": (0.08, 0.12, 0.18, 0.26, 0.38), "blur": (1, 2, 3, 4, 6)}  # of white; in pixels
+# The standard deviation at each severity. That of noise is for values from 0 to 1, and that of blur is in pixels.
+_DEVIATIONS = {"noise": (0.08, 0.12, 0.18, 0.26, 0.38), "blur": (1, 2, 3, 4, 6)}
 
 
 def at_imagenet_scale(photo: Photo) -> Image.Image:
-    """Severities are defined at this size. On a larger photo they would vanish when a network shrinks it."""
+    """Resize a photo to the scale that the severities are defined at. A network would shrink away finer noise."""
     scale = min(SHORT_SIDE / min(photo.size), _LONGEST_SIDE / max(photo.size))
     width, height = (max(round(side * scale), 1) for side in photo.size)
     return photo.image.resize((width, height), Image.Resampling.BILINEAR)
@@ -24,7 +25,7 @@ def at_imagenet_scale(photo: Photo) -> Image.Image:
 
 @dataclass(frozen=True)
 class Corruption:
-    """Each is a severity from 1 to 5, or 0 for none. Blur comes first, as in a camera."""
+    """Noise and blur, each with a severity from 1 to 5, or 0 for none. Blur is applied first, as in a camera."""
 
     noise: int = 0
     blur: int = 0
@@ -35,7 +36,7 @@ class Corruption:
                 raise CorrDemoError(f"{name} must be a severity from 1 to 5, or 0 for none, not {severity!r}")
 
     def __call__(self, photo: Photo) -> Photo:
-        """The noise is seeded by the photo, so that it is the same in every run."""
+        """Return the corrupted photo. Its pixels seed the noise, so that it is the same in every run."""
         if not (self.noise or self.blur):
             return photo
         pixels = np.asarray(at_imagenet_scale(photo))

@@ -1,4 +1,4 @@
-"""How alike the neighbours of an explanation look, over all their pairs (appendix H.2)."""
+"""Measures how alike the neighbours in an explanation look, averaged over all their pairs (appendix H.2)."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -18,7 +18,7 @@ from corr_demo.evaluation.table import Results, Row
 from corr_demo.gallery.gallery import Gallery
 
 Measure = Callable[[Tensor, Tensor], Tensor]
-"""Of two (1, 3, side, side) pictures from 0 to 1."""
+"""A function that compares two pictures of shape (1, 3, side, side), with values from 0 to 1."""
 
 _SIDE = 224
 
@@ -33,7 +33,7 @@ def _lpips(device: torch.device) -> Measure:
     try:
         from lpips import LPIPS
 
-        with redirect_stdout(sys.stderr):  # where torch reports a download
+        with redirect_stdout(sys.stderr):  # torch reports downloads on standard output
             network = LPIPS(net="alex", verbose=False).to(device)
     except ImportError as error:
         raise CorrDemoError("LPIPS needs another package: run `pip install lpips`") from error
@@ -47,7 +47,7 @@ def _lpips(device: torch.device) -> Measure:
 
 @torch.inference_mode()
 def diversities(results: Results, gallery: Gallery, name: str, measure: Measure) -> dict[str, Figures]:
-    """By method, the mean over its right and over its wrong answers that show at least two neighbours."""
+    """Average a measure over each method's right answers and over its wrong ones, if they show two neighbours."""
 
     @lru_cache(256)
     def picture(source: str) -> Tensor:

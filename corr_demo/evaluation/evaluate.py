@@ -1,4 +1,4 @@
-"""`evaluate`: the methods side by side."""
+"""The `evaluate` function, which compares the methods on a test set."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""What `evaluate` and `sweep` share: from a source to a table of results."""
+"""The steps that `evaluate` and `sweep` share, from reading the test set to writing the table of results."""
 
 import os
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ PathLike = str | os.PathLike[str]
 
 
 class Experiment:
-    """Its `name` is that of its table's file, and `report` the name of its report's."""
+    """A test set and a gallery to classify it with. Results go to `name`.csv, and `report` is the report's file."""
 
     def __init__(
         self,

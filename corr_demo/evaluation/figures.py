@@ -1,4 +1,4 @@
-"""What the analyses of methods and of people have in common."""
+"""Definitions that the analyses of methods and of people's answers share."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 Figures = dict[str, Any]
-"""Ready for JSON. Shares are in percent."""
+"""Named statistics, ready for JSON. Shares are in percent."""
 
 LEVELS = ("easy", "medium", "hard")
-THRESHOLDS = [step / 20 for step in range(21)]  # of confidence, for a team
+THRESHOLDS = [step / 20 for step in range(21)]  # the confidence thresholds that are tried for a human-AI team
 _UNSURE, _SURE = 0.35, 0.75
 
 
@@ -29,7 +29,7 @@ def grouped(items: Iterable[T], key: Callable[[T], Any]) -> defaultdict[Any, lis
 
 
 def difficulty(confidence: float, correct: bool) -> str:
-    """Table A5: a photo is easy to judge where the confidence points the right way."""
+    """Rate how hard an answer is to judge (Table A5). It is easy if confident and right, or unsure and wrong."""
     if _UNSURE <= confidence < _SURE:
         return "medium"
     return "easy" if (confidence >= _SURE) == correct else "hard"

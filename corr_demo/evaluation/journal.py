@@ -1,4 +1,4 @@
-"""What an interrupted run had finished."""
+"""Saves a run's answers as it goes, so that an interrupted run can resume."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -13,9 +13,9 @@ _SCHEMA = "CREATE TABLE IF NOT EXISTS answers (question TEXT, photo TEXT, answer
 
 
 class Journal:
-    """Answers by question and photo. With no `folder` it keeps nothing.
+    """Stores answers by question (such as a variant) and by photo. Without a `folder` it stores nothing.
 
-    The `conditions` are all else that an answer depends on, so that one from other conditions is never reused.
+    `conditions` holds everything else that an answer depends on. An answer from other conditions is never reused.
     """
 
     def __init__(self, folder: Path | None, conditions: object) -> None:

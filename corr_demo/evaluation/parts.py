@@ -9,11 +9,11 @@ from corr_demo.datasets.keypoints import CUB_OTHER_SIDE, AnnotatedPhoto
 from corr_demo.images.framing import Box
 from corr_demo.results import Explanation
 
-_SIDE = 1 / 8  # of the photo's short side, whatever the box's own size, so that large boxes buy nothing
+_SIDE = 1 / 8  # every box counts as this share of the photo's short side, so that large ones have no advantage
 
 
 def same_parts(result: Explanation, source: str, birds: Mapping[str, AnnotatedPhoto]) -> list[bool]:
-    """For each drawn pair whose photos are annotated, whether one part lies in both boxes."""
+    """Return whether both boxes hold the same part, for each drawn pair whose two photos are annotated."""
     same: list[bool] = []
     for neighbor in result.neighbors:
         if neighbor.pairs and source in birds and neighbor.source in birds:
@@ -24,6 +24,6 @@ def same_parts(result: Explanation, source: str, birds: Mapping[str, AnnotatedPh
 
 
 def _parts_in(boxes: list[Box], size: tuple[int, int], bird: AnnotatedPhoto) -> NDArray[np.bool_]:
-    """(boxes, parts). Left and right count as one part."""
+    """Return which parts lie in which boxes, with shape (boxes, parts). Left and right count as the same part."""
     inside = np.abs(bird.points - np.reshape(boxes, (-1, 2, 1, 2)).mean(1)).max(2) <= _SIDE * min(size) / 2
     return inside | inside[:, CUB_OTHER_SIDE]

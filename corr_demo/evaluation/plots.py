@@ -1,4 +1,4 @@
-"""An evaluation's plots."""
+"""Draws the plots of an evaluation's report."""
 
 import io
 from typing import Any
@@ -17,7 +17,7 @@ Methods = dict[str, dict[str, Any]]
 
 
 def evaluation_plots(methods: Methods) -> dict[str, bytes]:
-    """PNG files, by what they show."""
+    """Return each plot as a PNG file, keyed by its title."""
     plots = {}
     for title, draw in (
         ("Top-1, with 95% intervals", _top1),

@@ -1,4 +1,4 @@
-"""The figures of `evaluate` and `sweep` as sentences, tables and reports."""
+"""Presents the figures of `evaluate` and `sweep` as sentences, tables and HTML reports."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -34,7 +34,7 @@ class Disagreement(NamedTuple):
     image: str
     truths: tuple[str, ...]
     answers: Sequence[Explanation]
-    layouts: Sequence[Layout]  # of those that have neighbours
+    layouts: Sequence[Layout]  # only for the answers that have neighbours
 
 
 def evaluation_lines(report: Figures) -> str:
@@ -92,7 +92,7 @@ def _spread(mean: float, deviation: float | None) -> str:
 
 
 def _conditions(report: Figures) -> list[str]:
-    """All that a reader must know before comparing these figures with others."""
+    """Return sentences with what a reader must know before comparing these figures with others."""
     tested, possible, duplicates = report["tested_classes"], report["possible_classes"], len(report["duplicates"])
     fate = "Left out" if report["without_duplicates"] else "Counted, unless you pass --without-duplicates"
     sentences = {

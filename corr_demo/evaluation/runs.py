@@ -1,4 +1,4 @@
-"""Putting test photos to a gallery, from wherever an earlier run stopped."""
+"""Classifies test photos, resuming from where an earlier run stopped."""
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,7 +26,7 @@ from corr_demo.queries import Batch
 
 
 def claim_folder(out: Path) -> Path:
-    """Make a folder for a run's files, which may replace only those of an earlier run."""
+    """Make the folder for a run's files. Refuse one that has files in it but was not made by an earlier run."""
     if out.exists() and not (out / PROGRESS_FILE).is_file() and (out.is_file() or any(out.glob("[!.]*"))):
         raise CorrDemoError(f"{out} exists and holds something else; choose a new folder for the results")
     out.mkdir(parents=True, exist_ok=True)
@@ -36,18 +36,18 @@ def claim_folder(out: Path) -> Path:
 @dataclass(frozen=True)
 class Run:
     explainer: Explainer
-    purpose: str  # a sweep shares work among its variants, so its timings would not do for `evaluate`
+    purpose: str  # keeps commands' answers apart: a sweep shares work, so its timings would mislead `evaluate`
     folder: Path | None = None  # where its progress is kept
     corruption: Corruption = field(default_factory=Corruption)
     birds: Mapping[str, AnnotatedPhoto] = field(default_factory=dict)
-    one_by_one: bool = False  # gives just the answers of `explain`, where a batch may round differently
+    one_by_one: bool = False  # gives exactly the answers of `explain`; a batch may round differently
 
     def results(self, truths: Mapping[LabelledPhoto, tuple[str, ...]], variants: Sequence[Variant]) -> Results:
-        """Photos that cannot be read are named on standard error, and have no rows."""
+        """Return each variant's rows. Photos that cannot be read are named on standard error, and get no row."""
         for variant in variants:
             self.explainer.check(variant.settings)
         hashes = dict(content_hashes(list(truths)))
-        # An annotated photo's answer depends on its keypoints too, which go by its name.
+        # An annotated photo's answer depends on its keypoints too, and those are looked up by its name.
         keys = {photo: each + photo.source if photo.source in self.birds else each for photo, each in hashes.items()}
         known = {variant: self.journal.read(variant) for variant in variants}
         unfinished = [each for each in variants if not known[each].keys() >= set(keys.values())]
@@ -83,7 +83,7 @@ class Run:
         if not photos:
             return
         methods = [each.method for each in variants]
-        self.explainer.embed(Image.new("RGB", (1, 1)), methods=methods)  # loading is no part of the timings
+        self.explainer.embed(Image.new("RGB", (1, 1)), methods=methods)  # load the models before timing starts
         if "linear" in methods:
             _ = self.explainer.classifier.linear
         least, start = least_copy_cosine(self.explainer.gallery.embeddings), perf_counter()
@@ -92,7 +92,7 @@ class Run:
             asked, decoded = zip(*some, strict=True)
             seen = in_parallel(self.corruption, decoded)
             batch = self.explainer.encode(seen, methods)
-            batch.features.embeddings.cpu()  # so that a GPU has finished
+            batch.features.embeddings.cpu()  # wait for the GPU before reading the clock
             seconds = (perf_counter() - start) / len(some)
             clean = batch if self.corruption == Corruption() else self.explainer.encode(decoded, ["knn"])
             originals = self._originals(clean, [hashes[each] for each in asked], least)

@@ -11,24 +11,24 @@ from corr_demo.results import NEIGHBORS_SHOWN
 
 @dataclass(frozen=True)
 class Answer:
-    """What a method made of a photo. No test label has a say in it."""
+    """A method's answer for one photo. Nothing in it depends on the photo's test label."""
 
     label: str
     confidence: float
     unfamiliar: bool
     label_by_boxes: str
     neighbors: Sequence[str]
-    same_parts: Sequence[bool]  # for each drawn pair, on CUB
+    same_parts: Sequence[bool]  # on CUB, whether each drawn pair of boxes holds the same part
     duplicate_of: str | None  # the gallery photo that it is a copy of
-    network_seconds: float  # decoding and the networks, which all methods share
-    seconds: float  # the rest
+    network_seconds: float  # the time for decoding and the networks, which all methods share
+    seconds: float  # the time for this method's ranking and vote
 
 
 @dataclass(frozen=True)
 class Row(Answer):
     image: str
-    truths: tuple[str, ...]  # every right label, its folder's first; none for an unlabelled photo
-    sha256: str = ""  # of its file
+    truths: tuple[str, ...]  # every right label, starting with its folder's; empty for an unlabelled photo
+    sha256: str = ""  # the hash of the photo's file
     batch: str = ""  # in a review, the source that it came with
 
     @property

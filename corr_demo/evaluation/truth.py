@@ -21,9 +21,9 @@ _VALIDATION_PHOTO = re.compile(r"ILSVRC2012_val_(\d{8})", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class GroundTruth:
-    truths: dict[LabelledPhoto, tuple[str, ...]]  # as the gallery spells them
-    classes: set[str]  # of the whole source, whatever the limit
-    unlabelled: int = 0  # photos that were left out for having no right label in the gallery
+    truths: dict[LabelledPhoto, tuple[str, ...]]  # each photo's right labels, as the gallery spells them
+    classes: set[str]  # the classes of the whole source, even if only a sample is tested
+    unlabelled: int = 0  # how many photos were left out because the gallery has none of their labels
 
     @property
     def photos(self) -> list[LabelledPhoto]:
@@ -38,7 +38,7 @@ class GroundTruth:
         limit: int | None = None,
         labels: str | os.PathLike[str] | None = None,
     ) -> "GroundTruth":
-        """A file of `labels` replaces those of the photos that it names."""
+        """List a source's test photos with their labels. A `labels` file overrides them for the photos it names."""
         photos = list_any_photos(source, gallery.classes) if labels else list_photos(source, "test", gallery.classes)
         given = _read_labels(Path(labels).expanduser(), photos, gallery.classes) if labels else {}
         own = labels_among({photo.label for photo in photos}, gallery.classes)
@@ -72,14 +72,14 @@ def _read_labels(
         ) from error
     if not given:
         raise CorrDemoError(f"{path} names none of the test photos")
-    # ReaL covers all of ImageNet, of which a gallery may have a part. In a file of one's own, it is a typing error.
+    # ReaL may name ImageNet classes that the gallery lacks. In the user's own file, an unknown class is a typo.
     if isinstance(content, dict) and (unknown := sorted(named - known.keys())):
         raise CorrDemoError(f"The gallery has no class {unknown[0]!r}, which {path} names")
     return {photo: [known[each] for each in labels if each in known] for photo, labels in given.items()}
 
 
 def _by_number(real: list[list[int]], photos: Sequence[LabelledPhoto]) -> dict[LabelledPhoto, list[str]]:
-    """ReaL (Beyer et al., 2020) lists class numbers for each of ImageNet's validation photos, in order."""
+    """Read ReaL's labels (Beyer et al., 2020), a list of class numbers for each ImageNet validation photo."""
     found = {photo: _VALIDATION_PHOTO.search(photo.source) for photo in photos}
     return {
         photo: [imagenet_names()[each] for each in real[int(number[1]) - 1]]
@@ -91,7 +91,10 @@ def _by_number(real: list[list[int]], photos: Sequence[LabelledPhoto]) -> dict[L
 def _by_name(
     content: dict[str, str | list[str]], photos: Sequence[LabelledPhoto], path: Path
 ) -> dict[LabelledPhoto, list[str]]:
-    """A name matches a path if one ends in the other. Their suffixes may differ, as they do after `patch`."""
+    """Match the names in a labels file to photos, and return each photo's labels.
+
+    A name matches a path if one ends in the other. Their suffixes may differ, as they do after `patch`.
+    """
     by_stem = grouped(photos, lambda photo: _without_suffix(photo.source)[-1])
     given: dict[LabelledPhoto, list[str]] = {}
     for name, labels in content.items():

@@ -1,4 +1,4 @@
-"""Ways to classify a photo, and putting a batch to many of them without ranking it twice."""
+"""Classifies a batch of photos with several methods and settings, sharing rankings between them where possible."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,7 +20,7 @@ Ranked = tuple[Batch, Request, list[Ranking]]
 
 
 class SeenBatch(NamedTuple):
-    """A batch of test photos."""
+    """A batch of test photos, with their features and names."""
 
     encoded: Batch
     photos: Sequence[Photo]
@@ -29,13 +29,13 @@ class SeenBatch(NamedTuple):
 
 class Outcome(NamedTuple):
     result: Explanation
-    label_by_boxes: str  # with `whole_photo` at 0
-    seconds: float  # the photo's share of the ranking and the votes
+    label_by_boxes: str  # the label that wins when `whole_photo` is 0
+    seconds: float  # this photo's share of the time spent on ranking and voting
 
 
 @dataclass(frozen=True)
 class Variant:
-    """A method with its settings. Its repr has all that decides an answer."""
+    """A method with its settings. Its repr is a key in the journal, so it must show all that affects an answer."""
 
     name: str = field(repr=False)
     method: str
@@ -49,7 +49,7 @@ class Variant:
 
 @torch.inference_mode()
 def outcomes(explainer: Explainer, tested: SeenBatch, variants: Sequence[Variant]) -> dict[Variant, list[Outcome]]:
-    """Variants that differ only in their vote, or in how many candidates they use, share one ranking."""
+    """Classify a batch by each variant. Those that differ only in their vote or number of candidates rank it once."""
     groups = grouped(
         variants,
         lambda each: replace(each, name="", settings=each.settings.replace(n=1, k=1, ties="rank", whole_photo=0)),

@@ -1,1 +1,1 @@
-"""Pictures and words for an explanation. One layout feeds the page and the figures."""
+"""Draws results and puts them into words. The page and the figures are drawn from the same layout."""

@@ -1,4 +1,4 @@
-"""The answers for many photos in one file: JSON Lines, CSV or an HTML report."""
+"""Writes the answers for many photos to one file: JSON Lines, CSV or an HTML report."""
 
 import json
 from collections import Counter
@@ -13,7 +13,7 @@ from corr_demo.render import html
 from corr_demo.render.layout import Layout
 
 Answers = Iterable[tuple[str, Layout | str]]
-"""Each photo's name, with its answer or with what went wrong."""
+"""Each photo's name, with its answer or an error message."""
 
 _COLUMNS = (
     "photo",
@@ -63,7 +63,7 @@ def _cells(answer: Layout | str) -> dict[str, Any]:
 
 
 def _write_report(answers: Answers, path: Path) -> None:
-    """Each answer becomes HTML at once, since a result's arrays take a megabyte."""
+    """Write an HTML report. Each answer is rendered as it arrives, because keeping a result costs a megabyte."""
     album, entries = html.Album(), []
     for photo, answer in answers:
         evidence = html.render("answer", layout=answer, album=album) if isinstance(answer, Layout) else ""

@@ -1,4 +1,4 @@
-"""A layout as a matplotlib figure. Lengths are in inches, from the top left."""
+"""Draws a layout as a matplotlib figure. Lengths are in inches, measured from the top left."""
 
 import io
 import re
@@ -27,13 +27,13 @@ from corr_demo.render.picture import HEAT_OPACITY, Picture
 _FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _PANEL, _GAP, _MARGIN = 2.2, 0.08, 0.15
 _WIDTH = 6 * _PANEL + 6 * _GAP + 2 * _MARGIN
-_TAG = 0.8  # of its size on the page, since print is sharper
-_FULL = 0.97  # of the width that a line may take
+_TAG = 0.8  # a tag's size relative to its size on the web page; print is sharper, so it can be smaller
+_FULL = 0.97  # the share of the available width that a line of text may fill
 _GREY = "#555555"
 _NOT_XML = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _STYLE = {
-    "text.parse_math": False,  # a name is never a formula
-    "text.hinting": "none",  # so that a line is as wide at any resolution as it was measured
+    "text.parse_math": False,  # a name with dollar signs must not be read as a formula
+    "text.hinting": "none",  # so that a line keeps its measured width at any resolution
     "svg.fonttype": "none",  # so that words can be searched for and edited
     "image.composite_image": False,  # merging a photo with its heat map would fade the map
 }
@@ -50,7 +50,7 @@ def figure_bytes(layout: Layout | PairLayout, kind: str, dpi: int = 200) -> byte
     options: dict[str, Any] = {} if kind in ("svg", "pdf") else {"pil_kwargs": {"compress_level": 3, "quality": 92}}
     with style.context(["default", _STYLE]):
         figure = draw_figure(layout)
-        # Journals ask for Type 42, into which matplotlib cannot put every other script's font.
+        # Journals ask for Type 42 fonts, but matplotlib cannot embed every fallback font in that format.
         rcParams["pdf.fonttype"] = 42 if all(len(line.get_fontfamily()) == 1 for line in figure.texts) else 3
         figure.savefig(stream, format=kind, dpi=dpi, **options)
     return stream.getvalue()
@@ -65,7 +65,7 @@ def draw_figure(layout: Layout | PairLayout) -> Figure:
 
 
 class _Sheet:
-    """A figure whose height is known only once it is full. Until then it is an inch tall, and overflows."""
+    """A figure that is filled from the top down. It is one inch tall until `finish` sets its real height."""
 
     def __init__(self) -> None:
         self.figure = Figure(figsize=(_WIDTH, 1))
@@ -81,7 +81,7 @@ class _Sheet:
         colour: str = "black",
         width: float = _WIDTH - 2 * _MARGIN,
     ) -> float:
-        """Returns the bottom of the text."""
+        """Add text, wrapped to the width, and return the position of its bottom edge."""
         words = _NOT_XML.sub("\ufffd", words)
         line = self.figure.text(0, 0, words, size=points, color=colour, va="top", family=families_for(words))
         letters = len(words)

@@ -1,4 +1,4 @@
-"""Installed fonts that can draw a text."""
+"""Finds installed fonts that can draw a text."""
 
 from contextlib import suppress
 from functools import cache
@@ -9,7 +9,7 @@ _USUAL = "DejaVu Sans"  # comes with matplotlib
 
 
 def families_for(text: str) -> list[str]:
-    """The usual family, then one for each character that those before it lack."""
+    """Return the default font family, followed by any fallbacks that the text's characters need."""
     families, missing = [_USUAL], _lacking(_USUAL, {ord(character) for character in text if not character.isspace()})
     for family in _installed() if missing else ():
         if (left := _lacking(family, missing)) != missing:
@@ -28,7 +28,7 @@ def _lacking(family: str, characters: set[int]) -> set[int]:
 def _installed() -> list[str]:
     # matplotlib lists the system's fonts only once, and never sees one that is installed later.
     for path in set(findSystemFonts()) - {entry.fname for entry in fontManager.ttflist}:
-        with suppress(OSError, RuntimeError):  # bitmap and colour fonts, which it cannot draw
+        with suppress(OSError, RuntimeError):  # matplotlib cannot draw bitmap and colour fonts
             fontManager.addfont(path)
     return sorted(
         {entry.name for entry in fontManager.ttflist if _is_plain(entry)}, key=lambda name: ("Sans" not in name, name)
@@ -36,7 +36,7 @@ def _installed() -> list[str]:
 
 
 def _is_plain(entry: FontEntry) -> bool:
-    """Last Resort has a placeholder for every character."""
+    """Return whether a font is upright and of regular weight. Last Resort is left out: it has only placeholders."""
     return (
         entry.style == "normal"
         and entry.weight in (400, "normal")

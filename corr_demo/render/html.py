@@ -1,4 +1,4 @@
-"""The page's pieces as HTML, with SVG over the photos. Jinja escapes every name, so users' text stays text."""
+"""Renders the parts of the page as HTML, with SVG over the photos. Jinja escapes all text that comes from users."""
 
 import base64
 
@@ -14,7 +14,7 @@ _THUMBNAIL_SIDE = 320
 
 
 def inlined(tag: str, *patterns: str) -> str:
-    """Styles or scripts from the assets, for a page's head."""
+    """Return the asset files that match the patterns, each wrapped in `tag`, for a page's head."""
     paths = (path for pattern in patterns for path in sorted(ASSETS.glob(pattern)))
     return "".join(f"<{tag}>{path.read_text('utf-8')}</{tag}>" for path in paths)
 
@@ -29,11 +29,11 @@ class Album:
         return self.ids.setdefault((jpeg, size), f"photo-{len(self.ids)}")
 
     def reduced(self, jpeg: bytes, size: tuple[int, int]) -> str:
-        """The id of a query's display copy."""
+        """Store a smaller copy of a query, and return its id."""
         return self.id_of(Photo.from_copy(jpeg, size).display_jpeg(), size)
 
     def thumbnail(self, jpeg: bytes) -> tuple[str, tuple[int, int]]:
-        """An id and a size."""
+        """Store a thumbnail of a photo, and return its id and size."""
         photo = Photo.from_copy(jpeg, (1, 1))
         return self.id_of(photo.display_jpeg(_THUMBNAIL_SIDE), photo.image.size), photo.image.size
 
@@ -59,7 +59,7 @@ _environment.filters.update(
 
 
 def render(template: str, **values: object) -> str:
-    """Each of assets/templates starts with the values that it takes."""
+    """Render an HTML template from assets/templates. A comment at the top of each lists the values that it takes."""
     return render_file(f"{template}.html", **values)
 
 

@@ -1,4 +1,4 @@
-"""What a result shows, in the paper's layout, for any renderer to draw."""
+"""Arranges a result in the paper's layout, which both the page and the figures then draw."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,20 +35,20 @@ class Column:
     source: str
     score: str
     rank: str
-    parts: dict[str, float]  # of the score, with the boxes taken together
-    terms: tuple[Term, ...]  # the same, box by box; only in the Corr views
+    parts: dict[str, float]  # the parts of the score, with all the boxes as one part
+    terms: tuple[Term, ...]  # the same with one term for each box; only the Corr views have them
     neighbor: Picture
-    query: Picture | None  # where there is something to draw on it, which may differ from neighbour to neighbour
+    query: Picture | None  # the query with this neighbour's boxes or heat map; None if there are neither
 
 
 @dataclass(frozen=True)
 class Layout:
     view: View
     result: Explanation
-    query: Picture  # whole
+    query: Picture  # the whole photo
     columns: tuple[Column, ...]
     rival_columns: tuple[Column, ...]
-    focus_change: str  # empty without a focus
+    focus_change: str  # says how the focus changed the answer; empty without a focus
     wants_heat: bool
 
     @property
@@ -66,7 +66,7 @@ class Layout:
 @dataclass(frozen=True)
 class PairLayout:
     result: Comparison
-    pictures: tuple[Picture, Picture]  # whole
+    pictures: tuple[Picture, Picture]  # the whole photos
     landings: tuple[Landing, ...]
 
     @property
@@ -78,7 +78,7 @@ class PairLayout:
 
 
 def lay_out(result: Explanation, view: View, *, heat: bool = False, automatic: Explanation | None = None) -> Layout:
-    """`automatic` is the answer without the result's focus."""
+    """Arrange an explanation for a view. If it has a focus, `automatic` is the answer without that focus."""
     winners, rivals = (
         tuple(_column(result, neighbor, view, heat) for neighbor in neighbors)
         for neighbors in (result.neighbors, result.rival.neighbors if result.rival else ())
@@ -117,7 +117,7 @@ def _note(number: int, pair: Pair) -> str:
 def _pictures(
     result: Result, match: Match, *, boxes: bool, heat: bool, whole: bool, landings: Sequence[Landing] = ()
 ) -> tuple[Picture, Picture]:
-    """The query and its match, with the same numbers on each."""
+    """Return pictures of the query and its match, in which paired boxes have the same numbers."""
     shown = [
         (str(number), (pair.query_box, pair.neighbor_box), _note(number, pair))
         for number, pair in enumerate(match.pairs if boxes else (), 1)

@@ -1,4 +1,4 @@
-"""How a result displays itself in a notebook."""
+"""Displays a result in a notebook."""
 
 import base64
 import html
@@ -9,7 +9,10 @@ from corr_demo.results import Comparison, Explanation
 
 
 def notebook_html(result: Explanation | Comparison) -> str | None:
-    """A plain picture, which every notebook viewer shows, trusted or not. The linear baseline has none."""
+    """Return the result's figure as an image tag, or None for the linear baseline, which has no figure.
+
+    Every notebook viewer shows a plain image, even in a notebook that it does not trust.
+    """
     if result.method == "linear":
         return None
     from corr_demo.render.figure import figure_bytes  # matplotlib would slow every start

@@ -1,4 +1,4 @@
-"""A photo with numbered boxes and a heat map over it. Everything is in the original's pixels."""
+"""Places numbered boxes and a heat map over a photo. All coordinates are in pixels of the original."""
 
 import io
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from corr_demo.classify.recipe import Recipe
 from corr_demo.images.framing import Box, Frame, Point
 from corr_demo.results import Array
 
-# Okabe and Ito's, and white. The first five stay apart under each kind of colour blindness.
+# Okabe and Ito's palette, plus white. The first five can be told apart with any kind of colour blindness.
 COLOURS = ("#d55e00", "#f0e442", "#56b4e9", "#ffffff", "#009e73", "#cc79a7", "#e69f00", "#0072b2")
 HEAT_COLOURS = ("#1b0c41", "#d44842", "#fcffa4")  # from least to most important
 HEAT_OPACITY = 0.6
@@ -23,8 +23,8 @@ _LINE = 0.1  # about the width of a box's outline, as a share of its side
 @dataclass(frozen=True)
 class Mark:
     name: str  # a pair's number, or a point's letter
-    box: Box  # a point has no width
-    tag: Point  # the centre of the disc that bears its name
+    box: Box  # for a point, both corners are the same
+    tag: Point  # the centre of the disc that shows its name
     colour: str
     note: str
 
@@ -39,13 +39,13 @@ class Mark:
 
 @dataclass(frozen=True)
 class Heat:
-    png: bytes  # a pixel for each cell
+    png: bytes  # has one pixel for each cell
     box: Box
 
 
 @dataclass(frozen=True)
 class Picture:
-    """The `window` of a photo of `size`."""
+    """The part of a photo that lies in `window`, and what is drawn over it. `size` is that of the whole photo."""
 
     jpeg: bytes
     size: tuple[int, int]
@@ -62,9 +62,10 @@ def marked(
     heat: Heat | None,
     tag: float,
 ) -> Picture:
-    """`tag` is the radius of a number's disc, as a share of the window's longer side.
+    """Return a picture with a labelled mark for each (name, box, note) in `notes`.
 
-    So that no colour hides another, an outline stays inside its patch, and pairs that share a patch nest.
+    `tag` is the radius of a label's disc, as a share of the window's longer side. Outlines stay inside their patches,
+    and nest where pairs share a patch, so that no colour hides another.
     """
     radius, boxes = tag * max(window[2] - window[0], window[3] - window[1]), [box for _, box, _ in notes]
     marks: list[Mark] = []
@@ -84,11 +85,11 @@ def heat_map(importance: Array | None, frame: Frame, recipe: Recipe) -> Heat | N
     grey = Image.fromarray((255 * importance / max(importance.max(), 1e-12)).round().astype(np.uint8))
     stream = io.BytesIO()
     ImageOps.colorize(grey, low, high, middle).save(stream, "PNG")
-    return Heat(stream.getvalue(), frame.grown(len(importance) / recipe.grid).box)  # each value at its cell's centre
+    return Heat(stream.getvalue(), frame.grown(len(importance) / recipe.grid).box)  # centres each value on its cell
 
 
 def square_around(frame: Frame) -> Box:
-    """The least square around a frame, so that panels line up. It leaves the photo only where that is too narrow."""
+    """Return the smallest square around a frame, so that panels line up. It stays inside the photo if it fits."""
     start, end = frame.corners
     side = max(end - start)
     room = np.subtract(frame.size, side)
@@ -97,12 +98,12 @@ def square_around(frame: Frame) -> Box:
 
 
 def _place_tag(box: Box, radius: float, window: Box, boxes: Sequence[Box], tags: Sequence[Point]) -> Point:
-    """Against the box, where it hides least: first no other number, then no box."""
+    """Return the place beside a box where its tag hides the least. Hiding another tag is worse than hiding a box."""
     left, top, right, bottom = box
     out = radius * (1.6 if left == right else 0.7)
     across, down = ((left + right) / 2, left - out, right + out), (top - out, bottom + out, (top + bottom) / 2)
     places = np.array([(x, y) for x, y in product(across, down) if (x, y) != (across[0], down[2])])
-    # A number at the middle of a side is more plainly that box's than one at a corner.
+    # Prefer the middle of a side to a corner, where it is less clear which box a tag belongs to.
     away = np.linalg.norm(places - (across[0], down[2]), axis=1)
     places = places.clip(np.add(window[:2], radius), np.subtract(window[2:], radius))
     taken = np.array([*boxes, *([x - radius, y - radius, x + radius, y + radius] for x, y in tags)])

@@ -1,4 +1,4 @@
-"""Tables of figures, for a terminal and for a report."""
+"""Tables of numbers, which can be printed in a terminal or put in a report."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
     note: str = ""
-    names: int = 1  # columns of words, before those of numbers
+    names: int = 1  # how many of the first columns hold text; the rest hold numbers
 
     @property
     def cells(self) -> list[list[str]]:

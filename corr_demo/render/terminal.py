@@ -1,4 +1,4 @@
-"""Results as a few lines for a terminal."""
+"""Summarises a result in a few lines for a terminal."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""Results in words."""
+"""Describes results in words."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ def counted(count: int, noun: str, plural: str = "s") -> str:
 
 
 def percent(confidence: float) -> str:
-    """Rounded, but never to a certainty that is not there."""
+    """Format a confidence as a percentage, without rounding it to 0% or 100%."""
     if 0.995 <= confidence < 1:
         return ">99%"
     return "<1%" if 0 < confidence <= 0.005 else f"{confidence:.0%}"
@@ -93,7 +93,7 @@ def rank_change(candidate: Candidate, method: str) -> str:
 
 
 def close_vote(result: Explanation, rival: Vote) -> str:
-    """Why a rival lost with as many votes as the winner. Empty where it had fewer."""
+    """Explain why a rival lost although it had at least as many votes as the winner. Return "" if it had fewer."""
     if rival.confidence == result.confidence:
         rule = "the class with the better match" if result.settings.ties == "rank" else "the gallery’s earlier class"
         return f"The vote is tied, so {rule} wins."
@@ -131,7 +131,7 @@ def agreement(results: Sequence[Explanation]) -> str:
 
 
 def score_parts(match: Match) -> dict[str, float]:
-    """What a score is the sum of, with the boxes taken together."""
+    """Return the non-zero parts that add up to a score. All the boxes count as one part."""
     parts = {
         "boxes": sum(pair.term for pair in match.pairs),
         "other patches": match.undrawn_term,
@@ -141,7 +141,7 @@ def score_parts(match: Match) -> dict[str, float]:
 
 
 def as_sum(parts: dict[str, float]) -> str:
-    """Empty where there is nothing to add up."""
+    """Write the parts of a score as a sum. Return "" if there are fewer than two."""
     return " + ".join(f"{name} {value:.3f}" for name, value in parts.items()) if len(parts) > 1 else ""
 
 
@@ -153,7 +153,7 @@ def _widest_gap(winner: Match, loser: Match) -> str:
 
 
 def _shared_boxes(matches: Sequence[Match]) -> int | None:
-    """How many boxes the query has, if they are the same for every match."""
+    """Return the number of boxes on the query, or None if the matches do not all use the same boxes."""
     first, *others = ([pair.query_box for pair in match.pairs] for match in matches)
     return len(first) if all(boxes == first for boxes in others) else None
 

@@ -1,1 +1,1 @@
-"""What only maintainers and the paper's tables need."""
+"""Tools that only maintainers and the paper's tables need."""

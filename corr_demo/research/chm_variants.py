@@ -1,4 +1,4 @@
-"""CHM under many thresholds, with other matchers and on keypoints, for the cost of one match a pair of photos."""
+"""Runs CHM with many thresholds, with other matchers and on keypoints, matching each pair of photos only once."""
 
 from collections.abc import Iterator, Mapping
 from copy import copy
@@ -24,7 +24,7 @@ _DESCRIPTIONS_KEPT = 6_000  # for each other matcher: 0.7 GB, or 2.4 GB for a pu
 
 
 class SharedMatches:
-    """Remembers where a matcher moves every cell of the present batch. It is the gallery's, or that in a `file`."""
+    """Caches where a matcher moves each cell of the current batch. The matcher is the gallery's, or from `file`."""
 
     def __init__(self, explainer: Explainer, file: Path | None = None) -> None:
         self._photos, encoder = explainer.gallery.photos, explainer.gallery.encoder
@@ -41,7 +41,7 @@ class SharedMatches:
         return self._sha256
 
     def encoded(self, tested: SeenBatch) -> Batch:
-        """The batch, with this matcher's descriptions."""
+        """Return the batch with this matcher's descriptions. A new batch clears the cached matches."""
         if tested is not self._tested:
             self._tested, self._batch, self._partners = tested, tested.encoded, {}
             if self._sha256:
@@ -68,7 +68,7 @@ class SharedMatches:
         return lambda cells: torch.stack(rows).gather(1, cells.expand(len(rows), -1))
 
     def _describe(self, key: str, photos: list[int]) -> Iterator[dict[str, Tensor]]:
-        """The gallery has no descriptions by another matcher, so they are made from its display copies."""
+        """Describe gallery photos from their display copies, as the gallery stores only its own matcher's results."""
         for some in batched(photos, self._photos.encoder.runtime.batch_size):
             copies, frames = list(map(self._photos.photo, some)), list(map(self._photos.frame, some))
             yield from ({key: each.half()} for each in self.matcher.describe(copies, frames, "target"))

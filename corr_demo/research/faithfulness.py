@@ -1,4 +1,4 @@
-"""Whether the boxes are the evidence: blank them, and see how far the winner's confidence falls."""
+"""Tests whether the boxes are the evidence, by blanking them and measuring how far the winner's confidence falls."""
 
 import random
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ _BLANK = (124, 116, 104)  # ImageNet's mean colour
 
 
 def blanking_drops(cub: Path, explainer: Explainer, method: str, limit: int) -> dict[str, float]:
-    """Mean confidence in the first answer, in percent: as it is, without the boxes, and without random cells."""
+    """Return the winner's mean confidence in percent, before and after blanking its boxes or random cells."""
     if method not in ("emd", "chm"):
         raise CorrDemoError(f"{METHOD_NAMES[method]} draws no boxes to blank; use emd or chm")
     birds, generator = cub_birds(cub), random.Random(0)
@@ -52,7 +52,7 @@ def confidence_in(label: str, result: Explanation) -> float:
 
 
 def _cells_on(subject: Box, result: Explanation, recipe: Recipe) -> list[Box]:
-    """The query's cells whose centres are within the subject's box."""
+    """Return the query's cells whose centres lie within the subject's box."""
     frame, (start, end) = Frame(result.size, result.frame), np.reshape(subject, (2, 2))
     cells = [frame.cell_box(cell, recipe.grid, recipe.span) for cell in range((recipe.grid - recipe.span + 1) ** 2)]
     centres = np.reshape(cells, (-1, 2, 2)).mean(1)

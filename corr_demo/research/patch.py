@@ -22,11 +22,11 @@ from corr_demo.models.encoders import CropEncoder, Encoder, Features
 from corr_demo.models.subject import glance_shape
 from corr_demo.recipes import PAPER
 
-SHARE = 0.05  # of a photo's area
-_SIDE = 64  # pixels that are trained
+SHARE = 0.05  # the share of a photo's area that the patch covers
+_SIDE = 64  # the side of the trained patch, in pixels
 _PHOTOS_A_STEP = 4
 _RATE = 0.1
-_ATTENTION_WEIGHT = 1.0  # the weight of drawing the subject's frame to the patch, which would otherwise be cropped away
+_ATTENTION_WEIGHT = 1.0  # rewards the patch for drawing attention; otherwise the subject's crop would cut it off
 
 
 def _disc(side: int) -> Tensor:
@@ -35,7 +35,7 @@ def _disc(side: int) -> Tensor:
 
 
 def paste(patch: Tensor, photo: Photo, generator: random.Random) -> Tensor:
-    """Return the photo's RGB, and the patch's mask as a fourth channel. It lies inside the paper's centre crop."""
+    """Paste the patch at random within the paper's centre crop. Return four channels: RGB and its mask."""
     picture = to_tensor(at_imagenet_scale(photo)).to(patch.device)
     height, width = picture.shape[1:]
     left, top, right, bottom = map(
@@ -51,7 +51,7 @@ def paste(patch: Tensor, photo: Photo, generator: random.Random) -> Tensor:
 @torch.inference_mode(False)
 @torch.enable_grad()
 def train_patch(classifier: Classifier, target: str, steps: int) -> Tensor:
-    """Train on the gallery's own photos, so that every test photo is unseen."""
+    """Train a patch for the target class. It uses the gallery's own photos, so that every test photo is unseen."""
     gallery, generator = classifier.gallery, random.Random(0)
     encoder = replace(gallery.encoder, runtime=replace(gallery.encoder.runtime, gradients=True))
     linear = replace(classifier.linear, matrix=classifier.linear.matrix.clone())  # it may be an inference tensor
@@ -84,7 +84,7 @@ class _TensorPhoto:
 
 
 def encode_pictures(encoder: Encoder, pictures: list[Tensor]) -> tuple[Features, Tensor]:
-    """Return the features of pasted pictures, and the share of each glance's attention that the patch gets."""
+    """Return the features of patched pictures, and the patch's share of the attention that finds the subject."""
     photos = list(map(_TensorPhoto, pictures))
     _, features = encoder.encode(photos, "source", describe=False)
     if features.glance_attention is None:

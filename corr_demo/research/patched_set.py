@@ -1,4 +1,4 @@
-"""A test set with an adversarial patch on every photo."""
+"""Writes a copy of a test set with an adversarial patch on every photo."""
 
 import io
 import os
@@ -26,13 +26,13 @@ PATCH_FILE = "patch.png"
 
 @dataclass(frozen=True)
 class Attack:
-    """Counts of photos, by what the linear layer said."""
+    """How many photos the linear layer got right, and how many the patch fooled it on."""
 
-    target: str | None  # None for a given patch
+    target: str | None  # None if a patch was reused and no target was named
     photos: int
-    right: int  # without the patch
-    fooled: int  # of those
-    called_target: int  # of all
+    right: int  # photos that were classified correctly without the patch
+    fooled: int  # those of them that were classified wrongly with it
+    called_target: int  # all the patched photos that were classified as the target
 
 
 def write_patched_set(
@@ -45,7 +45,10 @@ def write_patched_set(
     limit: int | None,
     given: Path | None,
 ) -> Attack:
-    """Write class folders of PNG files in `out`. They appear once all are written, and the patch once it is trained."""
+    """Write the patched photos to class folders in `out`, as PNG files.
+
+    The patch is saved as soon as it is trained. The folders appear only when all the photos are written.
+    """
     saved = out / PATCH_FILE
     others = [
         each for each in out.glob("[!.]*") if not (each == saved and given and given.resolve() == saved.resolve())
@@ -58,7 +61,7 @@ def write_patched_set(
         raise CorrDemoError(f"The class {odd[0]!r} cannot be a folder's name; rename it in {source}")
     aim = _target(explainer, target) if target or not given else None
     out.mkdir(parents=True, exist_ok=True)
-    if not saved.exists():  # or else it is the given one
+    if not saved.exists():  # if it exists, it is the patch that was given
         patch = open_photo(given).image if given else to_pil_image(train_patch(explainer.classifier, str(aim), steps))
         patch.save(png := io.BytesIO(), "PNG")
         write_output(saved, "patch", png.getvalue())

@@ -1,4 +1,4 @@
-"""PCK: how many annotated points a matcher moves to the right place."""
+"""Measures PCK, the percentage of annotated keypoints that a matcher moves to the right place."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -28,7 +28,7 @@ Transfer = Callable[[Photo, Photo, NDArray[np.float64]], NDArray[np.float64]]
 
 
 def matcher_pck(folder: Path, matcher_file: Path | None, gallery: str | None) -> dict[str, dict[float, float]]:
-    """PCK of plain matching and of a matcher (by default the bundled one), on PF-PASCAL's validation pairs or CUB."""
+    """Measure plain matching and a matcher (by default the bundled one) on PF-PASCAL's validation pairs or on CUB."""
     pairs = _cub_pairs(folder, gallery) if has_parts(folder) else pascal_pairs(folder, "val")
     runtime = Runtime.choose()
     matcher = load_matcher(matcher_file or MATCHER_WEIGHTS, runtime)
@@ -36,9 +36,9 @@ def matcher_pck(folder: Path, matcher_file: Path | None, gallery: str | None) ->
 
 
 def pck(transfer: Transfer, pairs: Sequence[tuple[AnnotatedPhoto, AnnotatedPhoto]]) -> dict[float, float]:
-    """The percentage of points that land within each tolerance of the target's size, averaged by pair.
+    """Return the percentage of points that land within each tolerance, averaged over the pairs.
 
-    That size is the photo's width and height, or for a bird the longer side of its box.
+    A tolerance is a share of the target photo's width and height, or for a bird of the longer side of its box.
     """
     shares = []
     for source, target in tqdm(pairs, "Matching", unit="pair"):
@@ -52,7 +52,7 @@ def pck(transfer: Transfer, pairs: Sequence[tuple[AnnotatedPhoto, AnnotatedPhoto
 
 
 def _cub_pairs(cub: Path, gallery: str | None) -> list[tuple[AnnotatedPhoto, AnnotatedPhoto]]:
-    """Every tenth test photo, with each of its five nearest gallery photos."""
+    """Pair every tenth test photo with each of its five nearest gallery photos."""
     explainer, birds = Explainer.load(gallery), cub_birds(cub)
     if not birds.keys() >= set(explainer.gallery.index.sources):
         raise CorrDemoError(f"PCK on CUB needs --gallery to name a gallery that was built from {cub}")
@@ -65,7 +65,7 @@ def _cub_pairs(cub: Path, gallery: str | None) -> list[tuple[AnnotatedPhoto, Ann
 
 
 def plain_matching(runtime: Runtime) -> Transfer:
-    """The baseline to beat: the nearest DINOv2-S token, refined by a soft-argmax over the eight around it."""
+    """Return the baseline, which finds the nearest DINOv2-S token and takes a soft-argmax over the 3×3 around it."""
     dino = Dino(runtime)
     temperature = 0.05
 

@@ -1,4 +1,4 @@
-"""The paper's method as it reads, with nothing stored, batched or transformed. Tests check the fast code against it."""
+"""A literal version of the paper's method, with no caching or batching. Tests check the fast code against it."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -60,7 +60,7 @@ def sinkhorn(costs: Tensor, rows: Tensor, columns: Tensor, iterations: int = 100
 
 
 def transfer(head: HoughHead, source: Tensor, target: Tensor, points: Tensor) -> Tensor:
-    """Move points between two descriptions, (cells, scales, width)."""
+    """Move points from one photo to another, given their descriptions of shape (cells, scales, width)."""
     config = head.config
     cosines = torch.einsum("imd,jnd->ijmn", source, target).relu()
     coarse = votes(head.vote6d, cosines.reshape(*[config.side] * 4, *cosines.shape[2:])).sigmoid().amax((4, 5))
@@ -71,7 +71,7 @@ def transfer(head: HoughHead, source: Tensor, target: Tensor, points: Tensor) ->
 
 
 def votes(layer: HoughLayer, volume: Tensor) -> Tensor:
-    """A zero-padded cross-correlation, one tap at a time, on the axes of the layer's kernel."""
+    """Cross-correlate a zero-padded volume with the layer's kernel, one tap at a time."""
     kernel = layer.kernel()
     padded = F.pad(volume, [taps // 2 for taps in reversed(kernel.shape) for _ in range(2)])
     total = torch.zeros_like(volume) + layer.bias

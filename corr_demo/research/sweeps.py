@@ -1,4 +1,4 @@
-"""`sweep`: top-1 over grids of settings (Tables A1 and A3, and appendix J)."""
+"""Measures top-1 accuracy over grids of settings (Tables A1 and A3, and appendix J)."""
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -31,7 +31,7 @@ def sweep(
     ns: Sequence[int] = (),
     ks: Sequence[int] = (),
 ) -> dict[str, Any]:
-    """Returns {"sweeps": {name: {row: {column: {"top1": percent, ...}}}}, ...}."""
+    """Run the sweeps named in `over`, and return {"sweeps": {name: {row: {column: {"top1": percent, ...}}}}, ...}."""
     shared = cache(partial(SharedMatches, experiment.explainer))
     makers = {
         "emd": lambda: _emd_variants(experiment.settings),

@@ -1,4 +1,4 @@
-"""Training the bundled matcher's projections and Hough layers on frozen DINOv2-S."""
+"""Trains the bundled matcher's projections and Hough layers on frozen DINOv2-S features."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -71,7 +71,7 @@ def train_matcher(pairs: TrainingPairs, config: HeadConfig, schedule: Schedule, 
 
 
 def _loss(matcher: DinoMatcher, batch: Batch, distance_weight: float) -> Tensor:
-    """Cross-entropy on where each point lands, plus the distance by which its expected position misses."""
+    """Return the cross-entropy of where each point lands, plus the distance by which its expected position misses."""
     head = matcher.head
     sources, targets = head.describe(matcher.feature_maps(batch.pixels.flatten(0, 1), "source")).chunk(2)
     points, truth = batch.points
@@ -83,7 +83,7 @@ def _loss(matcher: DinoMatcher, batch: Batch, distance_weight: float) -> Tensor:
 
 @torch.no_grad()
 def _start_as_plain_matching(matcher: DinoMatcher) -> None:
-    """No context, the same projection at every scale, and kernels that pass each match through alone."""
+    """Set the weights to plain matching: no context, one projection for all scales, and no voting by neighbours."""
     head = matcher.head
     matcher.get_parameter("context.2.weight").zero_()
     first, *others = head.projections.parameters()

@@ -1,4 +1,4 @@
-"""Endless batches of augmented photo pairs with corresponding points, for training a matcher."""
+"""Draws batches of augmented photo pairs with corresponding points, for training a matcher."""
 
 import math
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ class Batch(NamedTuple):
 
 
 class TrainingPairs:
-    """Draws from torch's global generator, so seed that."""
+    """A source of random training batches. It uses torch's global generator, so seed that for repeatable batches."""
 
     def __init__(
         self, objects: Sequence[AnnotatedPhoto], birds: Sequence[AnnotatedPhoto], device: torch.device
@@ -43,7 +43,7 @@ class TrainingPairs:
         self._objects, self._birds = torch.arange(len(objects)), torch.arange(len(objects), len(photos))
 
     def draw(self, objects: int, birds: int, warps: int, side: int) -> Batch:
-        """So many pairs of one PF-PASCAL category, of any two birds, and of one photo with itself."""
+        """Draw the given numbers of pairs: of one PF-PASCAL category, of any two birds, and of a photo with itself."""
         object_sources = _choose(self._objects, objects)
         same_category = self._category[object_sources, None] == self._category[self._objects]
         object_pairs = torch.stack([object_sources, same_category.float().multinomial(1).flatten()])
@@ -73,14 +73,14 @@ def _uniform(low: float, high: float, *shape: int) -> Tensor:
 
 
 def _either_side(points: Tensor) -> Tensor:
-    """Where a bird hides a left eye, leg or wing and shows the right one, or the reverse, that one is the match."""
+    """Where the target bird hides an eye, leg or wing but shows the one on its other side, use that as the match."""
     targets = points[1, :, :CUB_PARTS]
     targets.copy_(torch.where(targets.isnan(), targets[:, CUB_OTHER_SIDE], targets))
     return points
 
 
 def _random_views(pairs: int) -> tuple[Tensor, Tensor]:
-    """Affine maps from a view to its photo: a zoom, stretch, turn and shift each, and a mirror for both or neither."""
+    """Draw affine maps from views to photos. Each zooms, stretches, turns and shifts; a pair is mirrored together."""
     zoom = _uniform(math.log(0.65), math.log(1.15), 2, pairs, 1).exp() * _uniform(-0.15, 0.15, 2, pairs, 2).exp()
     shift = _uniform(-1, 1, 2, pairs, 2) * ((1 - zoom).abs() + 0.05)
     zoom[..., 0] *= _uniform(-1, 1, pairs).sign()

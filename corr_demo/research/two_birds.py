@@ -1,4 +1,4 @@
-"""Whether a focus steers the answer: paste two birds side by side, and point at each in turn."""
+"""Tests whether a focus steers the answer, by pasting two birds side by side and pointing at each in turn."""
 
 import random
 import time
@@ -23,13 +23,13 @@ _HEIGHT = 256
 
 
 class FocusAccuracy(NamedTuple):
-    birds: float  # the percentage that were named
-    pictures: float  # the percentage in which both were
-    ms: float  # the median, from the embedded query
+    birds: float  # the percentage of birds that were named correctly
+    pictures: float  # the percentage of pictures in which both birds were
+    ms: float  # the median time for an answer, once the query is embedded
 
 
 def focus_accuracy(cub: Path, explainer: Explainer, method: str, pastings: int) -> dict[str, FocusAccuracy]:
-    """Measure each of several ways to point at a bird."""
+    """Measure the accuracy of each of several ways to point at a bird."""
     if not explainer.recipe.finds_subject:
         raise CorrDemoError(
             f"The {explainer.recipe.name} recipe sees only the middle of two photos; use another gallery"

@@ -1,4 +1,4 @@
-"""Tables A6, A7 and A10 to A17, from people's answers."""
+"""Computes the paper's Tables A6, A7 and A10 to A17 from people's answers."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -16,11 +16,11 @@ from corr_demo.review.judgements import Judgement, Prediction
 T = TypeVar("T", Judgement, Prediction)
 
 _METHODS = {name.casefold(): view.method for name, view in REVIEW_VIEWS.items()} | {"resnet-50": "linear"}
-_PARTS = 5  # one tunes T, and the others test it
+_PARTS = 5  # the threshold is tuned on one part of the photos, and tested on the others
 
 
 def team_figures(judgements: Sequence[Judgement], predictions: Sequence[Prediction] = ()) -> Figures:
-    """For each view that people saw; and the teams of those whose method has labelled `predictions`."""
+    """Compute the figures of each view that people saw, and of its team if its method has labelled `predictions`."""
     by_view, by_method = _by_method(judgements), _by_method(each for each in predictions if each.correct is not None)
     results = {name.casefold(): some for name, some in by_method.items()}
     views = {
@@ -40,7 +40,10 @@ def _by_method(rows: Iterable[T]) -> dict[str, list[T]]:
 
 
 def _rates(judgements: Sequence[Judgement]) -> Figures:
-    """Accuracy leaves out the unlabelled photos."""
+    """Count the judgements, and compute how many accepted the AI's answer and how many were right.
+
+    The accuracies leave out unlabelled photos.
+    """
     right, wrong = ([each for each in judgements if each.ai_correct == correct] for correct in (True, False))
     return {
         "trials": len(judgements),
@@ -76,7 +79,7 @@ def _view_figures(judgements: Sequence[Judgement], predictions: Sequence[Predict
         for row in (_at_threshold(each, human_tuning, ai_tuning) for each in THRESHOLDS)
         if row.get("team") is not None
     ]
-    if not ai_test or not any(row["accuracy"] is not None for row in tried):  # then only "ask nobody" can be judged
+    if not ai_test or not any(row["accuracy"] is not None for row in tried):  # too few answers to compare thresholds
         return figures | {"tuned": None}
     tested = _at_threshold(max(tried, key=lambda row: row["team"])["threshold"], human_test, ai_test)
     if tested["team"] is None:
@@ -88,7 +91,7 @@ def _view_figures(judgements: Sequence[Judgement], predictions: Sequence[Predict
 def _with_unfamiliar_deferred(
     judgements: Sequence[Judgement], predictions: Sequence[Prediction]
 ) -> tuple[list[Judgement], list[Prediction]]:
-    """An unfamiliar photo goes to a person at any threshold, so its confidence counts as under them all."""
+    """Give unfamiliar photos a confidence below every threshold, because they always go to a person."""
     names = {each.image for each in predictions if each.unfamiliar and not each.sha256}
     hashes = {each.sha256 for each in predictions if each.unfamiliar and each.sha256}
     return (
@@ -101,7 +104,7 @@ def _with_unfamiliar_deferred(
 
 
 def _split(rows: Sequence[T]) -> tuple[list[T], list[T]]:
-    """By the file's name, so that a photo is on the same side in both tables."""
+    """Split rows into a tuning set and a test set by file name, so that a photo is in the same set in both tables."""
     for_tuning = grouped(rows, lambda row: crc32(PurePosixPath(row.image).name.encode()) % _PARTS == 0)
     return for_tuning[True], for_tuning[False]
 

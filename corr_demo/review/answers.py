@@ -1,4 +1,4 @@
-"""Where a review keeps its answers."""
+"""Stores the answers that people give in a review."""
 
 from pathlib import Path
 from typing import Any
@@ -25,14 +25,14 @@ class Answers:
 
     @classmethod
     def existing(cls, place: Path) -> "Answers":
-        """Of a review's folder, or of the file in it."""
+        """Open the answers of an earlier review, given its folder or its database file."""
         folder = place.parent if place.name == FILE else place
         if not (folder / FILE).is_file():
             raise CorrDemoError(f"{place} is not a review's folder: it has no {FILE}")
         return cls(folder)
 
     def add(self, judgement: Judgement, label: str, gallery: str) -> None:
-        """The first answer about a photo stands, so one that is sent twice counts once."""
+        """Store an answer, unless that person has already judged the photo in that view. A repeated one counts once."""
         self._execute(
             f"INSERT INTO answers ({', '.join(_STORED)}, ai_label, gallery) "
             f"SELECT {', '.join(f':{name}' for name in _STORED)}, :label, :gallery WHERE NOT EXISTS "
@@ -43,7 +43,7 @@ class Answers:
         )
 
     def answered(self, participant: str, method: str) -> set[str]:
-        """The photos' hashes."""
+        """Return the hashes of the photos that a person has judged in a view."""
         query = "SELECT sha256 FROM answers WHERE participant = :participant AND method = :method"
         return {sha256 for [sha256] in self._execute(query, participant=participant, method=method)}
 
@@ -54,7 +54,7 @@ class Answers:
         return [name for [name] in self._execute("SELECT DISTINCT participant FROM answers")]
 
     def judgements(self) -> list[Judgement]:
-        """In the order that they were given, with each photo's present name and label."""
+        """Return all the answers in the order that they were given, with each photo's current name and label."""
         photos = Batches(self._path.parent).photos()
         latest, named = {each.sha256: each for each in photos}, {(each.sha256, each.image): each for each in photos}
         judgements = []

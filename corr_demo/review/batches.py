@@ -1,6 +1,6 @@
-"""Every batch of photos that a review's folder has been given, with the AI's answers.
+"""Records every batch of photos that was reviewed in a folder, with the AI's answers.
 
-A photo is known by its content, since cameras reuse names and a corrected label changes a path.
+A photo is identified by its content, because cameras reuse names and correcting a label changes a path.
 """
 
 import json
@@ -24,9 +24,9 @@ CREATE TABLE IF NOT EXISTS results (sha256 TEXT, method TEXT, gallery TEXT, answ
 
 class ReviewedPhoto(NamedTuple):
     sha256: str
-    batch: str  # its source, as that was typed
+    batch: str  # the source of the photo, as the user typed it
     image: str
-    truths: tuple[str, ...]  # as they were last given, in whichever batch
+    truths: tuple[str, ...]  # the labels that it was last given, in any batch
 
 
 class Batches:
@@ -34,7 +34,7 @@ class Batches:
         self._folder, self._path = folder, folder / _FILE
 
     def add(self, batch: str, method: str, gallery: str, rows: Sequence[Row]) -> None:
-        """A photo that the batch already had takes its new name and label."""
+        """Record a batch and the AI's answers. A photo that was already in the batch takes its new name and label."""
         answers = [{each.name: getattr(row, each.name) for each in fields(Answer)} for row in rows]
         with transaction(self._path, _SCHEMA) as database:
             others = database.execute("SELECT sha256 FROM results WHERE gallery != ?", [gallery])
@@ -56,7 +56,7 @@ class Batches:
             )
 
     def photos(self) -> list[ReviewedPhoto]:
-        """Oldest first. A folder from 0.6.0 has none until it is reviewed again."""
+        """Return the recorded photos, oldest first. A folder from version 0.6.0 has none until it is reviewed again."""
         if not self._path.is_file():
             return []
         with transaction(self._path, _SCHEMA) as database:
@@ -65,7 +65,7 @@ class Batches:
         return [ReviewedPhoto(sha256, batch, image, latest.get(sha256, ())) for sha256, batch, image, _ in rows]
 
     def write_results(self, gallery: str) -> dict[str, Path]:
-        """A file for each method. One that has been edited stays, and the next free name is used."""
+        """Write a CSV file for each method and return their paths. An edited file is kept, and a new name is used."""
         answers: dict[str, dict[str, str]] = {}
         with transaction(self._path, _SCHEMA) as database:
             query = "SELECT sha256, method, answer FROM results WHERE gallery = ?"

@@ -1,4 +1,4 @@
-"""People's answers to "is the AI right?", and their CSV."""
+"""Reads and writes CSV files of people's answers to "is the AI right?", and reads the AI's own results."""
 
 import math
 import re
@@ -23,12 +23,12 @@ class Judgement(NamedTuple):
     ai_correct: bool | None  # None for an unlabelled photo
     accepted: bool
     seconds: float | None = None
-    sha256: str = ""  # of the photo's file, which tells namesakes apart
+    sha256: str = ""  # the hash of the photo's file, which tells apart photos with the same name
     batch: str = ""  # the source that the photo came with
 
 
 class Prediction(NamedTuple):
-    """What the team table needs of a per-photo result."""
+    """The fields of a per-photo result that the team table needs."""
 
     method: str
     image: str
@@ -39,7 +39,7 @@ class Prediction(NamedTuple):
 
 
 def write_judgements(judgements: Sequence[Judgement], path: Path, *, seconds: bool) -> None:
-    """It replaces only an earlier export of the same answers."""
+    """Write the answers as CSV. An existing file is replaced only if it is an earlier export of these answers."""
     check_output(path, "export")
     if path.is_file() and not _is_export_of(judgements, path):
         raise CorrDemoError(f"{path} exists and holds something else than these answers; choose another --out")
@@ -60,7 +60,7 @@ def _is_export_of(judgements: Sequence[Judgement], path: Path) -> bool:
 
 
 def read_judgements(path: Path) -> list[Judgement]:
-    """Of a person's answers about one photo under several names, the last counts."""
+    """Read answers from a CSV file. If a person judged one photo under several names, the last answer counts."""
     readers: dict[str, Callable[[str], Any]] = {
         "participant": str,
         "method": _name,
@@ -75,7 +75,7 @@ def read_judgements(path: Path) -> list[Judgement]:
 
 
 def read_predictions(paths: Sequence[Path]) -> list[Prediction]:
-    """Of the results for one photo under several names, the last counts."""
+    """Read per-photo results from CSV files. If a photo appears under several names, the last result counts."""
     readers: dict[str, Callable[[str], Any]] = {
         "method": _name,
         "image": _name,
@@ -119,14 +119,14 @@ def _name(cell: str) -> str:
 
 
 def _number(cell: str, most: float, expected: str) -> float:
-    """A decimal comma cannot be a thousands mark, in values this small."""
+    """Parse a number from 0 to `most`, or a percentage. These values are small, so a comma is a decimal mark."""
     try:
         value = float(cell.replace(",", ".").removesuffix("%")) / (100 if cell.endswith("%") else 1)
     except ValueError:
         value = math.nan
     if not 0 <= value <= most:
         raise ValueError(expected)
-    return round(value, 12)  # or 55% would fall just off the threshold 0.55
+    return round(value, 12)  # otherwise 55% would fall just off the threshold 0.55
 
 
 def _confidence(cell: str) -> float:

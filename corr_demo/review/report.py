@@ -1,4 +1,4 @@
-"""The figures of `team` as tables."""
+"""Arranges the figures of the `team` command as tables."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -1,4 +1,4 @@
-"""A review: which photos go to a person, what they are shown, and what they ai_answer."""
+"""Runs a review: chooses the photos that go to a person, prepares what they see, and records their answers."""
 
 import os
 import random
@@ -34,13 +34,13 @@ _LONGEST_NAME = 80
 
 @dataclass(frozen=True)
 class Question:
-    key: str  # says nothing of the photo's name, which may give its class away
+    key: str  # identifies the photo without its name, which may give its class away
     result: Explanation
-    examples: list[bytes]  # of the predicted class
+    examples: list[bytes]  # JPEGs of gallery photos of the predicted class
 
 
 class Review:
-    """Everyone is asked about every unfamiliar photo and every one under the threshold, in an order of their own."""
+    """Asks each person, in an order of their own, about every photo that is unfamiliar or under the threshold."""
 
     def __init__(
         self,
@@ -86,7 +86,7 @@ class Review:
         self.question = lru_cache(_QUESTIONS_KEPT)(self._question)
 
     def participant_named(self, name: str) -> str:
-        """The participant's name as it was first typed."""
+        """Check a participant's name, and return it as it was first typed."""
         if not 0 < len(name := " ".join(name.split())) <= _LONGEST_NAME:
             raise CorrDemoError(
                 f"Type a name or a code of up to {_LONGEST_NAME} characters, to keep your answers under."
@@ -96,13 +96,13 @@ class Review:
         )
 
     def left_for(self, participant: str) -> list[str]:
-        """The keys of the photos that they have yet to judge."""
+        """Return the keys of the photos that a person has not yet judged."""
         answered = self._answers.answered(participant, self.view.name)
         keys = random.Random(participant).sample(list(self._rows), self.deferred)
         return [key for key in keys if self._rows[key].sha256 not in answered]
 
     def first_of(self, keys: list[str]) -> Question | None:
-        """A photo that has gone since the start holds nobody up."""
+        """Return the question for the first photo that can still be read, skipping any that has gone or changed."""
         for key in keys:
             try:
                 return self.question(key)
@@ -113,7 +113,7 @@ class Review:
         return None
 
     def record(self, participant: str, key: str, accepted: bool, seconds: float) -> None:
-        """Keep a person's answer, with the AI's answer as the results have it, so that the two files agree."""
+        """Store a person's answer. The AI's answer is copied from the results, so that the two files agree."""
         if not (row := self._rows.get(key)):
             raise CorrDemoError("The review has changed since that photo was shown, so that answer was not kept.")
         ai_answer = row.reported_confidence, row.correct if row.truths else None
@@ -134,7 +134,7 @@ class Review:
 
 
 def _with_truths(photos: list[LabelledPhoto], explainer: Explainer) -> dict[LabelledPhoto, tuple[str, ...]]:
-    """A folder that is no class of the gallery's may be a day or a camera."""
+    """Map each photo to its label. A folder that is not a class may be a date or a camera, so it gives no label."""
     known = labels_among(labels := {photo.label for photo in photos}, explainer.gallery.classes)
     if unknown := sorted(labels - known.keys() - {""}):
         print(f"The gallery has no class {some_of(unknown)}, so those photos count as unlabelled", file=sys.stderr)

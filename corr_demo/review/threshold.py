@@ -1,4 +1,4 @@
-"""The confidence from which the AI decides alone."""
+"""Tunes the confidence threshold at or above which the AI decides alone."""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,11 +12,11 @@ from corr_demo.classify.voting.aggregator import Prediction
 from corr_demo.evaluation.figures import THRESHOLDS
 
 HeldOutAnswer = tuple[float, bool]
-"""A confidence, and whether the answer was right."""
+"""The confidence of an answer about a held-out photo, and whether that answer was right."""
 
 
 def tuned_threshold(answers: Sequence[HeldOutAnswer]) -> float:
-    """The threshold that best tells right answers from wrong ones (appendix M). Of equals it is the middle one."""
+    """Return the threshold that best separates right from wrong answers (appendix M), or the middle one of a tie."""
     hits = {each: sum((confidence >= each) == right for confidence, right in answers) for each in THRESHOLDS[1:-1]}
     best = [each for each, count in hits.items() if count == max(hits.values())]
     return best[len(best) // 2]

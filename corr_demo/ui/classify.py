@@ -1,4 +1,4 @@
-"""The first tab: a photo in, five views out, and the ways to inputs them."""
+"""The first tab, which classifies a photo and shows the evidence in five views, with a focus or a rival class."""
 
 from pathlib import Path
 from typing import Any
@@ -84,7 +84,7 @@ def build_tab(explainer: Explainer, examples: list[Path]) -> None:
         )
 
     def show_methods(is_open: bool, visit: Visit | str | None, points: dict[str, Any], *values: Any) -> str:
-        """Only while its panel is open, since CHM takes a while."""
+        """Compare the methods, but only while their panel is open, because CHM is slow."""
         if not is_open or not isinstance(visit, Visit):
             return ""
         results = result_or_message(
@@ -106,7 +106,7 @@ def build_tab(explainer: Explainer, examples: list[Path]) -> None:
         receive, photo, [visit, copy, point_store, rival], show_progress="minimal", show_progress_on=verdict, **PRIVATE
     )
     gr.on([verdict.submit, evidence.submit], choose_rival, None, rival, show_progress="hidden", **PRIVATE)
-    # One event for every change, so that answers cannot overtake each other.
+    # All changes share one event, so that answers cannot overtake each other.
     changes = [each.change for each in inputs[1:]]
     shown = gr.on(changes, show, inputs, [verdict, evidence], show_progress="minimal", **PRIVATE)
     parts.on_failure(received, shown, point_store, verdict, evidence)

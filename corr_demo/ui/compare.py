@@ -1,4 +1,4 @@
-"""The tab for any two photos: their correspondences, and where a point of one lands in the other."""
+"""The tab that shows the corresponding patches of any two photos, and where a point of one lands in the other."""
 
 from pathlib import Path
 from typing import Any

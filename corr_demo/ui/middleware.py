@@ -1,4 +1,4 @@
-"""What Gradio would do for any visitor, and this server should not: fetch URLs, and read bodies of any size."""
+"""Stops Gradio from fetching URLs for visitors, and from reading request bodies of any size."""
 
 import asyncio
 import json
@@ -15,8 +15,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from corr_demo.images.files import MOST_BYTES
 from corr_demo.ui.uploads import is_uploaded
 
-_MOST_BODY = MOST_BYTES * 3 // 2  # a photo as a data URL
-_SILENT_SECONDS = 300  # a phone that loses its signal never says that it has gone
+_MOST_BODY = MOST_BYTES * 3 // 2  # leaves room for a photo that is sent as a data URL
+_SILENT_SECONDS = 300  # a silent upload ends after this long, as a phone that loses its signal never disconnects
 _UNUSED = re.compile(r"/gradio_api/(file[=/]\w\w+:|proxy=|deep_link|process_recording|component_server)", re.IGNORECASE)
 _UPLOAD = re.compile(r"/gradio_api/upload/?$")
 
@@ -49,7 +49,7 @@ class RequestLimits:
 
 
 async def _receive_upload(receive: Receive) -> Message:
-    """Gradio deletes the part that it has of a malformed upload, but not of an interrupted one."""
+    """Receive part of an upload. Report an interrupted one as malformed, since Gradio deletes only those files."""
     with suppress(asyncio.TimeoutError):
         if (message := await asyncio.wait_for(receive(), _SILENT_SECONDS))["type"] != "http.disconnect":
             return message
@@ -57,7 +57,10 @@ async def _receive_upload(receive: Receive) -> Message:
 
 
 def _without_foreign_files(body: bytes) -> bytes:
-    """Gradio fetches whatever calls itself a file. Without that mark, it is left for our handlers to refuse."""
+    """Remove the file marker from paths that were not uploaded, so that Gradio does not fetch them.
+
+    Our handlers then refuse those paths.
+    """
 
     def unmarked(value: dict[str, Any]) -> dict[str, Any]:
         if "path" in value and not is_uploaded(value["path"]):
@@ -66,5 +69,5 @@ def _without_foreign_files(body: bytes) -> bytes:
 
     try:
         return json.dumps(json.loads(body, object_hook=unmarked)).encode()
-    except ValueError:  # a login's form
+    except ValueError:  # the body is not JSON; a login form is an example
         return body

@@ -1,4 +1,4 @@
-"""The page's frame around its three tabs, and the /explain endpoint."""
+"""Assembles the page from its three tabs, and defines the /explain endpoint."""
 
 import os
 from functools import partial

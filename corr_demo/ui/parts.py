@@ -20,7 +20,7 @@ from corr_demo.render.text import readable
 T = TypeVar("T")
 
 PRIVATE: dict[str, Any] = {"api_visibility": "private", "preprocess": False, "trigger_mode": "always_last"}
-"""For events of the page alone. Their handlers check what they are sent, and answer a mistake in words."""
+"""Options for events that only the page sends. Their handlers check the raw input, and answer a mistake in words."""
 
 UNANSWERED = "The server is busy or out of reach, and gave no answer. Try the photo again in a moment."
 _SEND = """
@@ -59,7 +59,7 @@ def class_choices(labels: Iterable[str]) -> list[tuple[str, str]]:
 
 
 def panel(elem_id: str, value: str = "") -> gr.HTML:
-    """HTML whose `data-send` buttons raise `submit`, with their JSON as the event's `sent`."""
+    """Create an HTML panel. A `data-send` button in it raises `submit`, with its JSON as the event's `sent`."""
     return gr.HTML(value, elem_id=elem_id, js_on_load=_SEND, apply_default_css=False)
 
 
@@ -72,9 +72,10 @@ def hidden_html() -> gr.HTML:
 
 
 def on_failure(received: Dependency, shown: Dependency, store: gr.HTML, message: gr.HTML, *cleared: gr.HTML) -> None:
-    """In the browser, since a full queue or a lost connection must not leave the last photo's answer standing.
+    """Make the browser replace the last answer with an error message if a request fails.
 
-    Points with no id tell later events that the server's photo is not the visitor's latest.
+    It happens in the browser because the server's queue may be full or the connection lost. A failed upload also clears
+    the id in the point store, which tells later events that the server does not have the visitor's latest photo.
     """
     panels, values = [message, *cleared], [html.message(UNANSWERED, is_error=True), *[""] * len(cleared)]
     shown.failure(None, None, panels, js=f"() => {json.dumps(values if cleared else values[0])}")
@@ -82,17 +83,17 @@ def on_failure(received: Dependency, shown: Dependency, store: gr.HTML, message:
 
 
 def point_store() -> gr.HTML:
-    """The points chosen in its tab. The browser keeps them, so that quick clicks add up while an answer is awaited."""
+    """Create the hidden store of a tab's chosen points. It lives in the browser, so that quick clicks add up."""
     return gr.HTML(no_points(), html_template="", js_on_load=_STORE_POINTS, elem_classes="offstage")
 
 
 def no_points() -> dict[str, Any]:
-    """A `point_store`'s value for new photos. It always differs from the last, so it raises `change`."""
+    """Return a `point_store`'s value for new photos. It has a new id each time, so it always raises `change`."""
     return {"points": [], "id": f"upload-{secrets.token_hex(8)}"}
 
 
 def result_or_message(work: Callable[[], T]) -> T | str:
-    """What the work gives, or what went wrong. Either way, the last answer goes."""
+    """Return the work's result, or a message if it fails, so that the last answer is replaced either way."""
     try:
         return work()
     except CorrDemoError as error:
@@ -103,7 +104,7 @@ def result_or_message(work: Callable[[], T]) -> T | str:
 
 
 def downloads(lay_out: Callable[..., Layout | PairLayout | str], inputs: Sequence[Component], name: str) -> None:
-    """Buttons that save what is shown. A file goes straight to the browser, so the server never holds it."""
+    """Add buttons that save what is shown. A file goes straight to the browser, so the server never stores it."""
 
     def make(kind: str, *values: Any) -> dict[str, str]:
         from corr_demo.render.figure import figure_bytes  # matplotlib would slow the start
@@ -118,7 +119,7 @@ def downloads(lay_out: Callable[..., Layout | PairLayout | str], inputs: Sequenc
         waiting, file = caption("Download"), gr.JSON(visible=False)
         for kind in ("png", "svg", "pdf", "json"):
             button = gr.Button(kind.upper(), size="sm", min_width=0)
-            # One at a time, since matplotlib's settings are global.
+            # Figures are drawn one at a time, since matplotlib's settings are global.
             made = button.click(
                 partial(make, kind),
                 inputs,

@@ -13,7 +13,7 @@ from corr_demo.ui.parts import PRIVATE, result_or_message
 from corr_demo.ui.server import serve
 from corr_demo.ui.workers import NETWORKS
 
-# The browser says who answers about which photo, so an open page outlives a restart of the server.
+# The browser sends the participant and the photo with each answer, so an open page survives a server restart.
 _ANSWER = """
 let shownAt = performance.now();
 const LOOK = 300; // ms. A sooner answer is the tail of a double click, meant for the photo before

@@ -1,4 +1,4 @@
-"""Serving a page, with defaults that are safe in public."""
+"""Serves a page, with defaults that are safe in public."""
 
 import os
 import shutil
@@ -18,15 +18,15 @@ from corr_demo.ui.middleware import RequestLimits
 from corr_demo.ui.workers import MOST_WAITING, WORKERS
 
 _UPLOAD_SECONDS = 3600
-_MOST_QUEUED = 100  # beyond those in the workers' queues
+_MOST_QUEUED = 100  # requests that may wait in Gradio's queue, besides those in the workers' queues
 
 
 def serve(title: str, fill: Callable[[], object], login: tuple[str, str] | None, **options: Any) -> None:
-    """`fill` adds the page's components. It runs until it is interrupted, and then deletes all uploads."""
+    """Serve the page whose components `fill` adds. Run until interrupted, and then delete all uploads."""
     os.environ.setdefault("GRADIO_ANALYTICS_ENABLED", "False")
-    os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", "1000")  # or pandas sums up all events after each one
+    os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", "1000")  # by default it sums up after every event
     own_folder = None
-    if not os.environ.get("GRADIO_TEMP_DIR"):  # Gradio's usual one is readable by all, and served by all its apps
+    if not os.environ.get("GRADIO_TEMP_DIR"):  # any user or Gradio app can read the default folder
         own_folder = os.environ["GRADIO_TEMP_DIR"] = mkdtemp(prefix="corr-demo-uploads-")
     with gr.Blocks(title=title, delete_cache=(_UPLOAD_SECONDS, _UPLOAD_SECONDS)) as page:
         fill()
@@ -34,16 +34,16 @@ def serve(title: str, fill: Callable[[], object], login: tuple[str, str] | None,
     server = os.getpid()
 
     def stop(*_: object) -> None:
-        if os.getpid() == server:  # and not a worker that ZeroGPU forked
+        if os.getpid() == server:  # a worker that ZeroGPU forked must not delete the uploads
             delete_files_created_by_app(page, None)
             if own_folder:
                 shutil.rmtree(own_folder, ignore_errors=True)
         sys.stdout.flush()
-        os._exit(0)  # Python would wait for open connections, and for all the work in the workers' queues
+        os._exit(0)  # a normal exit would wait for open connections, and for all the work in the workers' queues
 
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, stop)
-    threads = (len(WORKERS) + 1) * MOST_WAITING  # so that those who wait in full queues leave some for the others
+    threads = (len(WORKERS) + 1) * MOST_WAITING  # leaves some threads free even when every queue is full
     page.queue(max_size=_MOST_QUEUED, default_concurrency_limit=threads).launch(
         theme=gr.themes.Default(primary_hue="blue", font=["system-ui", "sans-serif"], font_mono=["monospace"]),
         # Gradio's own `css` rewrites selectors, and cannot read nested ones.

@@ -1,4 +1,4 @@
-"""The folded panel for N, k, T and the number of boxes."""
+"""The collapsed panel that sets N, k, T and the number of boxes."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -36,7 +36,7 @@ class SettingsPanel:
                 )
 
     def read(self, values: Sequence[Any]) -> Settings:
-        """A field that is being typed in is empty for a moment, and has its usual value then."""
+        """Turn the sliders' values into settings. A field is empty while it is typed in, and then gives its default."""
         for (label, _, low, high, _), value in zip(self._ranges.values(), values, strict=True):
             if value is not None and not low <= value <= high:
                 raise CorrDemoError(f"In Settings, {label.split(',')[0]} must be from {low} to {high}, not {value}")

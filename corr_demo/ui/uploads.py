@@ -1,4 +1,4 @@
-"""Reading what a visitor sent.
+"""Reads the photo that a visitor sent.
 
 Handlers take the raw payload of `gr.Image`, because Gradio's own decoding can drop the EXIF rotation, alpha and bit
 depth, and answers a bad file with a traceback.

@@ -15,13 +15,13 @@ from corr_demo.results import Explanation
 from corr_demo.ui.workers import NETWORKS, worker_for
 
 STRONGEST = -1
-"""In place of a rival's label."""
+"""Stands in for a rival's label, to ask for whichever rival is strongest."""
 _MOST_LANDINGS = 26  # one for each letter
-_ANSWERS_KEPT = 7  # each method, with and without a focus
+_ANSWERS_KEPT = 7  # enough for each method with and without a focus
 
 
 class Visit:
-    """The photo is embedded once, and recent answers are kept."""
+    """One uploaded photo. It is embedded once, and recent answers about it are cached."""
 
     def __init__(self, explainer: Explainer, photo: Photo) -> None:
         self.query, self._recipe = NETWORKS(explainer.embed, photo), explainer.recipe
@@ -52,7 +52,7 @@ def _why_not(explainer: Explainer, query: Query, result: Explanation, label: str
 
 
 class Pairing:
-    """Two photos, compared at once by both methods so that only their small copies need be kept."""
+    """Two uploaded photos. Both methods compare them right away, so that only their small copies need to be kept."""
 
     def __init__(self, explainer: Explainer, first: Photo, second: Photo) -> None:
         query = NETWORKS(explainer.embed, first)
@@ -62,7 +62,7 @@ class Pairing:
         self._landing = lru_cache(_MOST_LANDINGS)(partial(_landing, transfer_from))
 
     def layout(self, method: str, points: list[tuple[float, float, int]], heat: bool) -> PairLayout:
-        """Each point is (x, y), and 0 or 1 for the photo that it is in."""
+        """Lay out the comparison. Each point is (x, y, side), where side is 0 or 1 for the photo that it is in."""
         landings = [self._landing(*point) for point in points[-_MOST_LANDINGS:]]
         return lay_out_pair(self._results[method], landings, heat=heat)
 

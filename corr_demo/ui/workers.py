@@ -1,4 +1,4 @@
-"""Where visitors' work runs. Each kind has one thread, so slow work delays no quick work, and memory stays flat."""
+"""Runs visitors' work. Each kind has its own thread, so slow work does not delay quick work and memory stays flat."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -25,7 +25,7 @@ class Worker:
         if not self._places.acquire(blocking=False):
             raise CorrDemoError(BUSY)
         try:
-            context = copy_context()  # by which ZeroGPU knows the visitor
+            context = copy_context()  # ZeroGPU identifies the visitor by context variables
             return self._thread.submit(lambda: context.run(work, *arguments, **keywords)).result()
         finally:
             self._places.release()

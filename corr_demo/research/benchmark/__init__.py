@@ -1,4 +1,4 @@
-"""How fast each feature is, through each interface. docs/speed.md describes the parts."""
+"""Measures how fast each feature is, through each interface. docs/speed.md describes the parts."""
 
 import platform
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from corr_demo.explainer import Explainer
 from corr_demo.models.runtime import Runtime
 from corr_demo.research.benchmark.bench import Bench, Figures
 
-# Each is a function of that name, in a module that is imported only if it is asked for.
+# Maps each part to the module that has a function of that name. A module is imported only when it is needed.
 _PARTS = {
     "queries": "library",
     "python": "library",
@@ -50,7 +50,7 @@ def describe(runtime: Runtime) -> dict[str, str]:
 def run_parts(
     source: str, explainer: Explainer, parts: Sequence[str], methods: Sequence[str], limit: int
 ) -> Iterator[tuple[str, str, Figures]]:
-    """The part, the name and the figures of each measurement, as it is made."""
+    """Run the parts, and yield (part, name, figures) for each measurement as soon as it is made."""
     try:
         runs = {part: getattr(import_module(f"{__name__}.{_PARTS[part]}"), part) for part in parts}
     except ModuleNotFoundError as error:

@@ -1,4 +1,4 @@
-"""What the benchmark's parts share: their photos, and a clock that counts in passes.
+"""The photos that the benchmark's parts share, and a timer that counts in passes.
 
 A pass is one float32 torchvision ResNet-50 forward of a 224×224 photo on the CPU. It is timed between the calls, so
 that both meet the same machine load.
@@ -32,7 +32,7 @@ Measurements = Iterator[tuple[str, Figures]]
 
 LARGE_SIZE = 8000, 6000
 _WARM_UP = 2
-_FEW = 9  # rounds of anything but a plain query
+_FEW = 9  # how often anything but a plain query is repeated
 
 
 class Bench:
@@ -48,16 +48,19 @@ class Bench:
     def time(
         self, call: Callable[[T], object], inputs: Iterable[T], *, warm_up: int = _WARM_UP, each: int = 1
     ) -> Figures:
-        """Medians over the inputs after the first `warm_up`; making them is not timed. A call does `each` photos."""
+        """Time a call on each input, and return the medians for one photo. A call handles `each` photos.
+
+        The first `warm_up` calls are left out, and so is the time that it takes to make the inputs.
+        """
         self._one_pass()
-        self.explainer.gallery.photos.forget()  # or it would profit from the last measurement's candidates
+        self.explainer.gallery.photos.forget()  # so that photos cached by the last measurement do not help
         rounds = [(seconds(self._one_pass), seconds(partial(call, value)) / each) for value in inputs]
         pass_ms, ms = (1000 * statistics.median(column) for column in zip(*rounds[warm_up:], strict=True))
         return {"ms": round(ms, 1), "pass_ms": round(pass_ms, 1), "passes": round(ms / pass_ms, 2)}
 
     @staticmethod
     def unpacked(photos: Sequence[LabelledPhoto], folder: Path) -> list[Path]:
-        """The readable ones as files in class folders, whatever their source."""
+        """Copy the readable photos into class folders, whatever their source, and return the paths."""
         paths = []
         for number, (photo, _) in enumerate(readable_photos(photos, "Copying")):
             paths.append(
@@ -69,7 +72,7 @@ class Bench:
         return paths
 
     def mosaic(self, size: tuple[int, int], across: int) -> Image.Image:
-        """A large picture with real detail. The more photos go `across`, the larger its file."""
+        """Tile photos into a large picture with real detail. The more photos go `across`, the larger its file is."""
         picture, side, generator = Image.new("RGB", size), math.ceil(size[0] / across), random.Random(0)
         tiles = [open_photo(path).image.resize((side, side), Image.Resampling.BICUBIC) for path in self.photos]
         for corner in product(range(0, size[0], side), range(0, size[1], side)):

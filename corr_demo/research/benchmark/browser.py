@@ -1,4 +1,4 @@
-"""The page in Chromium: from a visitor's action to the frame that shows its answer."""
+"""Times the page in Chromium, from a visitor's action to the frame that shows the answer."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -16,7 +16,7 @@ _DRAWN = "(selector) => document.querySelector(selector)"
 _SETTLE_MS = 300
 
 Step = tuple[Callable[[], object], str]
-"""An action, and a selector for what it should bring."""
+"""An action, and a selector for the element that it should make appear."""
 
 
 def browser(bench: Bench) -> Measurements:
@@ -79,7 +79,7 @@ def _view(page: Page, name: str) -> Step:
 
 
 def _click(page: Page, target: str, drawn: str) -> Step:
-    # Not Playwright's own click, which first watches its target for several frames.
+    # Playwright's own click first watches its target for several frames, which would add to the time.
     script = """(selector) => {
       const target = document.querySelector(selector), { x, y, width, height } = target.getBoundingClientRect();
       const at = { clientX: x + width / 2, clientY: y + height / 2 };

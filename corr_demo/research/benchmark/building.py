@@ -1,4 +1,4 @@
-"""Building: beside the networks' own time, and at ten times the size."""
+"""Times building a gallery, compared with the networks alone and with a source ten times the size."""
 
 import random
 import time
@@ -20,12 +20,12 @@ from corr_demo.images.photos import open_photo
 from corr_demo.research.benchmark.bench import Bench, Measurements, seconds
 from corr_demo.research.benchmark.launching import run_command
 
-_ROUNDS, _PHOTOS_A_ROUND = 4, 5  # for each photo of the limit
+_ROUNDS, _PHOTOS_A_ROUND = 4, 5  # a round has this many photos times --limit
 _GROWTH = 10
 
 
 def build(bench: Bench) -> Measurements:
-    """All that a build does before fitting: hash, decode, embed, and write and flush the shards."""
+    """Time all that a build does before fitting: hashing, decoding, embedding, and writing and flushing shards."""
     encoder, count = bench.gallery.encoder, _PHOTOS_A_ROUND * bench.limit
     photos, at_once = spread_sample(list_photos(bench.source, "train"), count), encoder.runtime.batch_size
     networks = torch.inference_mode()(partial(encoder.encode, [_ReadyPhoto()] * at_once, "target", describe=True))
@@ -46,7 +46,7 @@ def build(bench: Bench) -> Measurements:
 
 
 class _ReadyPhoto:
-    """A photo whose pixels are at hand in whatever shape the encoder asks for."""
+    """A stand-in photo that costs no decoding or resizing, so that only the networks are timed."""
 
     size = 400, 300
 
@@ -58,7 +58,7 @@ class _ReadyPhoto:
 
 
 def growth(bench: Bench) -> Measurements:
-    """Whole builds like the gallery's: of the source, and of it with nine altered copies of each photo."""
+    """Time whole builds with the gallery's recipe: of the source, then with nine altered copies of each photo."""
     gallery, source = bench.gallery, bench.scratch / "source"
     recipe, matcher = gallery.manifest.recipe, file_path(gallery.folder, "matcher", gallery.manifest.matcher)
     options = ["--recipe", recipe.name, "--backbone", recipe.backbone, "--matcher", matcher]

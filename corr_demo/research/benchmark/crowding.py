@@ -1,4 +1,4 @@
-"""Many visitors at once, each with photos of their own."""
+"""Times the page under many visitors at once, each with photos of their own."""
 
 import asyncio
 import json
@@ -23,12 +23,12 @@ from corr_demo.research.benchmark.launching import Server, own_megabytes
 from corr_demo.research.benchmark.processes import page_server
 
 VISITORS, SECONDS = 20, 300
-_PAUSE = 4.0  # a visitor's longest look at an answer, in seconds
+_PAUSE = 4.0  # the longest that a visitor looks at an answer, in seconds
 _SAMPLES = 5
 
 
 class PageVisitor:
-    """Sends the events that a browser does, since twenty browsers would leave the server no processor."""
+    """Sends the same events as a browser. Twenty real browsers would leave no processor time for the server."""
 
     def __init__(self, http: httpx.AsyncClient, config: dict[str, Any]) -> None:
         self._http, self._session = http, secrets.token_hex(8)
@@ -40,7 +40,7 @@ class PageVisitor:
         _, _, self._points, _ = await self._send("receive", [await self._uploaded(photo)])
 
     async def view(self, name: str) -> str:
-        """The verdict and the evidence, as HTML."""
+        """Ask for a view, and return the HTML of the verdict and the evidence."""
         usual = [self._usual[each] for each in self._events["show"]["inputs"]]
         return "".join(await self._send("show", [None, self._points, name, *usual[3:]]))
 
@@ -63,7 +63,7 @@ class PageVisitor:
 
 
 def crowd(bench: Bench) -> Measurements:
-    """A quarter of the visitors ask for CHM too, and another quarter use the API."""
+    """Time the answers to a crowd of visitors. A quarter of them ask for CHM too, and another quarter use the API."""
     with page_server(bench) as server:
         waits, faults, memory = asyncio.run(_crowd(bench, server))
         for step, seconds in waits.items():
@@ -107,7 +107,7 @@ async def _crowd(bench: Bench, server: Server) -> tuple[dict[str, list[float]], 
         )
         while perf_counter() - start < SECONDS:
             await asyncio.sleep(generator.uniform(0, _PAUSE))
-            size = 400 + number, next(widths) % 100 + 300  # by which an answer is known to be of this very photo
+            size = 400 + number, next(widths) % 100 + 300  # the size shows which photo an answer is about
             open_photo(generator.choice(bench.photos)).image.resize(size).save(path)
             await _ask(visitor, path, size, number % 4, timed)
 

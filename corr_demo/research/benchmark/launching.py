@@ -1,4 +1,4 @@
-"""Starting the product in other processes, as its users do."""
+"""Starts the product in other processes, as its users do."""
 
 import os
 import re
@@ -27,13 +27,13 @@ class Server(NamedTuple):
 
 
 def own_megabytes(process: psutil.Process) -> int:
-    """Resident memory. On Linux that is without mapped files, which the system can drop at any time."""
+    """Return a process's resident memory. On Linux it leaves out mapped files, which the system can drop at will."""
     memory = process.memory_info()
     return round((memory.rss - getattr(memory, "shared", 0)) / 1e6)
 
 
 def run_command(*arguments: object, watch_memory: bool = False) -> int:
-    """If asked, returns the most `own_megabytes` that the command was seen with."""
+    """Run a corr-demo command. Return its peak `own_megabytes` if `watch_memory` is set, and 0 otherwise."""
     peak = 0
     with TemporaryFile("w+", errors="replace") as errors:
         process = psutil.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=errors)
@@ -51,7 +51,7 @@ def run_command(*arguments: object, watch_memory: bool = False) -> int:
 def served(
     command: Sequence[str | Path], cwd: str | None = None, without: Sequence[str] = (), **variables: str
 ) -> Iterator[Server]:
-    """The page on a free port of this machine, once it answers."""
+    """Start the page on a free local port, and yield the server once it is ready."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]

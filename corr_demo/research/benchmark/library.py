@@ -1,4 +1,4 @@
-"""The features, called from Python."""
+"""Times the features when they are called from Python."""
 
 from collections.abc import Callable
 from functools import partial
@@ -19,7 +19,7 @@ _MANY_ON_A_GPU = 1000
 
 
 def queries(bench: Bench) -> Measurements:
-    """From file to result. A method sees each photo once."""
+    """Time each method from a file to its result. A method sees each photo only once."""
     for method in bench.methods:
         yield method, bench.time(partial(bench.explainer.explain, method=method), bench.photos)
 
@@ -58,7 +58,7 @@ def python(bench: Bench) -> Measurements:
 
 
 def sizes(bench: Bench) -> Measurements:
-    """EMD on large files, with the passes that each takes beyond a small photo."""
+    """Time EMD on large files, and count how many more passes each takes than a small photo."""
     small = bench.time(bench.explainer.explain, bench.few)
     yield "small photo", small
     width, height = setup.LARGE_SIZE

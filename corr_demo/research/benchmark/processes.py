@@ -1,4 +1,4 @@
-"""The command line, from its start to its exit, and the HTTP API."""
+"""Times the commands, from their start to their exit, and the HTTP API."""
 
 import time
 from collections.abc import Iterator
@@ -45,7 +45,7 @@ def api(bench: Bench) -> Measurements:
         _ask(http, DEFAULT_VIEW, bench.photos[0])
         yield "start to first answer", {"seconds": round(time.perf_counter() - start, 1)}
         for size, paths in bench.by_size.items():
-            for method in (each for each in bench.methods if each != "linear"):  # which has no view
+            for method in (each for each in bench.methods if each != "linear"):  # the baseline has no view
                 yield f"{method}, {size}", bench.time(partial(_ask, http, fullest_view(method).name), paths)
         with closing(Client(server.address, analytics_enabled=False, verbose=False)) as client:
             ask = partial(client.predict, view=DEFAULT_VIEW, api_name="/explain")

@@ -1,4 +1,4 @@
-"""What the speed is measured against: POT's Sinkhorn, and the plain implementation."""
+"""Times the code that our speed is compared with: POT's Sinkhorn solvers, and the plain implementation."""
 
 from collections.abc import Callable
 from functools import partial
@@ -16,7 +16,7 @@ from corr_demo.research.plain import PlainScorer
 
 
 def references(bench: Bench) -> Measurements:
-    """On the CPU, with the paper's patches of a query and its real candidates, whatever the gallery's recipe."""
+    """Time both on the CPU, for a query and its real candidates. The patches are the paper's, whatever the recipe."""
     gallery, query = bench.explainer.gallery, open_photo(bench.photos[0])
     nearest = map(gallery.numbers.__getitem__, bench.explainer.nearest(query, bench.explainer.settings.n))
     copies = [(gallery.photos.jpeg(photo), gallery.photos.frame(photo).size) for photo in nearest]
@@ -35,7 +35,7 @@ def references(bench: Bench) -> Measurements:
 
 
 def _solvers(costs: torch.Tensor, rows: torch.Tensor, columns: torch.Tensor) -> dict[str, Callable[[], object]]:
-    """All run the paper's 100 iterations."""
+    """Return our Sinkhorn solver and POT's, each set to run the paper's 100 iterations."""
     fixed = {"max_iter": ITERATIONS, "tol": 0}
     arrays = [each.numpy() for each in (costs, rows, columns)]
     return {

@@ -1,4 +1,4 @@
-"""Searching a gallery of ImageNet's size. Its vectors are synthetic, and it has no photos."""
+"""Times searches of a gallery of ImageNet's size, which has synthetic vectors and no photos."""
 
 import gc
 import os
@@ -35,7 +35,7 @@ _NEAREST, _MIXED = 50, 4
 
 
 def vectors(bench: Bench) -> Measurements:
-    """The queries are real test photos. A fresh process opens and searches, so that its memory is the gallery's."""
+    """Time searches for real test photos. They run in a fresh process, so that its memory use is the gallery's."""
     real, folder = bench.gallery, bench.scratch / "synthetic"
     if real.manifest.metric:
         raise CorrDemoError("The vectors part mixes ResNet-50's embeddings; name a --gallery with the paper recipe")
@@ -82,14 +82,14 @@ def _exact_nearest(folder: Path, queries: Tensor) -> list[list[int]]:
 
 
 def _drop_from_cache(paths: Iterable[Path]) -> None:
-    gc.collect()  # since mapped pages would stay
+    gc.collect()  # close the memory maps first, or their pages would stay in the cache
     for path in paths:
         with path.open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _shards(real: Gallery, anchors: Tensor) -> Iterator[dict[str, Tensor]]:
-    """Each vector is a mix of 4 of the 50 real ones around its anchor, with the same mean and spread as those 50."""
+    """Yield synthetic shards. A vector mixes 4 of the 50 real ones near its anchor, with their mean and spread."""
     embeddings, generator = real.embeddings[torch.arange(len(real))], torch.Generator().manual_seed(1)
     nearest = torch.cat(
         [real.embeddings.nearest(some, min(_NEAREST, len(real)))[1] for some in embeddings.split(SHARD_PHOTOS)]
