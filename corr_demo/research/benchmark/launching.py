@@ -63,13 +63,16 @@ def served(
         | variables
     )
     with subprocess.Popen(command, cwd=cwd, env=environment, stdout=subprocess.PIPE, text=True) as process:
+        server = psutil.Process(process.pid)
         try:
             address = next(filter(None, (re.search(r"http://127\S+", line) for line in process.stdout or ())), None)
             if not address:
                 raise CorrDemoError("The page did not start")
-            yield Server(address[0], psutil.Process(process.pid))
+            yield Server(address[0], server)
         finally:
-            process.terminate()
+            for each in [*server.children(recursive=True), server]:  # ZeroGPU's worker would outlive its parent
+                with suppress(psutil.NoSuchProcess):
+                    each.terminate()
 
 
 @contextmanager
