@@ -1,9 +1,6 @@
 """The errors that users are meant to read."""
 
 from collections.abc import Mapping
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class CorrDemoError(Exception):
@@ -28,7 +25,7 @@ def first_line(error: BaseException) -> str:
     return text.splitlines()[0]
 
 
-def choose(kind: str, name: str, options: Mapping[str, T]) -> T:
+def choose[T](kind: str, name: str, options: Mapping[str, T]) -> T:
     """Return the option called `name`, in any letter case, or raise an error that lists the options."""
     for key, option in options.items():
         if key.lower() == str(name).strip().lower():

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from tqdm import tqdm
 from corr_demo.classify.classifier import Classifier
 from corr_demo.classify.fit import fit
 from corr_demo.classify.methods import method_named
-from corr_demo.common.batching import batched, in_parallel
+from corr_demo.common.threads import in_parallel
 from corr_demo.datasets.objects import is_label, labelled_photos
 from corr_demo.datasets.photos import LabelledPhoto
 from corr_demo.errors import CorrDemoError, choose

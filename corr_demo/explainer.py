@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
+from itertools import batched
 
 import torch
 from numpy.typing import ArrayLike
@@ -15,8 +16,8 @@ from corr_demo.classify.methods import METHOD_NAMES, METHODS, method_named, meth
 from corr_demo.classify.ranking import Ranking, Request
 from corr_demo.classify.settings import Settings
 from corr_demo.classify.voting.aggregator import Vote
-from corr_demo.common.batching import batched, in_parallel
 from corr_demo.common.digests import digest
+from corr_demo.common.threads import in_parallel
 from corr_demo.errors import CorrDemoError
 from corr_demo.gallery.gallery import Gallery, Index
 from corr_demo.gallery.location import locate_gallery

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, PredefinedSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -79,7 +79,7 @@ def test_it_is_cloned_cross_validated_and_searched():
     assert clone(model.fit(PHOTOS, LABELS)).get_params() == model.get_params()
     assert not hasattr(clone(model), "explainer_")
     photos = [*PHOTOS, *(ImageOps.mirror(Image.open(photo)) for photo in PHOTOS)]
-    halves = [(range(6), range(6, 12)), (range(6, 12), range(6))]
+    halves = PredefinedSplit([0] * 6 + [1] * 6)
     assert cross_val_score(model, photos, LABELS * 2, cv=halves, error_score="raise").tolist() == [1, 1]
     grid = {"method": ["knn", "emd"], "k": [1, 3]}
     search = GridSearchCV(model, grid, cv=halves, scoring="neg_log_loss", error_score="raise").fit(photos, LABELS * 2)

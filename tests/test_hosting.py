@@ -41,8 +41,8 @@ def test_a_published_space_runs_its_own_copy_on_its_private_gallery(hub, small_g
 @pytest.fixture
 def zero_gpu(small_gallery, tmp_path):
     """Variables that turn the real `spaces` package on, and the calls that reach a stand-in for its scheduler."""
-    if sys.platform != "linux" or not torch.version.cuda:
-        pytest.skip("ZeroGPU needs Linux and a CUDA build of torch")
+    if sys.platform != "linux" or not torch.version.cuda or sys.version_info >= (3, 15):
+        pytest.skip("ZeroGPU needs Linux, a CUDA build of torch, and Python 3.14 or earlier")
     calls = []
 
     class Scheduler(Handler):
@@ -62,10 +62,11 @@ def zero_gpu(small_gallery, tmp_path):
 # The worker goes on with the package's own imitation of CUDA, which computes on the CPU and refuses mixed devices.
 WITH_NO_GPU_TO_LEND = """
 import functools, runpy, sys
-from spaces.zero import torch, wrappers
+from spaces.zero import torch
+from spaces.zero.wrappers import _worker
 torch.pack = torch.size = lambda: 0
 torch.unpatch = torch.init = torch.move = lambda *_, **__: None
-wrappers.ThreadPoolExecutor = functools.partial(wrappers.ThreadPoolExecutor, initializer=torch.enter_mode)
+_worker.ThreadPoolExecutor = functools.partial(_worker.ThreadPoolExecutor, initializer=torch.enter_mode)
 runpy.run_path(sys.argv[1], run_name="__main__")
 """
 

@@ -13,7 +13,7 @@ from torchvision.transforms.functional import normalize
 from corr_demo import CorrDemoError, Explainer, build_gallery
 from corr_demo.classify.groups import DuplicateGroups
 from corr_demo.classify.linear import LinearBaseline
-from corr_demo.classify.regression import best_c, logistic_regression
+from corr_demo.classify.regression import best_alpha, logistic_regression
 from corr_demo.classify.scoring.metric import affine
 from corr_demo.images.framing import Frame
 from corr_demo.images.photos import open_photo
@@ -45,10 +45,11 @@ def ungrouped(classes):
     return DuplicateGroups(classes, torch.arange(len(classes)), torch.arange(len(classes)))
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_noisy_classes_are_regularised_more_than_clear_ones():
     classes, noise = torch.arange(200) % 2, torch.randn(200, 100, generator=torch.Generator().manual_seed(0)) / 10
-    noisy, clear = (best_c(noise + gap * classes[:, None], ungrouped(classes)) for gap in (0.01, 0.2))
-    assert 10 * noisy < clear
+    noisy, clear = (best_alpha(noise + gap * classes[:, None], ungrouped(classes)) for gap in (0.01, 0.2))
+    assert noisy > 10 * clear
 
 
 def test_a_small_class_takes_nothing_from_a_large_one():

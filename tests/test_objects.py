@@ -10,7 +10,6 @@ import pytest
 import torch
 from photos import FISH, WINDMILL, files
 from PIL import Image
-from torchvision.io import decode_image
 from torchvision.transforms.functional import normalize, pil_to_tensor, to_tensor
 
 from corr_demo import CorrDemoError, Explainer, audit, build_gallery, evaluate
@@ -35,7 +34,7 @@ FORMS = {
     "RGBA": lambda: np.asarray(PICTURE.convert("RGBA")),
     "RGBA floats": lambda: np.asarray(PICTURE.convert("RGBA")) / 255,
     "byte tensor": lambda: pil_to_tensor(PICTURE),
-    "decoded by torchvision": lambda: decode_image(str(FISH)),
+    "contiguous tensor": lambda: pil_to_tensor(PICTURE).contiguous(),
     "tensor with a gradient": lambda: to_tensor(PICTURE).requires_grad_(),
     "half tensor": lambda: to_tensor(PICTURE).half(),
     "batch of one": lambda: to_tensor(PICTURE)[None],

@@ -1,9 +1,13 @@
+from fractions import Fraction
+
 import pytest
 import torch
 from photos import FISH
 from seeded import GOLDEN, normal, write_checkpoint
 
 from corr_demo import CorrDemoError, Explainer, build_gallery
+from corr_demo.common.digests import file_digest
+from corr_demo.models.checkpoints import read_checkpoint
 from corr_demo.models.matching.head import square_grid
 from corr_demo.models.matching.weights import load_matcher
 from corr_demo.models.runtime import Runtime
@@ -83,3 +87,12 @@ def test_another_networks_checkpoint_is_refused(tmp_path):
     torch.save({"fc.weight": torch.zeros(2)}, tmp_path / "other.pt")
     with pytest.raises(CorrDemoError, match=r"not a CHM matcher: it lacks 'learner\.chm4d\.weight'"):
         load_matcher(tmp_path / "other.pt", RUNTIME)
+
+
+def test_a_checkpoint_in_torchs_first_format_is_trusted_only_if_it_is_a_published_one(tmp_path, monkeypatch):
+    old = {"weight": torch.ones(2), "share": Fraction(1, 3)}
+    torch.save(old, path := tmp_path / "old.pt", _use_new_zipfile_serialization=False)
+    with pytest.raises(ValueError, match="not a checkpoint of plain tensors"):
+        read_checkpoint(path)
+    monkeypatch.setattr("corr_demo.models.checkpoints.PUBLISHED_MD5", {file_digest(path, "md5")})
+    assert read_checkpoint(path)["weight"].tolist() == [1, 1]

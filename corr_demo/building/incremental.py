@@ -2,9 +2,9 @@
 
 import sys
 from collections.abc import Collection, Mapping, Sequence
+from itertools import batched
 from typing import NamedTuple
 
-from corr_demo.common.batching import batched
 from corr_demo.datasets.photos import LabelledPhoto, readable_photos
 from corr_demo.gallery import shards as shard_making
 from corr_demo.gallery.shards import Place, encode_shards, hashes_in, repack
@@ -62,5 +62,5 @@ def _reuse(wanted: Collection[str], finished: Sequence[FinishedShard], writer: G
         content: (each.shard, row) for each in finished for content, row in each.intact.items() if content in missing
     }
     for some in batched(places, full):
-        whole[writer.add_shard(repack([places[content] for content in some], patches=writer.patches))] = some
+        whole[writer.add_shard(repack([places[content] for content in some], patches=writer.patches))] = list(some)
     return whole

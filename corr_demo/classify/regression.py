@@ -6,12 +6,13 @@ import numpy as np
 import torch
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 from torch import Tensor
 
 from corr_demo.classify.groups import DuplicateGroups, folds
 
-_CS = (10, 40, 160, 640, 2560)  # for inputs whose mean square distance from their centre is 1
-_TUNING_CLASSES, _TUNING_PHOTOS = 50, 100  # the best C depends on the photos a class has, so a part of them will do
+_ALPHAS = tuple(0.1 / 4**step for step in range(5))  # for inputs whose mean square distance from their centre is 1
+_TUNING_CLASSES, _TUNING_PHOTOS = 50, 100  # the best alpha depends on the size of a class, so some classes will do
 _ITERATIONS = 50
 
 
@@ -28,26 +29,26 @@ def logistic_regression(inputs: Tensor, classes: Tensor, duplicates: DuplicateGr
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # further steps no longer change the accuracy
         warnings.filterwarnings("ignore", "The number of unique classes")  # a class may well have a single photo
-        model = _model().set_params(C=best_c(inputs, duplicates)).fit(inputs.numpy(), classes.numpy())
+        model = _model().set_params(alpha=best_alpha(inputs, duplicates)).fit(inputs.numpy(), classes.numpy())
     weights, offsets = (torch.tensor(each, dtype=inputs.dtype) for each in (model.coef_.T, model.intercept_))
     matrix = torch.cat([weights / scale, (offsets - centre / scale @ weights)[None]])
     return matrix if matrix.shape[1] > 1 else torch.cat([-matrix, matrix], dim=1) / 2  # two classes get one column
 
 
-def best_c(inputs: Tensor, duplicates: DuplicateGroups) -> float:
-    """Find the inverse strength of regularisation that gives held-out photos the least log loss."""
+def best_alpha(inputs: Tensor, duplicates: DuplicateGroups) -> float:
+    """Find the strength of regularisation that gives held-out photos the least log loss."""
     photos = (duplicates.classes < _TUNING_CLASSES).nonzero()[:, 0]
-    inputs, duplicates, losses, done = inputs[photos], duplicates.reordered(photos), np.zeros(len(_CS)), 0
+    inputs, duplicates, losses, done = inputs[photos], duplicates.reordered(photos), np.zeros(len(_ALPHAS)), 0
     for kept, held in folds(duplicates, torch.Generator().manual_seed(0), every_photo=False):
         model, known, truth = _model(), duplicates.classes[kept].numpy(), duplicates.classes[held].numpy()
         if len(set(known)) < 2:
             continue
-        for at, c in enumerate(_CS):
-            logs = model.set_params(C=c).fit(inputs[kept].numpy(), known).predict_log_proba(inputs[held].numpy())
-            losses[at] -= logs[np.arange(len(held)), model.classes_.searchsorted(truth)].sum()
+        for at, alpha in enumerate(_ALPHAS):
+            found = model.set_params(alpha=alpha).fit(inputs[kept].numpy(), known).predict_proba(inputs[held].numpy())
+            losses[at] += log_loss(truth, found, labels=model.classes_, normalize=False)
         if (done := done + len(held)) >= _TUNING_PHOTOS:
             break
-    return _CS[int(losses.argmin()) if done else len(_CS) // 2]
+    return _ALPHAS[int(losses.argmin()) if done else len(_ALPHAS) // 2]
 
 
 def _model() -> LogisticRegression:

@@ -5,15 +5,13 @@ import sys
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from corr_demo.classify.methods import methods_named
 from corr_demo.cli.options import ALL_METHODS, AsJson, Gallery, Limit, Source, load, takes_settings
 from corr_demo.errors import CorrDemoError
-
-T = TypeVar("T")
 
 _TEST_SET = "The test set"
 Out = Annotated[
@@ -139,7 +137,7 @@ def patch(
     print(json.dumps(asdict(attack)) if as_json else summary)
 
 
-def _numbers(option: str, values: str | None, kind: Callable[[str], T]) -> list[T]:
+def _numbers[T](option: str, values: str | None, kind: Callable[[str], T]) -> list[T]:
     try:
         return list(dict.fromkeys(map(kind, values.split(",")))) if values else []
     except ValueError as error:

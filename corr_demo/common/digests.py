@@ -10,11 +10,8 @@ def digest(content: bytes | memoryview) -> str:
 
 
 def file_digest(path: Path, algorithm: str = "sha256") -> str:
-    hashed = hashlib.new(algorithm)
     with path.open("rb") as file:
-        while chunk := file.read(1 << 20):
-            hashed.update(chunk)
-    return hashed.hexdigest()
+        return hashlib.file_digest(file, algorithm).hexdigest()
 
 
 def to_json(value: object) -> bytes:

@@ -5,13 +5,13 @@ import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import batched, zip_longest
 from pathlib import Path
 
 from tqdm import tqdm
 
-from corr_demo.common.batching import batched, in_parallel
 from corr_demo.common.digests import digest, file_digest
+from corr_demo.common.threads import in_parallel
 from corr_demo.datasets.archives import Member
 from corr_demo.datasets.splits import Split
 from corr_demo.errors import CorrDemoError
@@ -92,5 +92,5 @@ def readable_photos(
 
 def readable_batches(
     photos: Sequence[LabelledPhoto], task: str, at_once: int
-) -> Iterator[list[tuple[LabelledPhoto, Photo]]]:
+) -> Iterator[Sequence[tuple[LabelledPhoto, Photo]]]:
     return batched(readable_photos(photos, task, at_once), at_once)

@@ -48,7 +48,10 @@ def sheets(content: bytes, name: object) -> dict[str, Rows]:
 
     try:
         book = load_workbook(io.BytesIO(content))
-        cells = {sheet: book.get_sheet_by_name(sheet).to_python(skip_empty_area=False) for sheet in book.sheet_names}
+        cells = {
+            sheet: book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
+            for sheet in book.sheet_names
+        }
     except CalamineError as error:
         raise CorrDemoError(f"Cannot read {name} as a workbook: {first_line(error)}") from error
     return {sheet: _numbered([list(map(typed, row)) for row in rows]) for sheet, rows in cells.items()}

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from functools import cache, lru_cache, partial
+from importlib.resources import files
 from itertools import combinations
 from statistics import fmean
 
@@ -34,7 +35,7 @@ def _lpips(device: torch.device) -> Measure:
         from lpips import LPIPS
 
         with redirect_stdout(sys.stderr):  # torch reports downloads on standard output
-            network = LPIPS(net="alex", verbose=False).to(device)
+            network = LPIPS(net="alex", pretrained=False, verbose=False).to(device)
     except ImportError as error:
         raise CorrDemoError("LPIPS needs another package: run `pip install lpips`") from error
     except OSError as error:
@@ -42,6 +43,9 @@ def _lpips(device: torch.device) -> Measure:
             f"Cannot download AlexNet's weights for LPIPS from download.pytorch.org ({first_line(error)}). "
             "Run this where there is a network, and copy that cache to TORCH_HOME"
         ) from error
+    # The package's own weights are in a format that torch reads only on trust, which its code has already.
+    with (files("lpips") / "weights" / "v0.1" / "alex.pth").open("rb") as file:
+        network.load_state_dict(torch.load(file, map_location="cpu", weights_only=False), strict=False)
     return lambda first, second: network(first, second, normalize=True)
 
 

@@ -3,9 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from statistics import fmean
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 Figures = dict[str, Any]
 """Named statistics, ready for JSON. Shares are in percent."""
@@ -20,7 +18,7 @@ def percent(flags: Iterable[float]) -> float | None:
     return round(100 * fmean(values), 2) if values else None
 
 
-def grouped(items: Iterable[T], key: Callable[[T], Any]) -> defaultdict[Any, list[T]]:
+def grouped[T](items: Iterable[T], key: Callable[[T], Any]) -> defaultdict[Any, list[T]]:
     """Group the items by their keys, in order of appearance. A key that no item has gives an empty list."""
     groups = defaultdict(list)
     for item in items:

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from importlib.metadata import version
+from itertools import batched
 from pathlib import Path
 from time import perf_counter
 
 from PIL import Image
 
 from corr_demo.classify.groups import least_copy_cosine
-from corr_demo.common.batching import batched, in_parallel
+from corr_demo.common.threads import in_parallel
 from corr_demo.datasets.files import PROGRESS_FILE
 from corr_demo.datasets.keypoints import AnnotatedPhoto
 from corr_demo.datasets.photos import LabelledPhoto, content_hashes, readable_photos

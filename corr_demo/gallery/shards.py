@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import batched, islice
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from corr_demo.common.batching import batched, in_parallel
+from corr_demo.common.threads import in_parallel
 from corr_demo.images.photos import Photo
 from corr_demo.models.encoders import Encoder, Features
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
-from itertools import product
+from itertools import batched, product
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from corr_demo.common.batching import batched
 from corr_demo.gallery.cache import FeatureCache
 from corr_demo.gallery.readahead import read_ahead
 from corr_demo.gallery.shards import PATCH_KEYS, Place, Shard, jpeg_at, sha256_at, stored
@@ -147,7 +146,7 @@ class PhotoStore:
         return Features(self.embeddings(photos), self.patches(photos), attention, descriptions)
 
     def frame(self, photo: int) -> Frame:
-        return self._shards.frame(self._rows[photo])
+        return self._shards.frame(int(self._rows[photo]))
 
     def jpeg(self, photo: int) -> bytes:
         return jpeg_at(self._place(photo, "jpegs"))
@@ -164,7 +163,7 @@ class PhotoStore:
         return None if self.has_patches and self.device.type == "cpu" else FeatureCache(self._fetch, capacity)
 
     def _place(self, photo: int, key: str) -> Place:
-        return self._shards.places([self._rows[photo]], key)[0]
+        return self._shards.places([int(self._rows[photo])], key)[0]
 
     def _gather(self, key: str, photos: Numbers) -> Tensor:
         rows = self._rows[np.asarray(photos)].tolist()

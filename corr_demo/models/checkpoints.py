@@ -1,5 +1,7 @@
 """Read the weight files that users supply."""
 
+import hashlib
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,13 +12,18 @@ from safetensors import SafetensorError
 
 from corr_demo.errors import CorrDemoError, first_line
 
+# The iNaturalist backbone and pas_psi.pt may be in torch's first format, which it now reads only on trust.
+PUBLISHED_MD5 = {"5cce3d554bc8e1e239b19321f692d9c5", "6b7b4d7bad7f89600fac340d6aa7708b"}
+
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
-    """Load a checkpoint, allowing only tensors and plain values, so that no code in the file can run."""
+    """Load a checkpoint. Any but the two published files may hold only tensors and plain values, so it runs no code."""
+    content = path.read_bytes()
+    is_published = hashlib.md5(content).hexdigest() in PUBLISHED_MD5
     try:
-        return dict(torch.load(path, map_location="cpu", weights_only=True))
+        return dict(torch.load(io.BytesIO(content), map_location="cpu", weights_only=not is_published))
     except Exception as error:  # unpickling a stray file can fail in any way
-        raise ValueError("it is not a checkpoint of plain tensors") from error
+        raise ValueError("it is not a checkpoint of plain tensors, saved by torch 1.6 or later") from error
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from corr_demo.common.batching import in_parallel
+from corr_demo.common.threads import in_parallel
 from corr_demo.images.framing import Box, Frame
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.sparse.csgraph import dijkstra
 from torch import Tensor
 
-from corr_demo.common.batching import in_parallel
+from corr_demo.common.threads import in_parallel
 from corr_demo.images.framing import Frame, Points
 from corr_demo.models.crops import Croppable
 from corr_demo.models.dino import TOKEN_SIDE, Dino, Glance

@@ -82,7 +82,7 @@ def heat_map(importance: Array | None, frame: Frame, recipe: Recipe) -> Heat | N
     if importance is None:
         return None
     low, middle, high = HEAT_COLOURS
-    grey = Image.fromarray((255 * importance / max(importance.max(), 1e-12)).round().astype(np.uint8))
+    grey = Image.fromarray((255 * importance / max(float(importance.max()), 1e-12)).round().astype(np.uint8))
     stream = io.BytesIO()
     ImageOps.colorize(grey, low, high, middle).save(stream, "PNG")
     return Heat(stream.getvalue(), frame.grown(len(importance) / recipe.grid).box)  # centres each value on its cell

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
+from itertools import batched
 from pathlib import Path
 
 import torch
@@ -10,7 +11,6 @@ from torch import Tensor
 
 from corr_demo.classify.ranking import Request
 from corr_demo.classify.scoring.scorer import Partners, partner_cells
-from corr_demo.common.batching import batched
 from corr_demo.common.digests import file_digest
 from corr_demo.datasets.keypoints import PAPERS_PARTS, AnnotatedPhoto, visible
 from corr_demo.evaluation.variants import Ranked, SeenBatch, Variant

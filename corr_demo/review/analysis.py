@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 from statistics import median
-from typing import TypeVar
 from zlib import crc32
 
 from corr_demo.common.spelling import label_spelling
@@ -12,8 +11,6 @@ from corr_demo.errors import CorrDemoError
 from corr_demo.evaluation.figures import LEVELS, THRESHOLDS, Figures, difficulty, grouped, percent
 from corr_demo.render.views import REVIEW_VIEWS
 from corr_demo.review.judgements import Judgement, Prediction
-
-T = TypeVar("T", Judgement, Prediction)
 
 _METHODS = {name.casefold(): view.method for name, view in REVIEW_VIEWS.items()} | {"resnet-50": "linear"}
 _PARTS = 5  # the threshold is tuned on one part of the photos, and tested on the others
@@ -35,7 +32,7 @@ def team_figures(judgements: Sequence[Judgement], predictions: Sequence[Predicti
     return {"all": _summary(judgements), "methods": views}
 
 
-def _by_method(rows: Iterable[T]) -> dict[str, list[T]]:
+def _by_method[T: (Judgement, Prediction)](rows: Iterable[T]) -> dict[str, list[T]]:
     return {some[0].method: some for some in grouped(rows, lambda row: label_spelling(row.method)).values()}
 
 
@@ -103,7 +100,7 @@ def _with_unfamiliar_deferred(
     )
 
 
-def _split(rows: Sequence[T]) -> tuple[list[T], list[T]]:
+def _split[T: (Judgement, Prediction)](rows: Sequence[T]) -> tuple[list[T], list[T]]:
     """Split rows into a tuning set and a test set by file name, so that a photo is in the same set in both tables."""
     for_tuning = grouped(rows, lambda row: crc32(PurePosixPath(row.image).name.encode()) % _PARTS == 0)
     return for_tuning[True], for_tuning[False]

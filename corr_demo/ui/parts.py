@@ -6,7 +6,7 @@ import secrets
 import traceback
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import gradio as gr
 from gradio.components import Component
@@ -16,8 +16,6 @@ from corr_demo.errors import CorrDemoError
 from corr_demo.render import html
 from corr_demo.render.layout import Layout, PairLayout
 from corr_demo.render.text import readable
-
-T = TypeVar("T")
 
 PRIVATE: dict[str, Any] = {"api_visibility": "private", "preprocess": False, "trigger_mode": "always_last"}
 """Options for events that only the page sends. Their handlers check the raw input, and answer a mistake in words."""
@@ -92,7 +90,7 @@ def no_points() -> dict[str, Any]:
     return {"points": [], "id": f"upload-{secrets.token_hex(8)}"}
 
 
-def result_or_message(work: Callable[[], T]) -> T | str:
+def result_or_message[T](work: Callable[[], T]) -> T | str:
     """Return the work's result, or a message if it fails, so that the last answer is replaced either way."""
     try:
         return work()

@@ -4,12 +4,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from threading import BoundedSemaphore
-from typing import ParamSpec, TypeVar
 
 from corr_demo.errors import CorrDemoError
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 MOST_WAITING = 32  # in each queue
 BUSY = "The server is busy: its queue is full. Try again in a moment."
@@ -21,7 +17,7 @@ class Worker:
     def __init__(self) -> None:
         self._thread, self._places = ThreadPoolExecutor(1), BoundedSemaphore(MOST_WAITING)
 
-    def __call__(self, work: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> T:
+    def __call__[**P, T](self, work: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> T:
         if not self._places.acquire(blocking=False):
             raise CorrDemoError(BUSY)
         try:

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 
-import gradio as gr
 import spaces
 
 from corr_demo.classify.classifier import Classifier
@@ -33,6 +32,6 @@ class ZeroGpuExplainer(Explainer):
         [decoded] = map(open_photo, photos)  # the page asks about one at a time
         try:
             return Batch.of(self._embed_on_gpu(decoded, methods), self.gallery.device)
-        except gr.Error as error:
+        except Exception as error:  # `spaces` raises errors of its own, of Gradio and of its HTTP client
             logging.getLogger(__name__).warning(f"No GPU was lent, so the CPU answers: {error}")
             return super().encode([decoded], methods)

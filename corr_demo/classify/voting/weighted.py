@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,8 +12,6 @@ from corr_demo.classify.settings import Settings
 from corr_demo.classify.voting.aggregator import Aggregator, VoteParameters
 from corr_demo.classify.voting.calibration import HeldOutScores, VoteWeights, fit_vote, weighted_vote
 from corr_demo.gallery.gallery import Gallery
-
-Option = TypeVar("Option")
 
 KS = (5, 10, 20)
 _SHARES_TO_CHOOSE = (0.5, 0.75)  # for the whole photo; with few photos a class, the boxes are the weaker evidence
@@ -60,7 +57,7 @@ class WeightedVote(Aggregator):
         return unvoted.repeat(len(self.class_sizes)).scatter(0, classes, voted)
 
 
-def _first_good_enough(options: Sequence[Option], loss: Callable[[Option], float]) -> Option:
+def _first_good_enough[Option](options: Sequence[Option], loss: Callable[[Option], float]) -> Option:
     """Choose the first option whose loss is near the least, since earlier ones are easier to explain."""
     losses = {option: loss(option) for option in options}
     return next(option for option in options if losses[option] <= min(losses.values()) + _TOLERANCE)

@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
-from typing import TypeVar
 from urllib.parse import quote
 
 import torch
@@ -26,7 +25,6 @@ from corr_demo.explainer import Explainer
 from corr_demo.gallery.disk import on_disk
 from corr_demo.images.photos import Photo, open_photo
 
-T = TypeVar("T")
 Figures = dict[str, float]
 Measurements = Iterator[tuple[str, Figures]]
 
@@ -45,7 +43,7 @@ class Bench:
         self.few = self.photos[:_FEW]
         self._one_pass = torch.inference_mode()(partial(resnet50().eval(), torch.randn(1, 3, 224, 224)))
 
-    def time(
+    def time[T](
         self, call: Callable[[T], object], inputs: Iterable[T], *, warm_up: int = _WARM_UP, each: int = 1
     ) -> Figures:
         """Time a call on each input, and return the medians for one photo. A call handles `each` photos.

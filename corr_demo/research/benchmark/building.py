@@ -10,7 +10,7 @@ import torch
 from PIL import ImageEnhance, ImageOps
 
 from corr_demo.building.incremental import update_shards
-from corr_demo.common.batching import in_parallel
+from corr_demo.common.threads import in_parallel
 from corr_demo.datasets.photos import content_hashes, spread_sample
 from corr_demo.datasets.sources import list_photos
 from corr_demo.explainer import Explainer

@@ -70,9 +70,10 @@ def served(
                 raise CorrDemoError("The page did not start")
             yield Server(address[0], server)
         finally:
-            for each in [*server.children(recursive=True), server]:  # ZeroGPU's worker would outlive its parent
-                with suppress(psutil.NoSuchProcess):
-                    each.terminate()
+            with suppress(psutil.NoSuchProcess):
+                for child in server.children(recursive=True):  # ZeroGPU's worker would outlive its parent
+                    child.terminate()
+            process.terminate()
 
 
 @contextmanager

@@ -1,16 +1,13 @@
-"""Process many photos at once, in threads or in batches."""
+"""Process many photos at once, in threads."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
-T = TypeVar("T")
 
-
-def in_parallel(function: Callable[..., T], *columns: Sequence[Any]) -> list[T]:
+def in_parallel[T](function: Callable[..., T], *columns: Sequence[Any]) -> list[T]:
     """Map a function in threads. This suits Pillow, which uses one core for each call and releases the GIL.
 
     The threads end with the call, so they never compete with a network or exist when ZeroGPU forks.
@@ -19,9 +16,3 @@ def in_parallel(function: Callable[..., T], *columns: Sequence[Any]) -> list[T]:
         return list(map(function, *columns))
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         return list(pool.map(function, *columns))
-
-
-def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while batch := list(islice(remaining, size)):
-        yield batch
