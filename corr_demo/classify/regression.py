@@ -7,12 +7,14 @@ import torch
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
+from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
 from corr_demo.classify.groups import DuplicateGroups, folds
 
 _ALPHAS = tuple(0.1 / 4**step for step in range(5))  # for inputs whose mean square distance from their centre is 1
 _TUNING_CLASSES, _TUNING_PHOTOS = 50, 100  # the best alpha depends on the size of a class, so some classes will do
+_TUNING_DIMENSIONS = 128  # the principal ones
 _ITERATIONS = 50
 
 
@@ -26,19 +28,25 @@ def logistic_regression(inputs: Tensor, classes: Tensor, duplicates: DuplicateGr
     centre = inputs.mean(0)
     scale = (inputs - centre).square().sum(1).mean().sqrt().clamp_min(1e-6)
     inputs = (inputs - centre) / scale
+    # The best weights lie in the span of the photos, so a few photos need only as many dimensions.
+    span = torch.linalg.qr(inputs.T).Q if len(inputs) < len(centre) else torch.eye(len(centre))
+    inputs = inputs @ span
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # further steps no longer change the accuracy
         warnings.filterwarnings("ignore", "The number of unique classes")  # a class may well have a single photo
         model = _model().set_params(alpha=best_alpha(inputs, duplicates)).fit(inputs.numpy(), classes.numpy())
     weights, offsets = (torch.tensor(each, dtype=inputs.dtype) for each in (model.coef_.T, model.intercept_))
-    matrix = torch.cat([weights / scale, (offsets - centre / scale @ weights)[None]])
+    weights = span @ weights / scale
+    matrix = torch.cat([weights, (offsets - centre @ weights)[None]])
     return matrix if matrix.shape[1] > 1 else torch.cat([-matrix, matrix], dim=1) / 2  # two classes get one column
 
 
 def best_alpha(inputs: Tensor, duplicates: DuplicateGroups) -> float:
     """Find the strength of regularisation that gives held-out photos the least log loss."""
     photos = (duplicates.classes < _TUNING_CLASSES).nonzero()[:, 0]
-    inputs, duplicates, losses, done = inputs[photos], duplicates.reordered(photos), np.zeros(len(_ALPHAS)), 0
+    axes = randomized_svd(inputs[photos].numpy(), _TUNING_DIMENSIONS, n_iter=2, random_state=0)[2]
+    inputs, duplicates = inputs[photos] @ torch.from_numpy(axes.T), duplicates.reordered(photos)
+    losses, done = np.zeros(len(_ALPHAS)), 0
     for kept, held in folds(duplicates, torch.Generator().manual_seed(0), every_photo=False):
         model, known, truth = _model(), duplicates.classes[kept].numpy(), duplicates.classes[held].numpy()
         if len(set(known)) < 2:
