@@ -160,6 +160,7 @@ def hub(explainer, tmp_path, monkeypatch):
             "HF_HOME": str(tmp_path / "hub-home"),
             "HF_HUB_CACHE": str(folder),
             "HF_HUB_DISABLE_XET": "1",
+            "HF_HUB_ETAG_TIMEOUT": "60",
             "HF_UPDATE_DOWNLOAD_COUNTS": "0",
         }
         for name, value in {
@@ -168,6 +169,7 @@ def hub(explainer, tmp_path, monkeypatch):
             "HF_HUB_CACHE": str(folder),
             "HF_TOKEN_PATH": str(tmp_path / "no-token"),
             "HF_HUB_DISABLE_XET": True,
+            "HF_HUB_ETAG_TIMEOUT": 60,
             "HF_HUB_OFFLINE": False,
         }.items():
             monkeypatch.setattr(constants, name, value)

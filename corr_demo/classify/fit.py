@@ -8,6 +8,7 @@ from corr_demo.classify.familiarity import least_familiar_cosine
 from corr_demo.classify.groups import DuplicateGroups
 from corr_demo.classify.recipe import Recipe
 from corr_demo.classify.settings import Settings
+from corr_demo.common.threads import one_blas_thread
 from corr_demo.gallery.gallery import Gallery
 from corr_demo.gallery.vectors import Vectors
 
@@ -19,7 +20,8 @@ def fit(recipe: Recipe, gallery: Gallery, settings: Settings, k: int | None, *, 
     duplicates, labels = DuplicateGroups.find(gallery), gallery.index.labels
     validator = CrossValidator(recipe, gallery, duplicates)
     held_out = list(validator.rankings(settings, quiet=quiet))
-    settings, votes = recipe.aggregator.fit(held_out, gallery.class_numbers, settings, k)
+    with one_blas_thread():
+        settings, votes = recipe.aggregator.fit(held_out, gallery.class_numbers, settings, k)
     aggregator = recipe.aggregator(gallery, votes)
     right = sum(aggregator.predict(ranking, settings).votes[0].label == labels[photo] for photo, ranking in held_out)
 

@@ -11,6 +11,7 @@ from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
 from corr_demo.classify.groups import DuplicateGroups, folds
+from corr_demo.common.threads import one_blas_thread
 
 _ALPHAS = tuple(0.1 / 4**step for step in range(5))  # for inputs whose mean square distance from their centre is 1
 _TUNING_CLASSES, _TUNING_PHOTOS = 50, 100  # the best alpha depends on the size of a class, so some classes will do
@@ -31,7 +32,7 @@ def logistic_regression(inputs: Tensor, classes: Tensor, duplicates: DuplicateGr
     # The best weights lie in the span of the photos, so a few photos need only as many dimensions.
     span = torch.linalg.qr(inputs.T).Q if len(inputs) < len(centre) else torch.eye(len(centre))
     inputs = inputs @ span
-    with warnings.catch_warnings():
+    with one_blas_thread(), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # further steps no longer change the accuracy
         warnings.filterwarnings("ignore", "The number of unique classes")  # a class may well have a single photo
         model = _model().set_params(alpha=best_alpha(inputs, duplicates)).fit(inputs.numpy(), classes.numpy())

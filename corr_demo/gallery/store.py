@@ -41,10 +41,10 @@ class _Shards:
         self._verify(found, keys)
         return [(self._shards[number], row) for number, row in found]
 
-    def read(self, key: str, rows: Sequence[int]) -> Tensor:
+    def read(self, key: str, rows: Sequence[int], *, ahead: bool = True) -> Tensor:
         found = self._locate(rows)
         values = [self._shards[number][key][row] for number, row in found]
-        if len(rows) <= _MOST_SCATTERED:
+        if ahead and len(rows) <= _MOST_SCATTERED:
             read_ahead(values)
         self._verify(found, [key])  # only now, since it waits for the disk
         return torch.stack(values)
@@ -102,6 +102,7 @@ class PhotoStore:
         self.encoder, self.device, self.has_patches = encoder, encoder.runtime.device, "patches" in shards[0]
         self._fetch = self._shards.upload if self.has_patches else self._shards.compute
         self._cache = self._new_cache(_FEW_CACHED if self.device.type == "cpu" else _MANY_CACHED)
+        self._reads_ahead = True
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -115,6 +116,7 @@ class PhotoStore:
         """Return the same photos, with a cache of their own that is large enough for fitting."""
         roomy = copy(self)
         roomy._cache = self._new_cache(_MANY_CACHED)
+        roomy._reads_ahead = False  # fitting reads the same photos again and again, so they are in memory
         return roomy
 
     def forget(self) -> None:
@@ -169,4 +171,4 @@ class PhotoStore:
         rows = self._rows[np.asarray(photos)].tolist()
         if self._cache is not None and key in PATCH_KEYS:
             return torch.stack(self._cache.get(key, rows))
-        return self._shards.read(key, rows).to(self.device)
+        return self._shards.read(key, rows, ahead=self._reads_ahead).to(self.device)
