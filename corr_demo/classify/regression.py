@@ -15,7 +15,7 @@ from corr_demo.common.threads import one_blas_thread
 
 _ALPHAS = tuple(0.1 / 4**step for step in range(5))  # for inputs whose mean square distance from their centre is 1
 _TUNING_CLASSES, _TUNING_PHOTOS = 50, 100  # the best alpha depends on the size of a class, so some classes will do
-_TUNING_DIMENSIONS = 128  # the principal ones
+_TUNING_DIMENSIONS = 128  # alpha is chosen on this many principal components, for speed
 _ITERATIONS = 50
 
 
@@ -30,14 +30,15 @@ def logistic_regression(inputs: Tensor, classes: Tensor, duplicates: DuplicateGr
     scale = (inputs - centre).square().sum(1).mean().sqrt().clamp_min(1e-6)
     inputs = (inputs - centre) / scale
     # The best weights lie in the span of the photos, so a few photos need only as many dimensions.
-    span = torch.linalg.qr(inputs.T).Q if len(inputs) < len(centre) else torch.eye(len(centre))
-    inputs = inputs @ span
+    span = torch.linalg.qr(inputs.T).Q if len(inputs) < len(centre) else None
+    if span is not None:
+        inputs = inputs @ span
     with one_blas_thread(), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # further steps no longer change the accuracy
         warnings.filterwarnings("ignore", "The number of unique classes")  # a class may well have a single photo
         model = _model().set_params(alpha=best_alpha(inputs, duplicates)).fit(inputs.numpy(), classes.numpy())
     weights, offsets = (torch.tensor(each, dtype=inputs.dtype) for each in (model.coef_.T, model.intercept_))
-    weights = span @ weights / scale
+    weights = (weights if span is None else span @ weights) / scale
     matrix = torch.cat([weights, (offsets - centre @ weights)[None]])
     return matrix if matrix.shape[1] > 1 else torch.cat([-matrix, matrix], dim=1) / 2  # two classes get one column
 

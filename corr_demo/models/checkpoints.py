@@ -17,8 +17,8 @@ PUBLISHED_MD5 = {"5cce3d554bc8e1e239b19321f692d9c5", "6b7b4d7bad7f89600fac340d6a
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
-    """Load a checkpoint. Any but the two published files may hold only tensors and plain values, so it runs no code."""
-    content = path.read_bytes()
+    """Load a checkpoint. Unless it is one of the published files, only tensors and plain values are allowed."""
+    content = path.read_bytes()  # read once, so that what is loaded is what was hashed
     is_published = hashlib.md5(content).hexdigest() in PUBLISHED_MD5
     try:
         return dict(torch.load(io.BytesIO(content), map_location="cpu", weights_only=not is_published))
