@@ -48,6 +48,7 @@ def result_fields(classifier: Classifier, batch: Batch, request: Request, row: i
         "method": request.method,
         "matcher": classifier.gallery.encoder.matcher.name if request.method == "chm" else None,
         "recipe": recipe.name,
+        "encoding": recipe.encoder.encoding,
         "settings": request.settings,
         "size": frame.size,
         "frame": frame.box,
@@ -72,9 +73,10 @@ def match(scorer: Scorer, query: Frame, ranking: Ranking, at: int, whole_photo: 
 
     grid, span, patches = scorer.grid, scorer.span, 1 - whole_photo
     columns = (found.query_cells, found.candidate_cells, found.similarities, found.terms, found.drawn)
+    boxes = enumerate(zip(*(column[at].tolist() for column in columns), strict=True), 1)
     pairs = tuple(
-        Pair(query.cell_box(ours, grid, span), frame.cell_box(theirs, grid, span), similarity, patches * term)
-        for ours, theirs, similarity, term, drawn in zip(*(column[at].tolist() for column in columns), strict=True)
+        Pair(query.cell_box(ours, grid, span), frame.cell_box(theirs, grid, span), similarity, patches * term, number)
+        for number, (ours, theirs, similarity, term, drawn) in boxes
         if drawn
     )
     query_importance, importance = found.importance_maps(at)

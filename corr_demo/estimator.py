@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import batched
+from itertools import batched, chain
 from typing import Any
 
 import numpy as np
@@ -17,13 +17,15 @@ from tqdm import tqdm
 from corr_demo.classify.classifier import Classifier
 from corr_demo.classify.fit import fit
 from corr_demo.classify.methods import method_named
+from corr_demo.classify.settings import given
+from corr_demo.classify.trials import choose_encoding
 from corr_demo.common.threads import in_parallel
 from corr_demo.datasets.objects import is_label, labelled_photos
-from corr_demo.datasets.photos import LabelledPhoto
+from corr_demo.datasets.photos import LabelledPhoto, content_hashes
 from corr_demo.errors import CorrDemoError, choose
 from corr_demo.explainer import Explainer
 from corr_demo.gallery.gallery import Gallery, Index
-from corr_demo.gallery.shards import encode_shards
+from corr_demo.gallery.shards import encode_shards, hashes_in
 from corr_demo.gallery.store import PhotoStore
 from corr_demo.images.photos import Photo, PhotoLike, each_photo, open_photo, snapshot
 from corr_demo.models.runtime import Runtime
@@ -44,6 +46,9 @@ class CorrClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap
         n: How many of the nearest training photos are candidates, as far as there are so many.
         boxes: How many pairs of cells are scored.
         whole_photo: The share of a score, from 0 to 1, that is the cosine of the whole photos.
+        frame: "subject" to crop each photo to its subject, or "whole".
+        resolution: The side of the network's input in pixels: 224, 336 or 448.
+        layers: "last" for the network's last block, or "mixed" to add earlier ones.
         device: A torch device, such as "cpu". The default is CUDA where there is a GPU.
         verbose: Whether fitting shows its progress.
 
@@ -61,11 +66,15 @@ class CorrClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap
         n: int | None = None,
         boxes: int | None = None,
         whole_photo: float | None = None,
+        frame: str | None = None,
+        resolution: int | None = None,
+        layers: str | None = None,
         device: str | None = None,
         verbose: bool = False,
     ) -> None:
         self.recipe, self.method, self.device, self.verbose = recipe, method, device, verbose
         self.k, self.n, self.boxes, self.whole_photo = k, n, boxes, whole_photo
+        self.frame, self.resolution, self.layers = frame, resolution, layers
 
     def fit(self, photos: Iterable[PhotoLike], labels: ArrayLike, groups: ArrayLike | None = None) -> "CorrClassifier":
         """Run the networks over the photos, and learn from their labels.
@@ -79,7 +88,8 @@ class CorrClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap
             The estimator itself.
         """
         recipe, _ = choose("recipe", self.recipe, RECIPES), method_named(self.method)
-        usual = recipe.settings
+        fixed = given(frame=self.frame, resolution=self.resolution, layers=self.layers)
+        recipe, usual = recipe.with_fixed(fixed), recipe.settings
         n = max(usual.n, self.k or 0) if self.n is None else self.n
         k = min(usual.k, n) if self.k is None else self.k
         recipe = replace(recipe, settings=usual.replace(n=n, k=k, boxes=self.boxes, whole_photo=self.whole_photo))
@@ -90,11 +100,18 @@ class CorrClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap
 
         recipe.check(settings, len(labelled))
         encoder = recipe.encoder.make(Runtime.choose(self.device))
-        shards = list(encode_shards(encoder, self._decoded(labelled, encoder.runtime.batch_size)))
-        index = Index.of((photo.source, photo.label, photo.group, row) for row, photo in enumerate(labelled))
+        hashes, shards = dict(content_hashes(labelled)), []
+        if trial := choose_encoding(recipe, encoder, hashes, fixed, quiet=not self.verbose):
+            recipe, shards = recipe.with_encoding(trial.encoding), trial.shards
+            encoder = encoder.configured(recipe.encoder)
+        tried = {content for shard in shards for content in hashes_in(shard)}
+        left = {content: photo for photo, content in hashes.items() if content not in tried}
+        shards += encode_shards(encoder, self._decoded(left, encoder.runtime.batch_size))
+        rows = {content: row for row, content in enumerate(chain.from_iterable(map(hashes_in, shards)))}
+        index = Index.of((photo.source, photo.label, photo.group, rows[content]) for photo, content in hashes.items())
         gallery = Gallery(index, PhotoStore(shards, index.rows, encoder))
-        fitted = fit(recipe, gallery, settings, self.k, quiet=not self.verbose).fitted
-        fitted = replace(fitted, settings=fitted.settings.replace(whole_photo=self.whole_photo))
+        settled = given(k=self.k, whole_photo=self.whole_photo)
+        fitted = fit(recipe, gallery, settings, settled, quiet=not self.verbose).fitted
         self.explainer_ = Explainer(Classifier(recipe, gallery, fitted))
         self.classes_, self._state = classes, (recipe, index, shards, fitted)
         return self
@@ -151,10 +168,9 @@ class CorrClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap
         # ImageNet's own linear layer would otherwise offer a class that is not among ours.
         return self.explainer_.only(self.explainer_.classes).explain_many(_photos_in(photos), self.method)
 
-    def _decoded(self, labelled: list[LabelledPhoto], at_once: int) -> Iterator[tuple[str, Photo]]:
-        for some in batched(tqdm(labelled, "Embedding", unit="photo", disable=not self.verbose), at_once):
-            decoded = in_parallel(open_photo, [photo.path for photo in some])
-            yield from zip(map(LabelledPhoto.sha256, some), decoded, strict=True)
+    def _decoded(self, photos: dict[str, LabelledPhoto], at_once: int) -> Iterator[tuple[str, Photo]]:
+        for hashes in batched(tqdm(photos, "Embedding", unit="photo", disable=not self.verbose), at_once):
+            yield from zip(hashes, in_parallel(open_photo, [photos[each].path for each in hashes]), strict=True)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "explainer_"}

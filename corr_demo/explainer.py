@@ -18,6 +18,7 @@ from corr_demo.classify.settings import Settings
 from corr_demo.classify.voting.aggregator import Vote
 from corr_demo.common.digests import digest
 from corr_demo.common.threads import in_parallel
+from corr_demo.contrasts import contrasts
 from corr_demo.errors import CorrDemoError
 from corr_demo.gallery.gallery import Gallery, Index
 from corr_demo.gallery.location import locate_gallery
@@ -133,7 +134,7 @@ class Explainer:
 
     @torch.inference_mode()
     def why_not(self, photo: PhotoLike | Query, result: Explanation, label: str | None = None) -> Explanation:
-        """Show another class's best photos, scored just as the winner's were.
+        """Show another class's best photos, scored just as the winner's were, and the boxes that tell them apart.
 
         Args:
             photo: The photo, or its query.
@@ -164,7 +165,9 @@ class Explainer:
             candidate = ranked.get(source, Candidate(source, label, None, None))
             neighbors.append(assembly.neighbor(candidate, assembly.match(scorer, batch.frames[0], ranking, at, share)))
         vote = next((each for each in result.runners_up if each.label == label), Vote(label, 0, 0.0))
-        return replace(result, rival=Rival(**vars(vote), is_strongest=label == strongest, neighbors=tuple(neighbors)))
+        telling = contrasts(self.classifier, request, batch.frames[0], result.neighbors, neighbors)
+        rival = Rival(**vars(vote), is_strongest=label == strongest, neighbors=tuple(neighbors), contrasts=telling)
+        return replace(result, rival=rival)
 
     @torch.inference_mode()
     def compare(

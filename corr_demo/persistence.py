@@ -18,6 +18,7 @@ from corr_demo.gallery.checksums import UNREADABLE
 from corr_demo.gallery.disk import REPAIR, DiskGallery
 from corr_demo.gallery.format import MANIFEST, Manifest, RecipeRecord
 from corr_demo.gallery.writer import GalleryWriter
+from corr_demo.models.encoding import Encoding
 from corr_demo.models.matching.weights import serialise_matcher
 from corr_demo.models.runtime import Runtime
 from corr_demo.recipes import RECIPES
@@ -69,14 +70,16 @@ def store_classifier(classifier: Classifier, shards: list[str], writer: GalleryW
 
 
 def _record_of(recipe: Recipe) -> RecipeRecord:
-    kind, backbone, crop, grid = vars(recipe.encoder).values()
-    return RecipeRecord(recipe.name, backbone, kind.short_side, crop, grid, asdict(recipe.settings))
+    config = recipe.encoder
+    sizes, encoding = (config.kind.short_side, config.crop, config.grid), config.encoding
+    unusual = None if encoding is None or encoding == Encoding() else asdict(encoding)
+    return RecipeRecord(recipe.name, config.backbone, *sizes, asdict(recipe.settings), unusual)
 
 
 def _recipe_of(record: RecipeRecord, folder: Path) -> Recipe:
     if record.name not in RECIPES:
         raise CorrDemoError(f"{folder} has the recipe {record.name!r}, and this release has only {', '.join(RECIPES)}")
-    recipe = RECIPES[record.name].with_backbone(str(record.backbone))
+    recipe = RECIPES[record.name].with_backbone(str(record.backbone)).with_fixed(record.encoding or {})
     if replace(_record_of(recipe), settings=record.settings) != record:
         raise ValueError(f"its sizes are not those of the {recipe.name} recipe")
     return recipe

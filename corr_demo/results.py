@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from corr_demo.classify.settings import Settings
 from corr_demo.classify.voting.aggregator import Vote
 from corr_demo.images.framing import Box, Point
+from corr_demo.models.encoding import Encoding
 
 Array = NDArray[np.float32]
 
@@ -27,6 +28,7 @@ class Pair:
     neighbor_box: Box
     similarity: float  # the cosine of the two cells
     term: float  # what the pair adds to the other photo's score
+    number: int  # of the query's box, from 1; it is skipped where that part is hidden in the other photo
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,11 +63,32 @@ class Neighbor(Match, Candidate):
 
 
 @dataclass(frozen=True)
+class Partner:
+    """The best match that one class has for a box of the query."""
+
+    source: str  # one of the neighbours that are shown for that class
+    box: Box
+    similarity: float
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """A box of the query that tells the answer and a rival apart."""
+
+    query_box: Box
+    answer: Partner
+    rival: Partner
+    margin: float  # the answer's similarity less the rival's, so it is negative where the box favours the rival
+    share: float  # that margin, scaled so that the sizes of all the boxes' shares sum to 1
+
+
+@dataclass(frozen=True)
 class Rival(Vote):
     """A class that did not win. Its confidence is 0 if it got no vote."""
 
     is_strongest: bool
     neighbors: tuple[Neighbor, ...]  # its best photos, whether or not they voted
+    contrasts: tuple[Contrast, ...] = ()  # most telling first; kNN and the paper's recipe have none
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +98,7 @@ class Result:
     method: str
     matcher: str | None  # the one that ran, for CHM
     recipe: str
+    encoding: Encoding | None  # None for a recipe that has no choice
     settings: Settings
     size: tuple[int, int]  # the query's width and height
     frame: Box  # the part of it that the networks saw

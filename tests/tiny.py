@@ -16,7 +16,7 @@ WIDTH = 64
 class ColourEncoder(Encoder):
     """A patch is a soft histogram of its pixels' colours and contrasts."""
 
-    finds_subject = True  # the subject is always the whole photo
+    has_attention = True
     backbone_sha256 = "none"
 
     def encode_frames(self, photos, frames, role, describe):

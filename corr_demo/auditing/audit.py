@@ -106,7 +106,7 @@ def audit(gallery: str | os.PathLike[str] | Explainer | None = None, *, against:
 
 
 def _mistake(held_out: OutOfFold, classifier: Classifier) -> Mistake | None:
-    (photo, ranking), gallery, settings = held_out, classifier.gallery, classifier.fitted.settings
+    (photo, ranking, _), gallery, settings = held_out, classifier.gallery, classifier.fitted.settings
     prediction, labels = classifier.aggregator.predict(ranking, settings), gallery.index.labels
     winner, *others = prediction.votes
     if winner.label == labels[photo]:

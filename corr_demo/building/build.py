@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from corr_demo.building.choices import settle_choices
+from corr_demo.building.choices import Choices, settle_choices
 from corr_demo.building.incremental import ShardUpdate, update_shards
 from corr_demo.building.losses import Losses
+from corr_demo.building.suiting import Suited, encoder_of_leftovers, suit
 from corr_demo.classify.fit import fit
+from corr_demo.classify.settings import given
 from corr_demo.common.hub import is_address
 from corr_demo.datasets.photos import LabelledPhoto, content_hashes
 from corr_demo.datasets.sources import Source, SourceLike
@@ -21,6 +23,7 @@ from corr_demo.gallery.store import PhotoStore
 from corr_demo.gallery.vectors import SMALL_GALLERY
 from corr_demo.gallery.writer import FinishedShard, GalleryWriter, check_destination
 from corr_demo.models.encoders import Encoder
+from corr_demo.models.encoding import Encoding
 from corr_demo.models.matching.weights import read_matcher
 from corr_demo.models.runtime import Runtime
 from corr_demo.persistence import store_classifier
@@ -45,6 +48,12 @@ class BuildSummary:
     unchecked_classes: tuple[str, ...]  # those with one photo or group, which cannot be held out
     compressed: bool  # whether it is searched through a compressed index
     patches: bool  # whether it stores patch features
+    encoding: Encoding | None  # how its photos go through the network; None for a recipe that has no choice
+    whole_photo: float  # the whole photo's share of a score
+    tried: bool  # whether this build tried other encodings
+    fixed: tuple[str, ...]  # the options among those two that the owner has fixed
+    repeated_shots: int  # photos that were found to be copies or repeated shots; 0 where groups were given
+    shot_groups: int  # and the groups that they make
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -58,6 +67,10 @@ def build_gallery(
     backbone: str | os.PathLike[str] | None = None,
     matcher: str | os.PathLike[str] | None = None,
     k: int | Literal["auto"] | None = None,
+    frame: str | None = None,
+    resolution: int | Literal["auto"] | None = None,
+    layers: str | None = None,
+    whole_photo: float | Literal["auto"] | None = None,
     compress: bool | None = None,
     patches: bool | None = None,
     allow_removal: bool | Callable[[str], bool] = False,
@@ -76,6 +89,11 @@ def build_gallery(
         backbone: A timm model's name or the iNaturalist checkpoint, in place of the recipe's backbone.
         matcher: A published CHM checkpoint, a file from `train-matcher`, or "bundled".
         k: How many candidates vote, or "auto" to let the build choose.
+        frame: "subject" to crop each photo to its subject, or "whole". The build chooses this and the next three on
+            held-out photos, and a rebuild keeps them until much has changed. "auto" chooses afresh.
+        resolution: The side of the network's input in pixels: 224, 336 or 448.
+        layers: "last" for the network's last block, or "mixed" to add earlier ones.
+        whole_photo: The share of a score, from 0 to 1, that is the cosine of the whole photos.
         compress: Whether to search through a compressed index. By default only a large gallery does.
         patches: Whether to store patch features. If not, they are computed when a query needs them.
         allow_removal: Whether the gallery may lose a class or more than a few photos. It may be a function, which
@@ -90,41 +108,48 @@ def build_gallery(
     out = Path(out).expanduser()
     try:
         previous = check_destination(out)
-        choices = settle_choices(
-            out, previous, recipe=recipe, backbone=backbone, matcher=matcher, k=k, compress=compress, patches=patches
-        )
-        chosen, k, listed = choices.recipe, choices.k, Source(source, "train")
+        choosable = {"frame": frame, "resolution": resolution, "layers": layers, "whole_photo": whole_photo}
+        options = {"recipe": recipe, "backbone": backbone, "matcher": matcher, "k": k, "compress": compress}
+        choices = settle_choices(out, previous, patches=patches, **options, **choosable)  # type: ignore[arg-type]
+        k, listed = choices.k, Source(source, "train")
         credits = listed.credits()
-        chosen.settings_for([photo.label for photo in listed.photos], k)  # so that it fails before the long wait
+        choices.recipe.settings_for([photo.label for photo in listed.photos], k)  # so that it fails before the wait
         weights = memoryview(choices.weights) if choices.weights else None
-        encoder = chosen.encoder.make(Runtime.choose(device), read_matcher(choices.matcher), weights)
+        encoder = choices.recipe.encoder.make(Runtime.choose(device), read_matcher(choices.matcher), weights)
         fingerprint = encoder.fingerprint()
 
         print(listed.summary(), file=sys.stderr)
         with GalleryWriter(out, fingerprint, patches=choices.patches) as writer:
             confirm = allow_removal if callable(allow_removal) else lambda _: allow_removal
             losses = Losses(out, check_destination(out), confirm)  # read again, now that no other build can change it
+            if losses.held and not previous:
+                encoder = encoder_of_leftovers(choices, encoder, writer)
             finished = list(writer.finished_shards(first=previous.shards if previous else ()))
             if losses.held and not (previous or finished or recipe):
                 raise CorrDemoError(
                     f"{out} has no readable manifest, and was not built with the default options; pass its --recipe "
                     "and any others again"
                 )
-            shards, rows, embedded = _update(listed.photos, finished, losses, encoder, writer)
-            labels = [photo.label for photo in rows]
-            settings = chosen.settings_for(labels, k, to_the_letter=recipe is not None)
+            suited, encoder, (shards, rows, embedded) = _update(
+                listed.photos, choices, finished, losses, encoder, writer
+            )
+            labels, share = [photo.label for photo in rows], choices.asked.get("whole_photo", suited.whole_photo)
+            settings = suited.recipe.settings_for(labels, k, to_the_letter=recipe is not None)
             index = Index.of((photo.source, photo.label, photo.group, row) for photo, row in rows.items())
             opened = [load_shard(out, name, patches=writer.patches) for name in shards]
             gallery = Gallery(index, PhotoStore(opened, index.rows, encoder), credits)
-            classifier = fit(chosen, gallery, settings, k)
+            classifier = fit(suited.recipe, gallery, settings.replace(whole_photo=share), given(k=k, whole_photo=share))
             compress = len(gallery) > SMALL_GALLERY if choices.compress is None else choices.compress
             manifest, fitted = store_classifier(classifier, shards, writer, compress=compress), classifier.fitted
-            writer.commit(replace(manifest, compress=choices.compress, k=None if k is None else fitted.settings.k))
+            manifest = replace(manifest, compress=choices.compress, k=None if k is None else fitted.settings.k)
+            share = None if suited.changes is None else fitted.settings.whole_photo
+            writer.commit(replace(manifest, asked=choices.asked, whole_photo=share, changes=suited.changes))
     except OSError as error:
         raise CorrDemoError(
             f"Cannot build {out}: {first_line(error)} ({error.filename or out}). "
             "Nothing is lost, and the same command will go on from here"
         ) from error
+    repeated_shots, shot_groups = (0, 0) if index.groups else classifier.duplicates.sizes_of_shared()
     return BuildSummary(
         out,
         photos=len(rows),
@@ -141,19 +166,31 @@ def build_gallery(
         unchecked_classes=classifier.duplicates.unchecked(labels),
         compressed=compress,
         patches=writer.patches,
+        encoding=encoder.config.encoding,
+        whole_photo=fitted.settings.whole_photo,
+        tried=suited.was_chosen_now,
+        fixed=tuple(choices.asked),
+        repeated_shots=repeated_shots,
+        shot_groups=shot_groups,
     )
 
 
 def _update(
     photos: Sequence[LabelledPhoto],
+    choices: Choices,
     finished: Sequence[FinishedShard],
     losses: Losses,
     encoder: Encoder,
     writer: GalleryWriter,
-) -> ShardUpdate:
+) -> tuple[Suited, Encoder, ShardUpdate]:
     embedded = {content for each in finished for content in each.intact}
     hashes = losses.keep_unreadable(dict(content_hashes(photos)), embedded)
     losses.check(hashes)
-    update = update_shards(hashes, finished, encoder, writer)
+    suited = suit(choices, encoder, hashes, losses)
+    if suited.recipe.encoder != encoder.config:
+        encoder = encoder.configured(suited.recipe.encoder)
+        writer.fingerprint = encoder.fingerprint()
+        finished = list(writer.finished_shards(first=()))
+    update = update_shards(hashes, finished, suited.shards, encoder, writer)
     losses.check({photo: hashes[photo] for photo in update.rows})  # a drive can go while its photos are embedded
-    return update
+    return suited, encoder, update

@@ -3,11 +3,12 @@
 import json
 import os
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from corr_demo.classify.recipe import Recipe
+from corr_demo.classify.settings import given
 from corr_demo.classify.voting.majority import suitable_k
 from corr_demo.classify.voting.weighted import KS
 from corr_demo.common.bundled import MATCHER_WEIGHTS
@@ -15,6 +16,7 @@ from corr_demo.common.digests import file_digest
 from corr_demo.errors import CorrDemoError, choose
 from corr_demo.gallery.format import Manifest, file_path, read_index
 from corr_demo.models import inaturalist
+from corr_demo.models.encoding import OPTIONS, Encoding
 from corr_demo.recipes import DEFAULT_RECIPE, RECIPES
 
 _BUNDLED = "bundled"
@@ -30,6 +32,13 @@ class Choices:
     k: int | None  # None leaves it to the build
     compress: bool | None
     patches: bool
+    asked: dict[str, Any]  # the encoding's fields and the `whole_photo` that the owner has fixed
+    changes: int | None  # since an earlier build chose the others; None if they are yet to be chosen
+    whole_photo: float | None  # the share that that build chose
+
+    @property
+    def fixed_encoding(self) -> dict[str, Any]:
+        return {name: value for name, value in self.asked.items() if name in OPTIONS}
 
 
 def settle_choices(
@@ -42,8 +51,12 @@ def settle_choices(
     k: int | Literal["auto"] | None,
     compress: bool | None,
     patches: bool | None,
+    **choosable: Any,
 ) -> Choices:
-    """Fill in each option that is None from the `previous` build. A new recipe brings its own backbone."""
+    """Fill in each option that is None from the `previous` build. A new recipe brings its own backbone.
+
+    The `choosable` options are those that a build can choose by itself, which "auto" asks it to do afresh.
+    """
     chosen, weights = choose("recipe", recipe or (previous.recipe if previous else DEFAULT_RECIPE).name, RECIPES), None
     if backbone:
         name, weights = _backbone(os.fspath(backbone))
@@ -58,7 +71,20 @@ def settle_choices(
         compress = previous.compress if compress is None else compress
         patches = previous.patches if patches is None else patches
     matcher_file = MATCHER_WEIGHTS if not matcher or matcher == _BUNDLED else Path(matcher).expanduser()
-    return Choices(chosen, weights, matcher_file, None if k == "auto" else k, compress, patches is not False)
+    # A recipe without an encoding has nothing to carry over.
+    asked = dict(previous.asked) if previous and chosen.encoder.encoding else {}
+    asked |= given(**choosable)
+    asked = {name: value for name, value in asked.items() if value != "auto"}
+    changes = share = None
+    if previous and (previous.recipe.name, previous.recipe.backbone) == (chosen.name, chosen.encoder.backbone):
+        chosen = chosen.with_fixed(previous.recipe.encoding or {})
+        if "auto" not in choosable.values():
+            changes, share = previous.changes, previous.whole_photo
+    chosen = chosen.with_fixed({name: value for name, value in asked.items() if name in OPTIONS})
+    checked = asdict(chosen.settings.replace(whole_photo=asked.get("whole_photo")))
+    checked |= asdict(chosen.encoder.encoding or Encoding())
+    asked, k = {name: checked[name] for name in sorted(asked)}, None if k == "auto" else k
+    return Choices(chosen, weights, matcher_file, k, compress, patches is not False, asked, changes, share)
 
 
 def _backbone(name_or_file: str) -> tuple[str, bytes | None]:

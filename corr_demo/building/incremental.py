@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from corr_demo.datasets.photos import LabelledPhoto, readable_photos
 from corr_demo.gallery import shards as shard_making
-from corr_demo.gallery.shards import Place, encode_shards, hashes_in, repack
+from corr_demo.gallery.shards import Place, Shard, encode_shards, hashes_in, repack
 from corr_demo.gallery.writer import FinishedShard, GalleryWriter
 from corr_demo.models.encoders import Encoder
 
@@ -21,15 +21,21 @@ class ShardUpdate(NamedTuple):
 
 
 def update_shards(
-    hashes: Mapping[LabelledPhoto, str], finished: Sequence[FinishedShard], encoder: Encoder, writer: GalleryWriter
+    hashes: Mapping[LabelledPhoto, str],
+    finished: Sequence[FinishedShard],
+    tried: Sequence[Shard],
+    encoder: Encoder,
+    writer: GalleryWriter,
 ) -> ShardUpdate:
-    """Store the photos, reusing `finished` shards where possible. `hashes` maps each photo to its content's hash."""
+    """Store the photos, whose `hashes` are of their content. The `finished` and the `tried` shards are reused."""
     wanted = {content: photo for photo, content in hashes.items()}
     before = {content for each in finished for content in each.intact}
     if damaged := {content for each in finished for content in each.hashes if content in wanted} - before:
         print(f"The gallery is damaged in {len(damaged)} of its photos, which are embedded again", file=sys.stderr)
     shards = _reuse(wanted.keys(), finished, writer)
-    new = [photo for content, photo in wanted.items() if content not in before]
+    ready = {content: (shard, row) for shard in tried for row, content in enumerate(hashes_in(shard))}
+    shards |= _repacked({content: place for content, place in ready.items() if content not in before}, writer)
+    new = [photo for content, photo in wanted.items() if content not in before and content not in ready]
     decoded = (
         (hashes[labelled], photo) for labelled, photo in readable_photos(new, "Embedding", encoder.runtime.batch_size)
     )
@@ -61,6 +67,11 @@ def _reuse(wanted: Collection[str], finished: Sequence[FinishedShard], writer: G
     places: dict[str, Place] = {
         content: (each.shard, row) for each in finished for content, row in each.intact.items() if content in missing
     }
-    for some in batched(places, full):
-        whole[writer.add_shard(repack([places[content] for content in some], patches=writer.patches))] = list(some)
-    return whole
+    return whole | _repacked(places, writer)
+
+
+def _repacked(places: Mapping[str, Place], writer: GalleryWriter) -> dict[str, list[str]]:
+    return {
+        writer.add_shard(repack([places[content] for content in some], patches=writer.patches)): list(some)
+        for some in batched(places, shard_making.SHARD_PHOTOS)
+    }

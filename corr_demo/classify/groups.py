@@ -10,13 +10,14 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
+from corr_demo.classify.shots import shot_links
 from corr_demo.common.numbering import members_by, number_by_appearance
 from corr_demo.gallery.gallery import Gallery
 from corr_demo.gallery.store import PhotoStore
 from corr_demo.gallery.vectors import Vectors
 
 HELD_OUT_PHOTOS = 1000  # enough to calibrate on
-_FEWEST_FOLDS = 5
+FEWEST_FOLDS = 5
 _COPY_DISTANCE = 0.07  # 1 − cosine, which covers a mirrored, cropped, shrunk or recompressed copy
 _COPY_SHARE = 0.12  # of the mean distance, for galleries whose photos all look alike
 
@@ -27,7 +28,7 @@ class DuplicateGroups:
 
     classes: Tensor
     copies: Tensor  # shared by near-duplicates within a class, which count as one photo
-    groups: Tensor  # shared by those too, and by what the owner grouped. A group is held out whole
+    groups: Tensor  # shared by those too, and by repeated shots or what the owner grouped. It is held out whole
 
     @classmethod
     def find(cls, gallery: Gallery) -> "DuplicateGroups":
@@ -35,7 +36,16 @@ class DuplicateGroups:
         least = least_copy_cosine(embeddings)
         links = torch.cat([copy_links(embeddings, members, least) for members in members_by(classes)])
         copies = connected(links, len(classes))
-        return cls(classes, copies, torch.tensor(given) if given else copies).joining(links)
+        if given:
+            return cls(classes, copies, torch.tensor(given)).joining(links)
+        order = content_order(gallery.photos)
+        distinct = order[one_of_each(copies[order]).sort().values]
+        return cls(classes, copies, copies).joining(shot_links(embeddings, classes, distinct))
+
+    def sizes_of_shared(self) -> tuple[int, int]:
+        """Return how many photos share their group with another, and how many such groups there are."""
+        sizes = self.groups.bincount()
+        return int(sizes[sizes > 1].sum()), int((sizes > 1).sum())
 
     def joining(self, links: Tensor) -> "DuplicateGroups":
         """Put the two photos of each of the (pairs, 2) `links` in one group."""
@@ -93,7 +103,7 @@ def one_of_each(groups: Tensor) -> Tensor:
 
 
 def folds(
-    duplicates: DuplicateGroups, generator: torch.Generator, *, every_photo: bool
+    duplicates: DuplicateGroups, generator: torch.Generator, *, every_photo: bool, fewest: int = FEWEST_FOLDS
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Yield the photos to keep and the photos to hold out. Every held-out photo's class is among those kept.
 
@@ -108,7 +118,7 @@ def folds(
     leaders = leaders[torch.randperm(len(leaders), generator=generator)]
     leaders = leaders[torch.isin(groups[leaders], groups[asked])]
     order = leaders[classes[leaders].argsort(stable=True)]
-    count = _FEWEST_FOLDS if every_photo else max(_FEWEST_FOLDS, len(asked) // HELD_OUT_PHOTOS)
+    count = fewest if every_photo else max(fewest, len(asked) // HELD_OUT_PHOTOS)
     done = 0
     for fold in range(min(count, len(order))):
         out = torch.isin(groups, groups[order[fold::count]])

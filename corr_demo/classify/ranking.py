@@ -28,12 +28,22 @@ class Request:
         return replace(self, features=self.features.of(queries))
 
     @property
+    def attention(self) -> Tensor:
+        assert self.features.attention is not None
+        return self.features.attention
+
+    @property
     def descriptions(self) -> Tensor:
         if self.features.descriptions is None:
             raise CorrDemoError(
                 f'This query was embedded without "{self.method}" among its methods; embed the photo again'
             )
         return self.features.descriptions
+
+
+def discount(shortfalls: Tensor, evidence: float) -> Tensor:
+    """Return what a class's boxes weigh together, from how far its evidence is behind the most evident class's."""
+    return (-evidence * shortfalls).exp()
 
 
 class Correspondences(NamedTuple):
@@ -50,6 +60,7 @@ class Correspondences(NamedTuple):
     flows: Tensor | None = None  # (N, rows, columns), for EMD
     flow_rows: Tensor | None = None  # (N, rows): the cells that those stand for
     flow_columns: Tensor | None = None  # (N, columns)
+    shortfalls: Tensor | None = None  # (N,), as in `discount`
 
     def split(self, count: int) -> list["Correspondences"]:
         """Move them to the CPU, in runs of `count` pairs of photos."""
@@ -96,3 +107,11 @@ class OutOfFold(NamedTuple):
 
     photo: int
     ranking: Ranking
+    shortfalls: Tensor | None = None  # of the candidates' classes, from a scorer that has evidence
+
+    def discounted(self, evidence: float) -> "OutOfFold":
+        """Turn a ranking that was made with an `evidence` setting of 0 into what this setting would have given."""
+        if self.shortfalls is None or self.ranking.patch_scores is None:
+            return self
+        scores = self.ranking.patch_scores * discount(self.shortfalls, evidence)
+        return self._replace(ranking=replace(self.ranking, patch_scores=scores))

@@ -1,13 +1,15 @@
 """What a recipe is made of."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from corr_demo.classify.scoring.scorer import Scorer
 from corr_demo.classify.settings import Settings
 from corr_demo.classify.voting.aggregator import Aggregator
 from corr_demo.errors import CorrDemoError
 from corr_demo.models.encoders import EncoderConfig
+from corr_demo.models.encoding import Encoding
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,22 @@ class Recipe:
         """Whether the frame follows the photo's subject, or a focus, and is not a fixed crop."""
         return self.encoder.kind.finds_subject
 
+    @property
+    def sees_anywhere(self) -> bool:
+        """Whether any point of a photo can be in focus."""
+        return self.encoder.kind.short_side is None
+
+    def with_encoding(self, encoding: Encoding | None) -> "Recipe":
+        return self if encoding is None else replace(self, encoder=self.encoder.with_encoding(encoding))
+
+    def with_fixed(self, fixed: Mapping[str, Any]) -> "Recipe":
+        """Change the named fields of the recipe's encoding."""
+        if not fixed:
+            return self
+        if self.encoder.encoding is None:
+            raise CorrDemoError(f"The {self.name} recipe has no choice of {' or '.join(fixed)}")
+        return self.with_encoding(replace(self.encoder.encoding, **fixed))
+
     def with_backbone(self, backbone: str) -> "Recipe":
         return replace(self, encoder=replace(self.encoder, backbone=backbone))
 
@@ -43,8 +61,8 @@ class Recipe:
         return any(method in self.scorer.matcher_methods for method in methods)
 
     def can_focus(self, method: str) -> bool:
-        """Tell whether a method takes a focus. kNN does only if the frame can follow it, and `linear` never."""
-        return method in ("emd", "chm") or (method == "knn" and self.finds_subject)
+        """Tell whether a method takes a focus. kNN does only if the embedding can follow it, and `linear` never."""
+        return method in ("emd", "chm") or (method == "knn" and self.encoder.kind.has_attention)
 
     def check(self, settings: Settings, photos: int) -> None:
         """Raise if a gallery of so many photos cannot be asked with these settings."""

@@ -25,6 +25,8 @@ class Settings:
         emd_pairs: The pairs that EMD's score sums: "top" for the boxes, or "all".
         ties: Who wins a tied vote: the first class in the gallery's "order", or the voter of best "rank".
         whole_photo: The share of an EMD or CHM score that is the cosine of the whole photos.
+        evidence: How fast a class's boxes lose weight as their evidence falls behind another class's. At 0, only
+            their matches count. The paper's recipe has no evidence.
     """
 
     n: int = 50
@@ -35,6 +37,7 @@ class Settings:
     emd_pairs: str = "top"
     ties: str = "order"
     whole_photo: float = 0.0
+    evidence: float = 0.0
 
     def __post_init__(self) -> None:
         for name in ("n", "k", "boxes"):
@@ -43,7 +46,7 @@ class Settings:
             object.__setattr__(self, name, int(value))  # NumPy's numbers are not JSON
         if self.k > self.n:
             raise CorrDemoError(f"k ({self.k}) cannot exceed n ({self.n}), since only candidates vote; set n as well")
-        for name in ("threshold", "whole_photo"):
+        for name in ("threshold", "whole_photo", "evidence"):
             if not isinstance(value := getattr(self, name), Real) or not 0 <= float(value) <= 1:
                 raise CorrDemoError(f"{name} must be a number from 0 to 1, not {value!r}")
             object.__setattr__(self, name, float(value))
@@ -53,4 +56,9 @@ class Settings:
 
     def replace(self, **changes: Any) -> "Settings":
         """Return a copy with the named fields changed. A value of None leaves its field as it is."""
-        return dataclasses.replace(self, **{name: value for name, value in changes.items() if value is not None})
+        return dataclasses.replace(self, **given(**changes))
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """Return the options that are not None."""
+    return {name: value for name, value in options.items() if value is not None}

@@ -27,6 +27,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
     ],
     "Speed, boxes and matchers": [
         measuring.benchmark,
+        measuring.survey,
         measuring.faithfulness,
         measuring.two_birds,
         measuring.pck,

@@ -2,13 +2,18 @@
 
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Abort, Argument, Option, confirm
 
 from corr_demo.cli.options import AsJson, Auth, Gallery, Source, login_from
 from corr_demo.errors import CorrDemoError
+
+
+def _choosable(words: str) -> Any:
+    return Option(help=words, rich_help_panel="Chosen on held-out photos (default: as last asked, or auto)")
 
 
 def build(
@@ -28,6 +33,10 @@ def build(
     k: Annotated[
         str | None, Option(help="Best candidates that vote, or auto. Default: as last asked, or auto.")
     ] = None,
+    frame: Annotated[str | None, _choosable("subject crops each photo to its subject; whole does not.")] = None,
+    resolution: Annotated[str | None, _choosable("The network's input in pixels: 224, 336 or 448.")] = None,
+    layers: Annotated[str | None, _choosable("last, or mixed to add earlier ones, which see textures.")] = None,
+    whole_photo: Annotated[str | None, _choosable("The whole photos' share of a score, from 0 to 1.")] = None,
     compress: Annotated[
         bool | None,
         Option(help="Search a compressed index. Default: as last asked, or over 20,000 photos.", show_default=False),
@@ -46,7 +55,7 @@ def build(
 ) -> None:
     """Build a gallery from labelled photos."""
     from corr_demo.building.build import build_gallery
-    from corr_demo.render.text import cross_validated, some_of
+    from corr_demo.render.text import counted, cross_validated, some_of
 
     built = build_gallery(
         source,
@@ -54,7 +63,11 @@ def build(
         recipe=recipe,
         backbone=backbone,
         matcher=matcher,
-        k=_voters(k),
+        k=_number("k", k, int),
+        frame=frame and frame.lower(),
+        resolution=_number("resolution", resolution, int),
+        layers=layers and layers.lower(),
+        whole_photo=_number("whole-photo", whole_photo, float),
         compress=compress,
         patches=patches,
         allow_removal=allow_removal or _ask,
@@ -70,17 +83,25 @@ def build(
     ]
     print(f"Built {built.folder}: {'; '.join(filter(None, facts))}")
     print(f"Classes: {some_of(built.labels)}.")
+    if built.encoding:
+        fixed = ", ".join(f"--{name.replace('_', '-')}" for name in built.fixed)
+        verb, share = "Chose" if built.tried else "Uses", f"{built.whole_photo:.0%} of a score is the whole photo's"
+        print(f"{verb} {built.encoding}; {share}{f' (fixed: {fixed})' if fixed else ''}.")
+    if built.repeated_shots:
+        groups = counted(built.shot_groups, "group")
+        print(f"Found {built.repeated_shots:,} copies and repeated shots in {groups}. A group is held out together.")
     print(cross_validated(built.accuracy, built.held_out, built.unchecked_classes))
 
 
-def _voters(k: str | None) -> int | Literal["auto"] | None:
-    if k is None:
+def _number[Number](option: str, typed: str | None, kind: Callable[[str], Number]) -> Number | Literal["auto"] | None:
+    if typed is None:
         return None
-    if k.isdecimal():
-        return int(k)
-    if k.lower() != "auto":
-        raise CorrDemoError(f"--k takes a whole number or auto, not {k!r}")
-    return "auto"
+    try:
+        return "auto" if typed.lower() == "auto" else kind(typed)
+    except ValueError:
+        raise CorrDemoError(
+            f"--{option} takes a {'whole number' if kind is int else 'number'} or auto, not {typed!r}"
+        ) from None
 
 
 def _ask(what_would_go: str) -> bool:

@@ -8,7 +8,18 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from corr_demo.classify.methods import method_named, methods_named
-from corr_demo.cli.options import ALL_METHODS, AsJson, Cub, Gallery, MatcherFile, Methods, PatchMethod, Source, load
+from corr_demo.cli.options import (
+    ALL_METHODS,
+    AsJson,
+    Cub,
+    Gallery,
+    Limit,
+    MatcherFile,
+    Methods,
+    PatchMethod,
+    Source,
+    load,
+)
 from corr_demo.errors import choose
 
 
@@ -55,6 +66,22 @@ def train_matcher(
 
     train_to_file(pascal, cub, out, choose("sharing", sharing, SHARINGS), voting=voting, steps=steps)
     print(f"Wrote {out}")
+
+
+def survey(
+    sources: Annotated[list[Path], Argument(help="Folders that each hold a train and a test split.")],
+    out: Annotated[Path, Option(help="The folder for their galleries and results.")],
+    method: Methods = f"linear,{ALL_METHODS}",
+    limit: Limit = None,
+    masks: Annotated[Path | None, Option(help="CLASS/PHOTO.png files, white where a box should be.")] = None,
+    stamp: Annotated[bool, Option("--stamp", help="Also plant a stamp on one class, and look for its box.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Build and test a gallery for each of several sets, and print one table."""
+    from corr_demo.research import survey as surveying
+
+    rows = surveying.survey(sources, out, methods_named(method), limit=limit, masks=masks, stamp=stamp)
+    print(json.dumps(rows) if as_json else surveying.as_table(rows))
 
 
 def faithfulness(

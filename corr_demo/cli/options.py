@@ -42,6 +42,7 @@ _SETTINGS = {
     "emd_pairs": (str, "Pairs in EMD's score: top or all."),
     "ties": (str, "What settles a tied vote: order or rank."),
     "whole_photo": (float, "The whole photos' share of a score; 0 is the boxes alone."),
+    "evidence": (float, "How fast boxes with weaker evidence lose weight; 0 is their matches alone."),
 }
 
 

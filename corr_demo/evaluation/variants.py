@@ -50,10 +50,14 @@ class Variant:
 @torch.inference_mode()
 def outcomes(explainer: Explainer, tested: SeenBatch, variants: Sequence[Variant]) -> dict[Variant, list[Outcome]]:
     """Classify a batch by each variant. Those that differ only in their vote or number of candidates rank it once."""
-    groups = grouped(
-        variants,
-        lambda each: replace(each, name="", settings=each.settings.replace(n=1, k=1, ties="rank", whole_photo=0)),
-    )
+
+    def ranked_alike(variant: Variant) -> tuple[Variant, int]:
+        # Reserved places are the last, so a shorter list would lose them.
+        has_reserved = variant.method != "knn" and explainer.classifier.scorer.reserved_places(variant.settings.n)
+        settings = variant.settings.replace(n=1, k=1, ties="rank", whole_photo=0)
+        return replace(variant, name="", settings=settings), variant.settings.n if has_reserved else 0
+
+    groups = grouped(variants, ranked_alike)
     found: dict[Variant, list[Outcome]] = {}
     for members in groups.values():
         start = perf_counter()

@@ -90,6 +90,7 @@ class RecipeRecord:
     crop: int
     grid: int
     settings: dict[str, Any]
+    encoding: dict[str, Any] | None = None  # None for the recipe's usual one
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,9 @@ class Manifest:
     linear: str | None = None  # the linear baseline's file; None if the network's own classifier is used
     backbone: str | None = None  # weights that the owner supplied
     k: int | None = None  # what the owner asked for; None leaves it to the build
+    asked: dict[str, Any] = field(default_factory=dict)  # the same for the encoding's fields and `whole_photo`
+    whole_photo: float | None = None  # the share that goes with a chosen encoding
+    changes: int | None = None  # the photos that have come or gone since it was chosen; None if it never was
     version: int = VERSION
 
     @property

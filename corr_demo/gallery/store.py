@@ -71,7 +71,7 @@ class _Shards:
 
     def compute(self, key: str, rows: list[int]) -> Iterator[dict[str, Tensor]]:
         """Compute patch features from the display copies, in the frames that were found in the originals."""
-        describe = key == "descriptions" or self._encoder.finds_subject  # whose network feeds the matcher too
+        describe = key == "descriptions" or self._encoder.has_attention  # whose network feeds the matcher too
         for some in batched(rows, self._encoder.runtime.batch_size):
             places, frames = self.places(some, "jpegs"), list(map(self.frame, some))
             photos = [Photo.from_copy(jpeg_at(place), frame.size) for place, frame in zip(places, frames, strict=True)]
@@ -128,7 +128,7 @@ class PhotoStore:
 
     def patches(self, photos: Numbers) -> Tensor:
         patches = self._gather("patches", photos)
-        return patches * self._gather("scales", photos) if self.encoder.finds_subject else patches.float()
+        return patches * self._gather("scales", photos) if self.encoder.has_attention else patches.float()
 
     def cells(self, photos: Numbers, cells: Tensor) -> Tensor:
         """Return the mean patch of some cells of each photo: (B, P) → (B, P, C)."""
@@ -144,7 +144,7 @@ class PhotoStore:
     def as_queries(self, photos: Numbers, *, describe: bool) -> Features:
         """Return the photos' features, as if they had just been encoded."""
         descriptions = self.descriptions(photos) if describe else None  # first, as computing them gives the rest too
-        attention = self.attention(photos) if self.encoder.finds_subject else None
+        attention = self.attention(photos) if self.encoder.has_attention else None
         return Features(self.embeddings(photos), self.patches(photos), attention, descriptions)
 
     def frame(self, photo: int) -> Frame:

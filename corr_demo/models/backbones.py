@@ -1,5 +1,6 @@
 """Frozen pretrained networks that turn pixels into feature maps."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,7 @@ class Backbone(Network):
 
     def __init__(self, network: Any, layer: int, runtime: Runtime, sha256: str = "") -> None:
         self.imagenet_layer = None
+        self.is_vit = isinstance(network, VisionTransformer) and network.has_class_token
         if isinstance(network, ResNet) and network.num_classes == _IMAGENET_CLASSES:
             self.imagenet_layer = torch.cat([network.fc.weight.T, network.fc.bias[None]]).detach().to(runtime.device)
         super().__init__(network, runtime, sha256)
@@ -59,13 +61,16 @@ class Backbone(Network):
         """Compute feature maps: RGB from 0 to 255, (B, side, side, 3) → float32 (B, C, h, w)."""
         return self._read(self._normalise(pixels))[0].float()
 
-    def summary_and_maps(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """Return a (B, C) summary and the maps. The summary is the class token, or else the maps' mean."""
-        if isinstance(self._network, VisionTransformer) and self._network.has_class_token:
-            [(maps, prefix)] = self._read(self._normalise(pixels), return_prefix_tokens=True)
-            return prefix[:, 0].float(), maps.float()
+    def summary_and_maps(self, pixels: Tensor, blocks: Sequence[int]) -> tuple[Tensor, list[Tensor]]:
+        """Return a ViT's class token, (B, C), and its maps after the `blocks`, which count back from −1.
+
+        Any other network gives its last maps alone, and their mean.
+        """
+        if self.is_vit:
+            read = self._read(self._normalise(pixels), indices=list(blocks), return_prefix_tokens=True)
+            return read[-1][1][:, 0].float(), [maps.float() for maps, _ in read]
         maps = self(pixels)
-        return maps.mean((2, 3)), maps
+        return maps.mean((2, 3)), [maps]
 
 
 def load_pretrained(name: str, side: int | None = None) -> tuple[Any, str]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
@@ -11,17 +11,20 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from corr_demo.common.digests import digest, to_json
+from corr_demo.errors import CorrDemoError
 from corr_demo.images.framing import Frame, Points
 from corr_demo.images.photos import Photo
 from corr_demo.models.backbones import Backbone
 from corr_demo.models.crops import Croppable, square_crops
-from corr_demo.models.dino import DINO_SMALL, TOKEN_WIDTH, Dino
+from corr_demo.models.dino import BLOCKS, DINO_SMALL, Dino
+from corr_demo.models.encoding import Encoding
 from corr_demo.models.matching.matchers import DinoMatcher, Matcher, Role
 from corr_demo.models.matching.weights import bundled_matcher, serialise_matcher
 from corr_demo.models.runtime import Runtime
 from corr_demo.models.subject import frame_focus, glance
 
-_GLANCE_WEIGHT = 0.5  # in the embedding, beside 1 for each of the subject's two parts
+_GLANCE_WEIGHT, _TEXTURE_WEIGHT = 0.5, 2  # in the embedding, beside 1 for each of the frame's two parts
+_BLOCKS_READ = {"last": (11,), "mixed": (5, 7, 11)}  # of a ViT with 12
 
 
 class Features(NamedTuple):
@@ -29,7 +32,7 @@ class Features(NamedTuple):
 
     embeddings: Tensor  # (B, E), at unit length
     patches: Tensor  # (B, grid², C), unnormalised, row by row
-    attention: Tensor | None = None  # (B, grid²), from an encoder that finds the subject
+    attention: Tensor | None = None  # (B, grid²), from an encoder that has it
     descriptions: Tensor | None = None  # (B, ...), the matcher's
     glance_tokens: Tensor | None = None  # (B, T, 384), padded. Only queries keep these two, for a focus
     glance_attention: Tensor | None = None  # (B, T)
@@ -46,6 +49,18 @@ class EncoderConfig:
     backbone: str  # a timm model, or "inaturalist"
     crop: int  # the side of the backbone's input, in pixels
     grid: int  # the patches along each side
+    layers: str = "last"
+
+    @property
+    def encoding(self) -> Encoding | None:
+        """What a build may choose, or None if this kind of encoder looks at photos in one way only."""
+        if not issubclass(self.kind, DinoEncoder):
+            return None
+        return Encoding("subject" if self.kind.finds_subject else "whole", self.layers, self.crop)
+
+    def with_encoding(self, encoding: Encoding) -> "EncoderConfig":
+        kind, crop = SubjectEncoder if encoding.frame == "subject" else DinoEncoder, encoding.resolution
+        return replace(self, kind=kind, crop=crop, grid=self.grid * crop // self.crop, layers=encoding.layers)
 
     def make(
         self,
@@ -69,7 +84,8 @@ class Encoder(ABC):
     load_matcher: Callable[[Runtime], Matcher]
     weights: memoryview | None
 
-    finds_subject: ClassVar[bool]  # whether the frame depends on what the photo shows, and comes with attention
+    has_attention: ClassVar[bool]  # whether it weighs its patches, which lets a focus take their place
+    finds_subject: ClassVar[bool] = False  # whether the frame depends on what the photo shows
     short_side: ClassVar[int | None] = None  # what a photo is resized to before a centre crop
 
     @cached_property
@@ -80,9 +96,17 @@ class Encoder(ABC):
     def matcher(self) -> Matcher:
         return self.load_matcher(self.runtime)
 
+    def configured(self, config: EncoderConfig) -> "Encoder":
+        """Return an encoder of another size or kind, which shares this one's matcher."""
+        return self if config == self.config else config.make(self.runtime, lambda _: self.matcher, self.weights)
+
     @property
     def backbone_sha256(self) -> str:
         return self.backbone.sha256
+
+    @property
+    def can_mix_layers(self) -> bool:
+        return self.config.backbone == DINO_SMALL or self.backbone.is_vit
 
     @property
     def imagenet_layer(self) -> Tensor | None:
@@ -94,7 +118,8 @@ class Encoder(ABC):
         networks = [self.backbone_sha256, digest(serialise_matcher(self.matcher)), self.matcher.backbone_sha256]
         # Released galleries know these two kinds by their short side.
         kind = self.short_side if type(self) in (CropEncoder, SubjectEncoder) else type(self).__name__
-        return digest(to_json([*networks, kind, self.config.crop, self.config.grid]))
+        layers = [] if self.config.layers == "last" else [self.config.layers]
+        return digest(to_json([*networks, kind, self.config.crop, self.config.grid, *layers]))
 
     def encode(self, photos: Sequence[Croppable], role: Role, describe: bool) -> tuple[list[Frame], Features]:
         """Return each photo's frame and its features. They have the matcher's descriptions if `describe` is true."""
@@ -130,7 +155,7 @@ class Encoder(ABC):
 class CropEncoder(Encoder):
     """The paper's encoder. It takes a centre crop, and the embedding is the mean patch."""
 
-    finds_subject = False
+    has_attention = False
     short_side: ClassVar[int] = 256
 
     @property
@@ -145,25 +170,20 @@ class CropEncoder(Encoder):
         return Features(F.normalize(patches.mean(1), dim=1), patches, descriptions=descriptions)
 
 
-class SubjectEncoder(Encoder):
-    """Glances at the whole photo, and then looks closely at its subject. The embedding draws on both looks."""
+class DinoEncoder(Encoder):
+    """Looks at the whole photo. The embedding joins the class token with the patches that it attends to."""
 
-    finds_subject = True
+    has_attention = True
 
     @cached_property
     def dino(self) -> Dino:
-        """The network that finds the subject. The bundled matcher shares it, and it may be the backbone too."""
+        """The network that gives the attention. The bundled matcher shares it, and it may be the backbone too."""
         return self.matcher.dino if isinstance(self.matcher, DinoMatcher) else Dino(self.runtime)
 
     @property
     def backbone_sha256(self) -> str:
         dino = self.dino
         return (dino if self.config.backbone == DINO_SMALL else self.backbone).sha256
-
-    def encode(self, photos: Sequence[Croppable], role: Role, describe: bool) -> tuple[list[Frame], Features]:
-        frames, seen = glance(self.dino, photos)
-        features = self.encode_frames(photos, frames, role, describe, seen.summary)
-        return frames, features._replace(glance_tokens=seen.tokens, glance_attention=seen.attention)
 
     def encode_frames(
         self,
@@ -174,19 +194,44 @@ class SubjectEncoder(Encoder):
         glances: Tensor | None = None,
     ) -> Features:
         pixels = square_crops(photos, frames, self.config.crop, sharp=True).to(self.runtime.device)
-        seen = self.dino(pixels)
-        is_backbone = self.config.backbone == DINO_SMALL
-        summary, maps = (seen.summary, seen.maps[-1]) if is_backbone else self.backbone.summary_and_maps(pixels)
-        patches, attention = self._patches(maps), seen.attention.flatten(1)
+        if self.config.layers == "mixed" and not self.can_mix_layers:
+            raise CorrDemoError(f"Only a ViT's layers can be mixed, and {self.config.backbone} is not one")
+        seen, blocks = self.dino(pixels), _BLOCKS_READ[self.config.layers]
+        if self.config.backbone == DINO_SMALL:
+            summary, maps = seen.summary, [seen.maps[BLOCKS.index(block)] for block in blocks]
+        else:
+            summary, maps = self.backbone.summary_and_maps(pixels, [block - BLOCKS[-1] - 1 for block in blocks])
+        patches, attention = self._patches(torch.stack(maps).mean(0)), seen.attention.flatten(1)
 
-        overall = seen.summary if glances is None else glances
-        parts = [F.normalize(part, dim=1) for part in (summary, (attention[:, None] @ patches)[:, 0], overall)]
-        embeddings = F.normalize(torch.cat([*parts[:2], _GLANCE_WEIGHT * parts[2]], dim=1), dim=1)
+        parts = [(1.0, summary), (1.0, (attention[:, None] @ patches)[:, 0])]
+        if self.finds_subject:
+            parts.append((_GLANCE_WEIGHT, seen.summary if glances is None else glances))
+        if len(maps) > 1:
+            parts.append((_TEXTURE_WEIGHT, maps[0].mean((2, 3))))
+        embeddings = F.normalize(torch.cat([weight * F.normalize(part) for weight, part in parts], dim=1))
         if not describe:
             return Features(embeddings, patches, attention)
         if isinstance(self.matcher, DinoMatcher):
             return Features(embeddings, patches, attention, self.matcher.head.describe(self.matcher.mixed(seen)))
         return Features(embeddings, patches, attention, self.matcher.describe(photos, frames, role))
+
+    def focused_embeddings(self, features: Features, part: Tensor) -> Tensor:
+        """The part takes the place of the patches that attention pooled."""
+        embeddings = features.embeddings.clone()
+        pooled = embeddings[0, len(part) : 2 * len(part)]
+        pooled.copy_(pooled.norm() * F.normalize(part, dim=0))
+        return embeddings
+
+
+class SubjectEncoder(DinoEncoder):
+    """Glances at the whole photo, and then looks closely at its subject. The embedding draws on both looks."""
+
+    finds_subject = True
+
+    def encode(self, photos: Sequence[Croppable], role: Role, describe: bool) -> tuple[list[Frame], Features]:
+        frames, seen = glance(self.dino, photos)
+        features = self.encode_frames(photos, frames, role, describe, seen.summary)
+        return frames, features._replace(glance_tokens=seen.tokens, glance_attention=seen.attention)
 
     def reframe(
         self, points: Points, photo: Photo, frame: Frame, features: Features, describe: bool
@@ -197,10 +242,3 @@ class SubjectEncoder(Encoder):
         if focused == frame:
             return frame, features
         return focused, self.encode_frames([photo], [focused], "source", describe)
-
-    def focused_embeddings(self, features: Features, part: Tensor) -> Tensor:
-        """The part takes the place of the patches that attention pooled."""
-        embeddings = features.embeddings.clone()
-        pooled = embeddings[0, -TOKEN_WIDTH - len(part) : -TOKEN_WIDTH]
-        pooled.copy_(pooled.norm() * F.normalize(part, dim=0))
-        return embeddings

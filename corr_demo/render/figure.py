@@ -3,6 +3,7 @@
 import io
 import re
 import textwrap
+from itertools import batched
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -21,12 +22,13 @@ from corr_demo.images.framing import Box, Frame
 from corr_demo.images.photos import Photo
 from corr_demo.render import text
 from corr_demo.render.fonts import families_for
-from corr_demo.render.layout import Column, Layout, PairLayout
+from corr_demo.render.layout import Column, ContrastRow, Layout, PairLayout
 from corr_demo.render.picture import HEAT_OPACITY, Picture
 
 _FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _PANEL, _GAP, _MARGIN = 2.2, 0.08, 0.15
 _WIDTH = 6 * _PANEL + 6 * _GAP + 2 * _MARGIN
+_CONTRASTS_ACROSS = 5
 _TAG = 0.8  # a tag's size relative to its size on the web page; print is sharper, so it can be smaller
 _FULL = 0.97  # the share of the available width that a line of text may fill
 _GREY = "#555555"
@@ -110,7 +112,8 @@ class _Sheet:
 
 def _draw_explanation(sheet: _Sheet, layout: Layout, top: float) -> float:
     result = layout.result
-    notes = [f"{layout.view.name}.", text.how_ranked(result), _key(layout.columns[0].neighbor), layout.focus_change]
+    notes = [f"{layout.view.name}.", text.how_ranked(result), layout.how_much_is_drawn]
+    notes += [_key(layout.columns[0].neighbor), layout.focus_change]
     top = sheet.write(" ".join(filter(None, notes)), _MARGIN, top, 10, _GREY) + _GAP
     whole = sheet.show(layout.query, _MARGIN, top)
     _outline(whole, result.frame, "white", linewidth=0.9, linestyle="--")
@@ -123,7 +126,26 @@ def _draw_explanation(sheet: _Sheet, layout: Layout, top: float) -> float:
         top = sheet.write(f"Why not {text.readable(rival.label)}?", _MARGIN, bottom + 2 * _GAP, 15)
         top = sheet.write(text.why_rival_lost(result, rival), _MARGIN, top, 10, _GREY) + _GAP
         bottom = _draw_columns(sheet, layout.rival_columns, top)
+        if layout.contrasts:
+            sides = f"{text.readable(result.label)}, the query and {text.readable(rival.label)}"
+            top = sheet.write(text.CONTRASTS, _MARGIN, bottom + 2 * _GAP, 15)
+            top = sheet.write(f"From the left, each shows {sides}.", _MARGIN, top, 10, _GREY) + _GAP
+            bottom = _draw_contrasts(sheet, layout.contrasts, top)
     return bottom
+
+
+def _draw_contrasts(sheet: _Sheet, rows: tuple[ContrastRow, ...], top: float) -> float:
+    width = (_WIDTH - 2 * _MARGIN) / _CONTRASTS_ACROSS
+    side = (width - 3 * _GAP) / 3
+    for line in batched(rows, _CONTRASTS_ACROSS):
+        bottoms = []
+        for at, row in enumerate(line):
+            left = _MARGIN + at * width
+            for place, picture in enumerate(row.pictures):
+                sheet.show(picture, left + place * (side + _GAP / 3), top, side, side)
+            bottoms.append(sheet.write(f"{row.name} {row.words}", left, top + side + _GAP / 2, 9, width=3 * side))
+        top = max(bottoms) + _GAP
+    return top
 
 
 def _draw_columns(sheet: _Sheet, columns: tuple[Column, ...], top: float) -> float:
@@ -150,8 +172,7 @@ def _draw_pair(sheet: _Sheet, layout: PairLayout, top: float) -> float:
     for picture, shape in zip(layout.pictures, shapes, strict=True):
         sheet.show(picture, left, top, shape * height, height)
         left += shape * height + _GAP
-    pairs = enumerate(layout.result.match.pairs, 1)
-    similarities = ",  ".join(f"{number}: {pair.similarity:.2f}" for number, pair in pairs)
+    similarities = ",  ".join(f"{pair.number}: {pair.similarity:.2f}" for pair in layout.result.match.pairs)
     bottom = sheet.write(f"Similarity of pair {similarities}", _MARGIN, top + height + _GAP, 10)
     return sheet.write(text.POINTS_KEY, _MARGIN, bottom, 10, _GREY) if layout.landings else bottom
 
@@ -179,7 +200,7 @@ def _draw_picture(axes: Axes, picture: Picture, points_a_pixel: float) -> None:
             _outline(axes, mark.box, mark.colour)
     radius = _TAG * picture.tag_radius
     size = 1.5 * radius * points_a_pixel
-    for mark in picture.marks:
+    for mark in (each for each in picture.marks if each.name):
         axes.add_patch(Circle(mark.tag, radius, facecolor=mark.colour, edgecolor="black", linewidth=0.5))
         axes.text(*mark.tag, mark.name, size=size, color=mark.ink, weight="bold", ha="center", va="center_baseline")
     left, top, right, bottom = picture.window

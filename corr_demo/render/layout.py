@@ -1,6 +1,6 @@
 """Arranges a result in the paper's layout, which both the page and the figures then draw."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import cycle
 from string import ascii_uppercase
@@ -10,9 +10,9 @@ from corr_demo.classify.recipe import Recipe
 from corr_demo.images.framing import Frame, Point
 from corr_demo.recipes import RECIPES
 from corr_demo.render import text
-from corr_demo.render.picture import Picture, heat_map, marked, square_around
+from corr_demo.render.picture import Picture, close_up, heat_map, marked, square_around
 from corr_demo.render.views import View
-from corr_demo.results import Comparison, Explanation, Match, Neighbor, Pair, Result
+from corr_demo.results import Comparison, Explanation, Match, Neighbor, Pair, Result, Rival
 
 Landing = tuple[Point, Point]
 """A point of the first photo, and its counterpart in the second."""
@@ -42,12 +42,24 @@ class Column:
 
 
 @dataclass(frozen=True)
+class ContrastRow:
+    """A part of the query, between the best matches that the answer and the rival have for it."""
+
+    name: str  # a letter
+    pictures: tuple[Picture, Picture, Picture]  # close-ups: the answer's, the query's and the rival's
+    similarities: tuple[float, float]
+    share: float
+    words: str
+
+
+@dataclass(frozen=True)
 class Layout:
     view: View
     result: Explanation
     query: Picture  # the whole photo
     columns: tuple[Column, ...]
     rival_columns: tuple[Column, ...]
+    contrasts: tuple[ContrastRow, ...]
     focus_change: str  # says how the focus changed the answer; empty without a focus
     wants_heat: bool
 
@@ -56,8 +68,12 @@ class Layout:
         return text.what_happened(self.result, self.view.has_boxes)
 
     @property
+    def how_much_is_drawn(self) -> str:
+        return text.how_much_is_drawn(self.result.neighbors[0]) if self.view.has_boxes else ""
+
+    @property
     def recipe(self) -> Recipe:
-        return RECIPES[self.result.recipe]
+        return _recipe_of(self.result)
 
     def to_dict(self) -> dict[str, Any]:
         return self.result.as_reported().to_dict()
@@ -84,12 +100,31 @@ def lay_out(result: Explanation, view: View, *, heat: bool = False, automatic: E
         for neighbors in (result.neighbors, result.rival.neighbors if result.rival else ())
     )
     whole = Picture(result.jpeg, result.size, Frame.whole(result.size).box)
-    return Layout(view, result, whole, winners, rivals, text.focus_change(result, automatic) if automatic else "", heat)
+    contrasts = tuple(_contrast_rows(result, result.rival)) if result.rival and view.has_boxes else ()
+    change = text.focus_change(result, automatic) if automatic else ""
+    return Layout(view, result, whole, winners, rivals, contrasts, change, heat)
 
 
 def lay_out_pair(result: Comparison, landings: Sequence[Landing] = (), *, heat: bool = False) -> PairLayout:
     pictures = _pictures(result, result.match, boxes=True, heat=heat, whole=True, landings=landings)
     return PairLayout(result, pictures, tuple(landings))
+
+
+def _recipe_of(result: Result) -> Recipe:
+    return RECIPES[result.recipe].with_encoding(result.encoding)
+
+
+def _contrast_rows(result: Explanation, rival: Rival) -> Iterator[ContrastRow]:
+    shown = {each.source: each for each in (*result.neighbors, *rival.neighbors)}
+    for letter, each in zip(cycle(ascii_uppercase), rival.contrasts):
+        words = text.what_a_box_favours(result, rival, each)
+        first, second = ((shown[side.source], side.box) for side in (each.answer, each.rival))
+        answer, query, other = (
+            close_up((photo.jpeg, photo.size), box, f"Part {letter} {words}")
+            for photo, box in (first, (result, each.query_box), second)
+        )
+        similarities = each.answer.similarity, each.rival.similarity
+        yield ContrastRow(letter, (answer, query, other), similarities, each.share, words)
 
 
 def _column(result: Explanation, neighbor: Neighbor, view: View, heat: bool) -> Column:
@@ -110,18 +145,16 @@ def _column(result: Explanation, neighbor: Neighbor, view: View, heat: bool) -> 
     )
 
 
-def _note(number: int, pair: Pair) -> str:
-    return f"Pair {number}: similarity {pair.similarity:.2f}, adds {pair.term:.3f} to the score"
+def _note(pair: Pair) -> str:
+    return f"Pair {pair.number}: similarity {pair.similarity:.2f}, adds {pair.term:.3f} to the score"
 
 
 def _pictures(
     result: Result, match: Match, *, boxes: bool, heat: bool, whole: bool, landings: Sequence[Landing] = ()
 ) -> tuple[Picture, Picture]:
     """Return pictures of the query and its match, in which paired boxes have the same numbers."""
-    shown = [
-        (str(number), (pair.query_box, pair.neighbor_box), _note(number, pair))
-        for number, pair in enumerate(match.pairs if boxes else (), 1)
-    ]
+    pairs = match.pairs if boxes else ()
+    shown = [(str(pair.number), (pair.query_box, pair.neighbor_box), _note(pair)) for pair in pairs]
     for letter, (first, second) in zip(cycle(ascii_uppercase), landings):
         shown.append((letter, ((*first, *first), (*second, *second)), f"Point {letter}, and where it lands"))
 
@@ -131,7 +164,7 @@ def _pictures(
             (photo.jpeg, photo.size),
             Frame.whole(photo.size).box if whole else square_around(frame),
             [(name, both[side], note) for name, both, note in shown],
-            heat_map(importance, frame, RECIPES[result.recipe]) if heat else None,
+            heat_map(importance, frame, _recipe_of(result)) if heat else None,
             _WHOLE_PHOTO_TAG if whole else _CLOSE_UP_TAG,
         )
 

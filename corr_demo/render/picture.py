@@ -3,7 +3,7 @@
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import cycle, product
+from itertools import product
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -17,6 +17,7 @@ COLOURS = ("#d55e00", "#f0e442", "#56b4e9", "#ffffff", "#009e73", "#cc79a7", "#e
 HEAT_COLOURS = ("#1b0c41", "#d44842", "#fcffa4")  # from least to most important
 HEAT_OPACITY = 0.6
 _DARK_COLOURS = {"#0072b2"}
+_SURROUNDINGS = 2.4  # a close-up's side, in boxes
 _LINE = 0.1  # about the width of a box's outline, as a share of its side
 
 
@@ -69,13 +70,22 @@ def marked(
     """
     radius, boxes = tag * max(window[2] - window[0], window[3] - window[1]), [box for _, box, _ in notes]
     marks: list[Mark] = []
-    for at, ((name, box, note), colour) in enumerate(zip(notes, cycle(COLOURS))):
+    shade = -1
+    for at, (name, box, note) in enumerate(notes):
+        shade = int(name) - 1 if name.isdecimal() else shade + 1  # a number keeps its colour where others are skipped
+        colour = COLOURS[shade % len(COLOURS)]
         left, top, right, bottom = box
         inset = (0.5 + boxes[:at].count(box)) * min(_LINE, 0.5 / boxes.count(box))
         dx, dy = inset * (right - left), inset * (bottom - top)
         place = _place_tag(box, radius, window, boxes, [mark.tag for mark in marks])
         marks.append(Mark(name, (left + dx, top + dy, right - dx, bottom - dy), place, colour, note))
     return Picture(*photo, window, tuple(marks), radius, heat)
+
+
+def close_up(photo: tuple[bytes, tuple[int, int]], box: Box, note: str) -> Picture:
+    """Return a picture of one unnamed box, with enough around it to tell what it shows."""
+    window = square_around(Frame(photo[1], box).grown(_SURROUNDINGS))
+    return Picture(*photo, window, (Mark("", box, box[:2], COLOURS[1], note),))
 
 
 def heat_map(importance: Array | None, frame: Frame, recipe: Recipe) -> Heat | None:

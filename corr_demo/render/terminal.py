@@ -19,13 +19,16 @@ def summarise(layout: Layout) -> str:
     lines += map(_neighbor_line, result.neighbors)
     if rival := result.rival:
         lines += [f"Why not {rival.label}? {text.why_rival_lost(result, rival)}", *map(_neighbor_line, rival.neighbors)]
+        lines += (
+            f"{_pixels(each.query_box)} {text.what_a_box_favours(result, rival, each)}" for each in rival.contrasts
+        )
     return "\n  ".join(lines)
 
 
 def summarise_comparison(result: Comparison, landings: Iterable[Landing]) -> str:
     lines = [f"{text.how_compared(result)} Score {text.score_of(result.match)}{_parts(result.match)}"]
-    for number, pair in enumerate(result.match.pairs, 1):
-        lines.append(f"{number}  {_pixels(pair.query_box)} ↔ {_pixels(pair.neighbor_box)}  {pair.similarity:.2f}")
+    for pair in result.match.pairs:
+        lines.append(f"{pair.number}  {_pixels(pair.query_box)} ↔ {_pixels(pair.neighbor_box)}  {pair.similarity:.2f}")
     lines += (f"{_pixels(first)} lands at {_pixels(second)}" for first, second in landings)
     return "\n  ".join(lines)
 

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from corr_demo.classify.methods import METHOD_NAMES
-from corr_demo.results import Candidate, Comparison, Explanation, Match, Result, Rival, Vote
+from corr_demo.results import Candidate, Comparison, Contrast, Explanation, Match, Result, Rival, Vote
 
 UNFAMILIAR = "Unlike anything in the gallery"
 POINTS_KEY = "Lettered points are moved by the CHM matcher, whichever method draws the boxes."
+CONTRASTS = "The parts that tell them apart"
 _LABELS_NAMED = 8
 
 
@@ -111,13 +112,29 @@ def why_rival_lost(result: Explanation, rival: Rival) -> str:
     ]
     scores = f"{score_of(theirs)} against {score_of(ours)}"
     if theirs.score < ours.score:
-        sentences.append(f"Its best photo scores less, {scores}{_widest_gap(ours, theirs)}.")
+        sentences.append(f"Its best photo scores less, {scores}.")
     elif theirs.rank_after is None:
         candidates = counted(result.settings.n, "candidate")
         sentences.append(f"Its best photo scores {scores}, but was not among the {candidates}, so could not vote.")
     else:
         sentences.append(f"Its best photo scores {scores}, but one photo does not decide.")
     return " ".join(filter(None, sentences))
+
+
+def what_a_box_favours(result: Explanation, rival: Rival, contrast: Contrast) -> str:
+    if not contrast.margin:
+        return "favours neither"
+    label = result.label if contrast.margin > 0 else rival.label
+    return f"favours {readable(label)}: {percent(abs(contrast.share))} of the difference"
+
+
+def how_much_is_drawn(match: Match) -> str:
+    """Say what share of a score its boxes make up. Return "" if they are all of it, or if a part is negative."""
+    parts = score_parts(match)
+    if "boxes" not in parts or len(parts) < 2 or min(parts.values()) < 0:
+        return ""
+    rest = _listed([f"the {name}" for name in parts if name != "boxes"])
+    return f"The boxes make up {percent(parts['boxes'] / match.score)} of the best score, and {rest} the rest."
 
 
 def agreement(results: Sequence[Explanation]) -> str:
@@ -143,13 +160,6 @@ def score_parts(match: Match) -> dict[str, float]:
 def as_sum(parts: dict[str, float]) -> str:
     """Write the parts of a score as a sum. Return "" if there are fewer than two."""
     return " + ".join(f"{name} {value:.3f}" for name, value in parts.items()) if len(parts) > 1 else ""
-
-
-def _widest_gap(winner: Match, loser: Match) -> str:
-    if (_shared_boxes([winner, loser]) or 0) < 2:
-        return ""
-    gaps = [won.similarity - lost.similarity for won, lost in zip(winner.pairs, loser.pairs, strict=True)]
-    return f", and falls furthest behind at box {gaps.index(max(gaps)) + 1}" if max(gaps) > 0 else ""
 
 
 def _shared_boxes(matches: Sequence[Match]) -> int | None:

@@ -97,6 +97,6 @@ class KeypointVariant(ChmVariant):
         batch = self.matches.encoded(tested)
         for row, (source, frame) in enumerate(zip(tested.sources, batch.frames, strict=True)):
             points = visible(self.birds[source].points[PAPERS_PARTS]) if source in self.birds else None
-            reach = Frame.whole(frame.size) if explainer.recipe.finds_subject else frame
+            reach = Frame.whole(frame.size) if explainer.recipe.sees_anywhere else frame
             focus = None if points is None else points[reach.holds(points)]
             yield batch.only(row).focused(focus, self.method, explainer.classifier)

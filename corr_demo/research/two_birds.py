@@ -30,7 +30,7 @@ class FocusAccuracy(NamedTuple):
 
 def focus_accuracy(cub: Path, explainer: Explainer, method: str, pastings: int) -> dict[str, FocusAccuracy]:
     """Measure the accuracy of each of several ways to point at a bird."""
-    if not explainer.recipe.finds_subject:
+    if not explainer.recipe.sees_anywhere:
         raise CorrDemoError(
             f"The {explainer.recipe.name} recipe sees only the middle of two photos; use another gallery"
         )

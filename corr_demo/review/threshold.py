@@ -32,7 +32,7 @@ def cross_validated_answers(classifier: Classifier, method: str) -> list[HeldOut
 def _by_vote(classifier: Classifier, method: str) -> Iterator[tuple[int, Prediction]]:
     settings = classifier.fitted.settings.replace(whole_photo=1 if method == "knn" else None)
     validator = CrossValidator(classifier.recipe, classifier.gallery, classifier.duplicates)
-    for photo, ranking in validator.rankings(settings):
+    for photo, ranking, _ in validator.rankings(settings):
         yield photo, classifier.aggregator.predict(ranking, settings)
 
 

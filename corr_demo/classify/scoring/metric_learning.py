@@ -11,7 +11,7 @@ from corr_demo.classify.scoring.metric import Metric, affine, cell_attention
 from corr_demo.common.numbering import members_by
 from corr_demo.gallery.store import PhotoStore
 
-_MOST_PHOTOS, _MOST_CLASSES = 8000, 1000  # a metric carries over to the rest, so its cost can stay bounded
+_MOST_PHOTOS, MOST_CLASSES = 8000, 1000  # a metric carries over to the rest, so its cost can stay bounded
 _START_CELLS, _STEP_CELLS = 6, 16
 _EPOCHS, _BATCH_PHOTOS = 20, 64
 _SALIENCY_WIDTH = 64
@@ -20,8 +20,7 @@ _LOGIT_SCALE = 24
 
 
 def fit_metric(store: PhotoStore, labels: Tensor, generator: torch.Generator) -> Metric:
-    photos = _sample(labels, generator)
-    store, labels = store.subset(photos), labels[photos].unique(return_inverse=True)[1].to(store.device)
+    labels = labels.unique(return_inverse=True)[1].to(store.device)
     draw = _CellDrawer(store, generator)
     cells = torch.cat([draw(batch, _START_CELLS) for batch in torch.arange(len(store)).split(_BATCH_PHOTOS)])
 
@@ -71,10 +70,10 @@ def _loss(metric: Metric, prototypes: Tensor, features: Tensor, labels: Tensor) 
     return F.cross_entropy(_LOGIT_SCALE * pooled @ F.normalize(prototypes).T, labels)
 
 
-def _sample(labels: Tensor, generator: torch.Generator) -> Tensor:
+def training_sample(labels: Tensor, generator: torch.Generator) -> Tensor:
     """Choose all the photos, or else an even share from each of the largest classes."""
     order = torch.randperm(len(labels), generator=generator)
-    classes = sorted(members_by(labels[order]), key=len, reverse=True)[:_MOST_CLASSES]
+    classes = sorted(members_by(labels[order]), key=len, reverse=True)[:MOST_CLASSES]
     turns = torch.cat([torch.arange(len(members)) for members in classes])
     return order[torch.cat(classes)[turns.argsort(stable=True)[:_MOST_PHOTOS]]]
 

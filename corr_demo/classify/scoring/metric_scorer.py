@@ -1,111 +1,113 @@
-"""The default recipes' scorer. Importance picks the query's boxes, the matcher pairs them, and a metric scores them."""
+"""The default recipes' scorer. Evidence picks each class's boxes, the matcher pairs them, and a metric scores them."""
 
 from dataclasses import fields
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from corr_demo.classify.ranking import Correspondences, Request
+from corr_demo.classify.ranking import Correspondences, Request, discount
+from corr_demo.classify.scoring.boxes import BoxChooser, BoxRules, QueryCells, least_likeness, per_candidate
 from corr_demo.classify.scoring.chm import rescale
 from corr_demo.classify.scoring.emd import REGULARISATION, sinkhorn
+from corr_demo.classify.scoring.evidence import fit_evidence
 from corr_demo.classify.scoring.metric import Metric
-from corr_demo.classify.scoring.metric_learning import fit_metric
+from corr_demo.classify.scoring.metric_learning import MOST_CLASSES, fit_metric, training_sample
 from corr_demo.classify.scoring.scorer import Parameters, Scorer
 from corr_demo.gallery.gallery import Gallery
 from corr_demo.gallery.store import PhotoStore
-from corr_demo.models.cells import boxes_first, cell_mask, centres_of, means_at
+from corr_demo.models.cells import cell_mask, centres_of, means_at
 
 _TRANSPORTED_CELLS = 64  # a photo's most important; the others would carry next to nothing
 _SINKHORN_ITERATIONS = 20
 _PHOTOS_AT_ONCE = 32
-
-
-class _QueryCells(NamedTuple):
-    """The cells of Q queries, which are the same for all their candidates."""
-
-    importance: Tensor  # (Q, M)
-    cells: Tensor  # (Q, R): the boxes, then the other cells that count, by importance
-    drawn: Tensor  # (Q, boxes)
-
-    @property
-    def boxes(self) -> Tensor:
-        return self.cells[:, : self.drawn.shape[1]]
+_PER_PHOTO = ("embeddings", "importance", "classes")
+_EVIDENT_CLASSES, _RESERVED_SHARE = 2, 0.08  # so many classes are each sure of this share of the candidates
 
 
 class MetricScorer(Scorer):
-    """Its parameters are the metric's maps, and in float16 each photo's mapped `embeddings` and cell `importance`."""
+    """Its parameters are the metric's maps, the `evidence_map` with its `box_rules`, and three values for each photo.
+
+    Those are its mapped `embeddings`, the `importance` of its cells, and its column of the evidence map in `classes`.
+    """
 
     span = 2
     matcher_methods = ("emd", "chm")
 
     def __init__(self, gallery: Gallery, parameters: Parameters) -> None:
         super().__init__(gallery, parameters)
-        self._metric = _metric_in(parameters, gallery.device)
+        self._metric, self._chooser = _parts_of(parameters, gallery.photos)
+        self._classes = parameters.get("classes", torch.zeros(len(gallery), dtype=torch.long))
 
     @classmethod
     def fit(cls, photos: PhotoStore, classes: Tensor, generator: torch.Generator) -> Parameters:
-        return {name: each.cpu().contiguous() for name, each in vars(fit_metric(photos, classes, generator)).items()}
+        sample = training_sample(classes, generator)
+        some, labels = photos.subset(sample), classes[sample].to(photos.device)
+        rules = BoxRules(least_likeness=least_likeness(some, labels))
+        learnt = vars(fit_metric(some, labels, generator)) | {"box_rules": rules.stored()}
+        if classes.max() < MOST_CLASSES:
+            learnt["evidence_map"] = fit_evidence(some, labels, generator)
+        return {name: each.cpu().contiguous() for name, each in learnt.items()}
 
     @classmethod
-    def prepare(cls, parameters: Parameters, photos: PhotoStore) -> Parameters:
-        metric, prepared = _metric_in(parameters, photos.device), {}
+    def prepare(cls, parameters: Parameters, photos: PhotoStore, classes: Tensor | None = None) -> Parameters:
+        (metric, chooser), prepared = _parts_of(parameters, photos), {}
+        columns = chooser.columns(photos, classes)
         for some in torch.arange(len(photos)).split(_PHOTOS_AT_ONCE):
-            columns = {"embeddings": metric.photos(photos.embeddings(some))}
+            found = {"embeddings": metric.photos(photos.embeddings(some))}
             if photos.has_patches:
-                columns["importance"] = metric.importance(photos.patches(some), photos.attention(some))
-            for name, values in columns.items():
+                found["importance"] = chooser.own_importance(photos, some, columns[some])
+            for name, values in found.items():
                 if name not in prepared:
                     prepared[name] = torch.empty(len(photos), values.shape[1], dtype=torch.float16)
                 prepared[name][some] = values.half().cpu()
-        return {field.name: parameters[field.name] for field in fields(Metric)} | prepared
+        learnt = {name: each for name, each in parameters.items() if name not in _PER_PHOTO}
+        return learnt | prepared | {"classes": columns}
 
     def embed(self, embeddings: Tensor) -> Tensor:
         return self._metric.photos(embeddings)
 
+    def reserved_places(self, candidates: int) -> int:
+        return int(_RESERVED_SHARE * candidates) if "evidence_map" in self.parameters else 0
+
+    def evident_classes(self, request: Request) -> list[list[Tensor]]:
+        totals = self._chooser.evidence(request.features.patches, request.attention).totals
+        evident = totals.topk(min(_EVIDENT_CLASSES, totals.shape[1])).indices.tolist()
+        return [[self._classes == each for each in classes] for classes in evident]
+
+    def telling_cells(self, request: Request, first: int, second: int) -> Tensor:
+        return self._chooser.telling_cells(request, self._classes[[first, second]].to(self.photos.device))
+
     def match(self, request: Request, candidates: Tensor) -> Correspondences:
+        classes, device = self._classes[candidates], self.photos.device
         if "importance" in self.parameters:
-            theirs = self.parameters["importance"][candidates].to(self.photos.device, non_blocking=True).float()
+            theirs = self.parameters["importance"][candidates].to(device, non_blocking=True).float()
         else:
-            theirs = self._metric.importance(self.photos.patches(candidates), self.photos.attention(candidates))
-        pair = self._by_chm if request.method == "chm" else self._by_emd
-        return pair(request, self._pick_cells(request), candidates, theirs)
+            theirs = self._chooser.own_importance(self.photos, candidates, classes)
+        ours = self._chooser.pick(request, classes, _TRANSPORTED_CELLS)
+        return (self._by_chm if request.method == "chm" else self._by_emd)(request, ours, candidates, theirs)
 
-    def _pick_cells(self, request: Request) -> _QueryCells:
-        """Pick the most important cells that do not overlap. A focus's cells may overlap if too few are left."""
-        assert request.features.attention is not None
-        importance = self._metric.importance(request.features.patches, request.features.attention)
-        if request.focus is None:
-            ranked = importance.argsort(descending=True, stable=True)
-        else:
-            ranked = request.focus[importance[:, request.focus].argsort(descending=True, stable=True)]
-        cells, apart = boxes_first(ranked, min(request.settings.boxes, ranked.shape[1]), self.grid)
-        if request.focus is None:
-            return _QueryCells(importance, cells[:, :_TRANSPORTED_CELLS], apart)
-        return _QueryCells(importance, cells, torch.ones_like(apart))
-
-    def _by_chm(self, request: Request, ours: _QueryCells, candidates: Tensor, theirs: Tensor) -> Correspondences:
+    def _by_chm(self, request: Request, ours: QueryCells, candidates: Tensor, theirs: Tensor) -> Correspondences:
+        """A box's partner is the cell where it lands, or a more important one close by."""
         query_map = rescale(ours.importance) if request.focus is None else cell_mask(request.focus, ours.importance)
         ours = ours._replace(drawn=ours.drawn & (query_map.gather(1, ours.boxes) >= request.settings.threshold))
-        partners = self.find_partners(request, candidates)(_for_each(candidates, ours.boxes))
-        maps = _for_each(candidates, query_map), rescale(theirs)
-        return self._score(request, ours, candidates, partners, maps)
+        partners = self.find_partners(request, candidates)(ours.boxes)
+        if request.focus is None:
+            partners = self._chooser.drawn_to_evidence(partners, theirs)
+        alike = self._query_features(request, ours.boxes) * self._their_features(candidates, partners)
+        return self._score(request, ours, candidates, partners, alike.sum(2), (query_map, rescale(theirs)))
 
-    def _by_emd(self, request: Request, ours: _QueryCells, candidates: Tensor, theirs: Tensor) -> Correspondences:
+    def _by_emd(self, request: Request, ours: QueryCells, candidates: Tensor, theirs: Tensor) -> Correspondences:
         """A box's partner is the cell that most of its importance flows to."""
-        grid, head, boxes = self.grid, self.encoder.matcher.head, ours.drawn.shape[1]
+        boxes = ours.drawn.shape[1]
         if request.focus is None:
             their_cells = theirs.topk(_TRANSPORTED_CELLS).indices
         else:
             their_cells = torch.arange(theirs.shape[1], device=theirs.device).expand_as(theirs)
-        cells = _for_each(candidates, ours.cells)
         rows, columns = (
             (logits * (request.settings.emd_weights == "cc")).softmax(-1)
-            for logits in (_for_each(candidates, ours.importance).gather(1, cells), theirs.gather(1, their_cells))
+            for logits in (ours.importance.gather(1, ours.cells), theirs.gather(1, their_cells))
         )
-        alike = _for_each(candidates, head.features_at(request.descriptions, centres_of(ours.cells, grid))) @ (
-            head.features_at(self.photos.descriptions(candidates), centres_of(their_cells, grid)).mT
-        )
+        alike = self._query_features(request, ours.cells) @ self._their_features(candidates, their_cells).mT
         if request.focus is None:
             flows = sinkhorn(1 - alike, rows, columns, _SINKHORN_ITERATIONS)
         else:  # a wing alone must not have to fill a whole bird, so the candidate's weights only draw it
@@ -113,37 +115,52 @@ class MetricScorer(Scorer):
             columns = flows.sum(1)
         largest, places = flows[:, :boxes].max(2)
         blank = torch.zeros_like(theirs)
-        maps = blank.scatter(1, cells, rows), blank.scatter(1, their_cells, columns)
-        found = self._score(request, ours, candidates, their_cells.gather(1, places), maps)
-        found = found._replace(flows=flows, flow_rows=cells, flow_columns=their_cells)
+        maps = blank.scatter(1, ours.cells, rows), blank.scatter(1, their_cells, columns)
+        paired = alike[:, :boxes].gather(2, places[..., None])[..., 0]
+        found = self._score(request, ours, candidates, their_cells.gather(1, places), paired, maps)
+        found = found._replace(flows=flows, flow_rows=ours.cells, flow_columns=their_cells)
         if request.settings.emd_pairs == "top":
             return found
-        every = self._query_cells(request, ours.cells, candidates) @ self._their_cells(candidates, their_cells).mT
-        return found._replace(scores=(flows * every).sum((1, 2)), terms=largest * found.similarities * found.drawn)
+        every = self._query_cells(request, ours.cells) @ self._their_cells(candidates, their_cells).mT
+        weight = discount(ours.shortfalls, request.settings.evidence)
+        terms = weight[:, None] * largest * found.similarities * found.drawn
+        return found._replace(scores=weight * (flows * every).sum((1, 2)), terms=terms)
 
     def _score(
-        self, request: Request, ours: _QueryCells, candidates: Tensor, partners: Tensor, maps: tuple[Tensor, Tensor]
+        self,
+        request: Request,
+        ours: QueryCells,
+        candidates: Tensor,
+        partners: Tensor,
+        alike: Tensor,
+        maps: tuple[Tensor, Tensor],
     ) -> Correspondences:
-        """A pair's term is its cosine times the query box's share of the boxes' importance. A focus shares evenly."""
-        similarities = (
-            self._query_cells(request, ours.boxes, candidates) * self._their_cells(candidates, partners)
-        ).sum(2)
-        logits = (ours.importance.gather(1, ours.boxes) * (request.focus is None)).where(ours.drawn, -torch.inf)
-        boxes, shares, drawn = (_for_each(candidates, each) for each in (ours.boxes, logits.softmax(1), ours.drawn))
-        terms = shares * similarities
-        return Correspondences(terms.sum(1), boxes, partners, similarities, terms, drawn, *maps)
+        """A pair's term is its cosine times its box's weight. `alike` is the matcher's cosine of each pair."""
+        similarities = (self._query_cells(request, ours.boxes) * self._their_cells(candidates, partners)).sum(2)
+        drawn = ours.drawn if request.focus is not None else self._chooser.visible(ours.drawn, alike)
+        terms = self._chooser.weights(request, ours) * similarities * drawn
+        found = Correspondences(terms.sum(1), ours.boxes, partners, similarities, terms, drawn, *maps)
+        return found._replace(shortfalls=ours.shortfalls)
 
-    def _query_cells(self, request: Request, cells: Tensor, candidates: Tensor) -> Tensor:
-        return _for_each(candidates, self._metric.cells(means_at(request.features.patches, cells)))
+    def _query_cells(self, request: Request, cells: Tensor) -> Tensor:
+        return per_candidate(lambda some: self._metric.cells(means_at(request.features.patches, some)), request, cells)
 
     def _their_cells(self, candidates: Tensor, cells: Tensor) -> Tensor:
         return self._metric.cells(self.photos.cells(candidates, cells))
 
+    def _query_features(self, request: Request, cells: Tensor) -> Tensor:
+        head = self.encoder.matcher.head
+        return per_candidate(
+            lambda some: head.features_at(request.descriptions, centres_of(some, self.grid)), request, cells
+        )
 
-def _metric_in(parameters: Parameters, device: torch.device) -> Metric:
-    return Metric(*(parameters[field.name].to(device, torch.float32) for field in fields(Metric)))
+    def _their_features(self, candidates: Tensor, cells: Tensor) -> Tensor:
+        return self.encoder.matcher.head.features_at(self.photos.descriptions(candidates), centres_of(cells, self.grid))
 
 
-def _for_each(candidates: Tensor, values: Tensor) -> Tensor:
-    """Repeat each query's values, once for each of its candidates."""
-    return values[:, None].expand(-1, len(candidates) // len(values), *values.shape[1:]).flatten(0, 1)
+def _parts_of(parameters: Parameters, photos: PhotoStore) -> tuple[Metric, BoxChooser]:
+    metric = Metric(*(parameters[field.name].to(photos.device, torch.float32) for field in fields(Metric)))
+    # Without an evidence map, all photos count as one class, for which no cell has any evidence.
+    evidence_map = parameters.get("evidence_map", torch.zeros(len(metric.cell_map), 1)).to(photos.device)
+    rules = BoxRules.read(parameters.get("box_rules"))
+    return metric, BoxChooser(metric, evidence_map, rules, photos.encoder.config.grid)

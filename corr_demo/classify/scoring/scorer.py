@@ -44,13 +44,28 @@ class Scorer(ABC):
         return {}
 
     @classmethod
-    def prepare(cls, parameters: Parameters, photos: PhotoStore) -> Parameters:
-        """Add whatever can be computed in advance about each photo that is to be ranked."""
+    def prepare(cls, parameters: Parameters, photos: PhotoStore, classes: Tensor | None = None) -> Parameters:
+        """Add whatever can be computed in advance about each photo that is to be ranked.
+
+        Their `classes` are numbered as they were for `fit`. Photos from outside the gallery have none.
+        """
         return parameters
 
     def embed(self, embeddings: Tensor) -> Tensor:
         """Map an encoder's embeddings to the unit vectors that are searched."""
         return embeddings
+
+    def reserved_places(self, candidates: int) -> int:
+        """Return how many of so many candidates each evident class is sure of, however its photos differ overall."""
+        return 0
+
+    def evident_classes(self, request: Request) -> list[list[Tensor]]:
+        """List for each query the classes that its cells speak for most, each as a mask of the gallery's photos."""
+        return []
+
+    def telling_cells(self, request: Request, first: int, second: int) -> Tensor | None:
+        """Find cells of one query that may tell two gallery photos' classes apart, if this scorer can."""
+        return None
 
     @abstractmethod
     def match(self, request: Request, candidates: Tensor) -> Correspondences:
@@ -65,15 +80,35 @@ class Scorer(ABC):
         if request.focus is not None:
             part = cell_means(features.patches, self.span)[0, request.focus].mean(0)
             embeddings = self.encoder.focused_embeddings(features, part)
-        cosines, nearest = self.vectors.nearest(self.embed(embeddings), count, request.among)
+        searched = self.embed(embeddings)
+        cosines, nearest = self.vectors.nearest(searched, count, request.among)
         if request.method not in ("emd", "chm"):
             return list(map(Ranking, nearest.tolist(), cosines))
+        if request.focus is None and self.reserved_places(count):
+            for row, classes in enumerate(self.evident_classes(request)):
+                own = searched[row], cosines[row], nearest[row]
+                cosines[row], nearest[row] = self._with_reserved(*own, classes, request.among)
         step = _CPU_QUERIES_AT_ONCE if embeddings.is_cpu else _GPU_QUERIES_AT_ONCE
         runs = [slice(start, start + step) for start in range(0, len(nearest), step)]
         # A device is given all of its work before any result is waited for.
         found = [self.match(request.of(run), nearest[run].flatten()) for run in runs]
         matches = [each for some in found for each in some.split(count)]
         return list(map(Ranking, nearest.tolist(), cosines, (each.scores for each in matches), matches))
+
+    def _with_reserved(
+        self, query: Tensor, cosines: Tensor, nearest: Tensor, classes: list[Tensor], among: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """Let the nearest photos of each of the `classes` take the places of the furthest other candidates."""
+        count, reserved = len(nearest), []
+        for photos in classes if among is None else (each & among for each in classes):
+            places = min(self.reserved_places(count), int(photos.sum()))
+            if (missing := places - int(photos[nearest].sum())) > 0:
+                [more_cosines], [more] = self.vectors.nearest(query[None], missing, photos.index_fill(0, nearest, 0))
+                cosines, nearest = torch.cat([cosines, more_cosines]), torch.cat([nearest, more])
+            reserved += photos[nearest].nonzero()[:places, 0].tolist()
+        chosen = torch.tensor(sorted([*dict.fromkeys([*reserved, *range(count)])][:count]))
+        chosen = chosen[cosines[chosen].argsort(descending=True, stable=True)]
+        return cosines[chosen], nearest[chosen]
 
     def find_partners(self, request: Request, candidates: Tensor) -> Partners:
         """Prepare to move the queries' cells into their candidates, by CHM."""

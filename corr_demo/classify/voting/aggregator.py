@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -58,9 +58,9 @@ class Aggregator(ABC):
 
     @classmethod
     def fit(
-        cls, held_out: Sequence[OutOfFold], classes: Tensor, settings: Settings, k: int | None
+        cls, held_out: Sequence[OutOfFold], classes: Tensor, settings: Settings, fixed: Collection[str]
     ) -> tuple[Settings, VoteParameters]:
-        """Learn from how held-out photos were ranked. It may change the settings, but not a `k` that was asked for."""
+        """Learn from how held-out photos were ranked. It may change the settings, but not those that are `fixed`."""
         return settings, ()
 
     @abstractmethod

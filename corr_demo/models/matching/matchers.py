@@ -16,7 +16,7 @@ from corr_demo.images.framing import Frame, Points, checked_points
 from corr_demo.images.photos import Photo
 from corr_demo.models.backbones import Backbone
 from corr_demo.models.crops import Croppable, square_crops
-from corr_demo.models.dino import BLOCKS, TOKEN_WIDTH, Dino, VitOutputs
+from corr_demo.models.dino import BLOCKS, TOKEN_SIDE, TOKEN_WIDTH, Dino, VitOutputs
 from corr_demo.models.matching.head import HeadConfig, HoughHead
 from corr_demo.models.runtime import Runtime
 from corr_demo.models.subject import glance
@@ -112,6 +112,8 @@ class DinoMatcher(Matcher):
 
     def mixed(self, outputs: VitOutputs) -> Tensor:
         maps = self.mix(F.dropout(torch.cat(outputs.maps, dim=1), self.DROPOUT, self.training))
+        if maps.shape[-1] != (side := self.side // TOKEN_SIDE):  # what follows was trained on this many tokens
+            maps = F.interpolate(maps, (side, side), mode="bilinear", antialias=True)
         return maps + self.context(maps)
 
     def _between(self, source: Photo, target: Photo) -> Transfer:

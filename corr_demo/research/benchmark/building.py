@@ -32,7 +32,7 @@ def build(bench: Bench) -> Measurements:
     batches, theirs, ours = max(len(photos) // at_once, 1), [], []
 
     def embed(writer: GalleryWriter) -> None:
-        update_shards(dict(content_hashes(photos)), [], encoder, writer)
+        update_shards(dict(content_hashes(photos)), [], [], encoder, writer)
 
     for number in range(_ROUNDS):
         theirs.append(sum(seconds(networks) for _ in range(batches)) / (batches * at_once))
