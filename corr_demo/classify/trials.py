@@ -61,6 +61,8 @@ def choose_encoding(
     if recipe.encoder.encoding is None or not names or len(set(hashes.values())) < FEWEST_PHOTOS:
         return None
     trials = _Trials(recipe, encoder, _sample(hashes), quiet)
+    # The first trial finds the repeated shots. Crops of one scene differ, so whole photos show them best.
+    whole = trials.run(Encoding(frame="whole", **fixed)) if "frame" in names else None
     best = trials.run(Encoding(**fixed))
     for name in names:
         if best is None or len(best.losses) < _FEWEST_GROUPS or best.losses.mean() < _NEGLIGIBLE_LOSS:
@@ -68,7 +70,7 @@ def choose_encoding(
         has_no_more_pixels = best.frame_side <= best.encoding.resolution
         if (name == "layers" and not encoder.can_mix_layers) or (name == "resolution" and has_no_more_pixels):
             continue
-        other = trials.run(replace(best.encoding, **{name: _ALTERNATIVES[name]}))
+        other = whole if name == "frame" else trials.run(replace(best.encoding, **{name: _ALTERNATIVES[name]}))
         if other is not None and is_clear_gain(best.losses - other.losses):
             best = other
     return best

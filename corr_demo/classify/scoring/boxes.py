@@ -25,7 +25,7 @@ class BoxRules:
     """The numbers that turn evidence into boxes. A gallery stores them, so that it keeps its answers."""
 
     evidence: float = 0.15  # how much a cell's evidence adds to its importance; both are logits
-    strong_evidence: float = 0.5  # how much more it adds beyond the next value, so that a small, clear part wins
+    strong_evidence: float = 0.7  # how much more it adds beyond the next value, so that a small, clear part wins
     strong_from: float = 3.0
     most_behind: float = 1.6  # how far a box's importance may be behind the first box's
     border: float = 0.6  # what the outermost cells lose, since attention gathers there when there is no subject
@@ -42,7 +42,10 @@ class BoxRules:
         return cls(0, 0, 0, torch.inf, 0, 1, -torch.inf, 0) if stored is None else cls(*stored.tolist())
 
     def importance_of(self, evidence: Tensor) -> Tensor:
-        return self.evidence * evidence + self.strong_evidence * (evidence - self.strong_from).relu()
+        return self.evidence * evidence + self.strong_part(evidence)
+
+    def strong_part(self, evidence: Tensor) -> Tensor:
+        return self.strong_evidence * (evidence - self.strong_from).relu()
 
 
 class QueryCells(NamedTuple):

@@ -9,14 +9,17 @@ from torch import Tensor
 
 from corr_demo.classify.scoring.discriminant import whitening_of
 from corr_demo.classify.scoring.metric import affine, cell_attention
+from corr_demo.classify.scoring.mining import distinctive_parts
 from corr_demo.gallery.store import PhotoStore
 from corr_demo.models.cells import cell_means
 
 _BEST_CELLS = 0.04  # the share of a photo's cells that decides its class
-_ATTENTION = 1.5  # the weight of log attention in choosing them
+_ATTENTION, _LEAST_ATTENTION = 1.5, 0.3  # the weight of log attention in choosing them, and what every cell gets
+_ONE_DEVIATION = 0.88  # about the quantile that lies there, which a small part does not move
 _RIVALS, _RIVALS_WEIGHT = 3, 0.25  # logits are already relative to all the other classes
 _WHITENING_PHOTOS, _WHITENING_CELLS, _RIDGE = 1000, 12, 0.1
 _EPOCHS, _BATCH_PHOTOS, _MOST_STEPS = 12, 32, 600
+_CLEAR_LOGIT = 10
 _RATE, _WEIGHT_DECAY = 6e-3, 0.05
 
 
@@ -47,29 +50,48 @@ def standing_out(logits: Tensor) -> Tensor:
 
     So a part is strong evidence if the rest of the photo is not, whatever the number of classes.
     """
-    return (logits - logits.median(-1, keepdim=True).values) / logits.std(-1, keepdim=True).clamp_min(1)
+    ordered, cells = logits.sort().values, logits.shape[-1]
+    usual, high = ordered[..., cells // 2, None], ordered[..., int(_ONE_DEVIATION * cells), None]
+    return (logits - usual) / (high - usual).clamp_min(1)
+
+
+def own_evidence(store: PhotoStore, labels: Tensor, evidence_map: Tensor) -> Tensor:
+    """Return how far each cell of each photo stands out for that photo's own class: (photos, M)."""
+    batches = torch.arange(len(store)).split(_BATCH_PHOTOS)
+    logits = (store.patches(some) @ evidence_map[:-1].T[labels[some], :, None] for some in batches)
+    return torch.cat([standing_out(cell_means(each)[..., 0]) for each in logits])
 
 
 def fit_evidence(store: PhotoStore, labels: Tensor, generator: torch.Generator) -> Tensor:
     """Fit an affine map from cells to logits, (C + 1, classes), so that a photo's best cells predict its label.
 
-    This is multiple-instance learning. It starts from the mean of all cells and narrows to the best few, so it
-    finds a small part that decides without fixing on the first one that it meets.
+    This is multiple-instance learning. It starts from each class's most distinctive part. Unless those are clear, it
+    looks at the mean of all cells at first and narrows to the best few, so that it does not fix on the wrong part.
     """
     across, classes = store.encoder.config.grid - 1, int(labels.max()) + 1
     mean, whitening = _whitening(store, across**2, generator)
-    weights, offsets = (mean.new_zeros(*shape, requires_grad=True) for shape in ([len(mean), classes], [classes]))
-    optimiser = torch.optim.AdamW([weights, offsets], weight_decay=_WEIGHT_DECAY, fused=True)
+    grid = torch.arange(across**2, device=store.device).view(across, across)
+
+    def cells_of(photos: Tensor, cells: Tensor) -> Tensor:
+        return store.cells(photos, cells.flatten().expand(len(photos), -1)) - mean
+
+    weights, offsets = mean.new_zeros(len(mean), classes), mean.new_zeros(classes)
+    parts = distinctive_parts(lambda some: cells_of(some, grid[::2, ::2]) @ whitening, labels.cpu())
+    for label, part in parts.items():
+        weights[:, label] = _CLEAR_LOGIT * part.clarity * part.weights
+    head_start = sum(part.clarity for part in parts.values()) / classes
+    optimiser = torch.optim.AdamW(
+        [weights.requires_grad_(), offsets.requires_grad_()], weight_decay=_WEIGHT_DECAY, fused=True
+    )
     steps = min(math.ceil(_EPOCHS * len(store) / _BATCH_PHOTOS), _MOST_STEPS)
     chances = labels.bincount()[labels].rsqrt().cpu()  # halfway to giving every class the same share
-    grid = torch.arange(across**2, device=store.device).view(across, across)
     attention = cell_attention(store.attention(range(len(store))))
     for step in range(steps):
         optimiser.param_groups[0]["lr"] = _RATE * min((step + 1) / math.ceil(0.1 * steps), 1 - step / steps)
         batch = chances.multinomial(_BATCH_PHOTOS, replacement=True, generator=generator)
         # Cells overlap, so a quarter of them cover the photo.
         some = grid[step % 2 :: 2, step // 2 % 2 :: 2].flatten()
-        cells, share = store.cells(batch, some.expand(len(batch), -1)) - mean, _BEST_CELLS ** min(2 * step / steps, 1)
+        cells, share = cells_of(batch, some), _BEST_CELLS ** min(head_start + 2 * step / steps, 1)
         with torch.enable_grad():
             totals = _mean_of_best((cells @ (whitening @ weights)).mT, attention[batch][:, some], share)
             F.cross_entropy(totals + offsets, labels[batch]).backward()
@@ -81,7 +103,9 @@ def fit_evidence(store: PhotoStore, labels: Tensor, generator: torch.Generator) 
 
 def _mean_of_best(logits: Tensor, attention: Tensor, share: float) -> Tensor:
     """Average each class's best cells: (B, classes, M) → (B, classes). Those on the subject get a head start."""
-    order = logits.detach() + _ATTENTION * attention.log()[:, None]
+    order = (
+        logits.detach() + _ATTENTION * (attention / attention.mean(1, keepdim=True) + _LEAST_ATTENTION).log()[:, None]
+    )
     return logits.gather(2, order.topk(max(round(share * logits.shape[2]), 2), sorted=False).indices).mean(2)
 
 

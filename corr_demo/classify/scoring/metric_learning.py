@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from corr_demo.classify.scoring.discriminant import discriminant
-from corr_demo.classify.scoring.metric import Metric, affine, cell_attention
+from corr_demo.classify.scoring.metric import Metric, affine
 from corr_demo.common.numbering import members_by
 from corr_demo.gallery.store import PhotoStore
 
@@ -19,9 +19,13 @@ _RATE, _WEIGHT_DECAY, _DROPOUT = 2e-3, 0.05, 0.1
 _LOGIT_SCALE = 24
 
 
-def fit_metric(store: PhotoStore, labels: Tensor, generator: torch.Generator) -> Metric:
+def fit_metric(store: PhotoStore, labels: Tensor, weights: Tensor, generator: torch.Generator) -> Metric:
+    """Learn from cells that are drawn as often as their `weights` say, which are (photos, M) on the CPU."""
     labels = labels.unique(return_inverse=True)[1].to(store.device)
-    draw = _CellDrawer(store, generator)
+
+    def draw(photos: Tensor, count: int) -> Tensor:
+        return store.cells(photos, weights[photos].multinomial(count, generator=generator).to(store.device))
+
     cells = torch.cat([draw(batch, _START_CELLS) for batch in torch.arange(len(store)).split(_BATCH_PHOTOS)])
 
     # Training sees standardised features, whatever the backbone's scale.
@@ -76,15 +80,3 @@ def training_sample(labels: Tensor, generator: torch.Generator) -> Tensor:
     classes = sorted(members_by(labels[order]), key=len, reverse=True)[:MOST_CLASSES]
     turns = torch.cat([torch.arange(len(members)) for members in classes])
     return order[torch.cat(classes)[turns.argsort(stable=True)[:_MOST_PHOTOS]]]
-
-
-class _CellDrawer:
-    """Draws cells of photos, each as often as it is attended to."""
-
-    def __init__(self, store: PhotoStore, generator: torch.Generator) -> None:
-        self._store, self._generator = store, generator
-        self._attention = cell_attention(store.attention(range(len(store)))).cpu()
-
-    def __call__(self, photos: Tensor, count: int) -> Tensor:
-        cells = self._attention[photos].multinomial(count, generator=self._generator)
-        return self._store.cells(photos, cells.to(self._store.device))

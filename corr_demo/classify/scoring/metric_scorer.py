@@ -9,8 +9,8 @@ from corr_demo.classify.ranking import Correspondences, Request, discount
 from corr_demo.classify.scoring.boxes import BoxChooser, BoxRules, QueryCells, least_likeness, per_candidate
 from corr_demo.classify.scoring.chm import rescale
 from corr_demo.classify.scoring.emd import REGULARISATION, sinkhorn
-from corr_demo.classify.scoring.evidence import fit_evidence
-from corr_demo.classify.scoring.metric import Metric
+from corr_demo.classify.scoring.evidence import fit_evidence, own_evidence
+from corr_demo.classify.scoring.metric import Metric, cell_attention
 from corr_demo.classify.scoring.metric_learning import MOST_CLASSES, fit_metric, training_sample
 from corr_demo.classify.scoring.scorer import Parameters, Scorer
 from corr_demo.gallery.gallery import Gallery
@@ -20,6 +20,7 @@ from corr_demo.models.cells import cell_mask, centres_of, means_at
 _TRANSPORTED_CELLS = 64  # a photo's most important; the others would carry next to nothing
 _SINKHORN_ITERATIONS = 20
 _PHOTOS_AT_ONCE = 32
+_MOST_BOOST = 5  # a logit
 _PER_PHOTO = ("embeddings", "importance", "classes")
 _EVIDENT_CLASSES, _RESERVED_SHARE = 2, 0.08  # so many classes are each sure of this share of the candidates
 
@@ -43,9 +44,14 @@ class MetricScorer(Scorer):
         sample = training_sample(classes, generator)
         some, labels = photos.subset(sample), classes[sample].to(photos.device)
         rules = BoxRules(least_likeness=least_likeness(some, labels))
-        learnt = vars(fit_metric(some, labels, generator)) | {"box_rules": rules.stored()}
+        learnt, weights = {"box_rules": rules.stored()}, cell_attention(some.attention(range(len(some))))
         if classes.max() < MOST_CLASSES:
             learnt["evidence_map"] = fit_evidence(some, labels, generator)
+            # The metric has to know the parts that evidence will put boxes on, however little they are attended to.
+            weights *= (
+                rules.strong_part(own_evidence(some, labels, learnt["evidence_map"])).clamp_max(_MOST_BOOST).exp()
+            )
+        learnt |= vars(fit_metric(some, labels, weights.cpu(), generator))
         return {name: each.cpu().contiguous() for name, each in learnt.items()}
 
     @classmethod

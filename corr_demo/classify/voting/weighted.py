@@ -15,10 +15,10 @@ from corr_demo.gallery.gallery import Gallery
 
 # The first value whose loss is near the least is chosen, so those that are easier to explain come first.
 KS = (5, 10, 20)
-_EVIDENCE = (0.0, 0.03, 0.06, 0.12)
+_EVIDENCE = (0.0, 0.03, 0.06, 0.12, 0.24)
 _SHARES = (0.25, 0.5, 0.75)  # for the whole photo
 _CAUTIOUS_SHARES = (0.5, 0.75)  # with few photos, the boxes are the weaker evidence
-_ENOUGH_PHOTOS = 150
+_ENOUGH_PHOTOS = 30
 _SHARES_FITTED = (0.0, 0.25, 0.5, 0.75, 1.0)  # from boxes alone to kNN
 _TOLERANCE = 0.01  # of log loss
 _STORED_NAMES = (*VoteWeights._fields[:-1], "slip_logit")  # as galleries spell them
