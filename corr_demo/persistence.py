@@ -89,7 +89,7 @@ def _read_fitted(gallery: DiskGallery) -> Fitted:
     manifest = gallery.manifest
     stored: dict[str, Any] = json.loads(gallery.path("fitted", manifest.fitted).read_bytes())
     if manifest.version == 1:  # it held only some settings, and the rest follows from the shards
-        least = least_familiar_cosine(gallery.embeddings, DuplicateGroups.find(gallery))
+        least = least_familiar_cosine(gallery.embeddings, DuplicateGroups.find(gallery, shots=False))
         return Fitted(Settings(**manifest.recipe.settings | stored), least)
     return Fitted(
         Settings(**stored["settings"]),

@@ -37,7 +37,7 @@ class Match:
 
     score: float  # the sum of the pairs' terms and the next two; higher is better
     whole_photo_term: float  # what the cosine of the whole photos adds
-    undrawn_term: float  # what the pairs without a box add, where emd_pairs is "all"
+    undrawn_term: float  # what the pairs without a box add: doubtful ones, or all the others if emd_pairs is "all"
     size: tuple[int, int]  # the photo's width and height
     frame: Box  # the part of it that the networks saw
     jpeg: bytes = field(repr=False)  # a small copy of the whole photo

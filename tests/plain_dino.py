@@ -21,6 +21,7 @@ from corr_demo.research.plain import sinkhorn, transfer
 
 CELLS = list(product(range(15), repeat=2))  # the top left patch of each, as (row, column)
 CENTRES = torch.tensor([[(column + 1) / 8 - 1, (row + 1) / 8 - 1] for row, column in CELLS])
+ON_BORDER = torch.tensor([bool({0, 14} & set(cell)) for cell in CELLS])
 
 
 class PlainDino:
@@ -28,6 +29,8 @@ class PlainDino:
         self.network = timm.create_model("vit_small_patch14_dinov2.lvd142m", pretrained=True).eval()
         self.metric, self.matcher = load_file(next(gallery_folder.glob("metric/*"))), matcher
         self.fitted = json.loads(next(gallery_folder.glob("fitted/*")).read_text())
+        sources = json.loads(next(gallery_folder.glob("index/*")).read_text())["sources"]
+        self.column_of = dict(zip(sources, self.metric["classes"].tolist(), strict=True))
 
     def run_network(self, image):
         """The tokens after each block, and the class token's attention to the patches in block 10."""
@@ -61,37 +64,48 @@ class PlainDino:
         cells = torch.stack([patches[row : row + 2, column : column + 2].mean((0, 1)) for row, column in CELLS])
         attended = torch.stack([attention[row : row + 2, column : column + 2].mean() for row, column in CELLS])
         saliency = self.affine(F.gelu(self.affine(cells, "saliency_hidden")), "saliency_out")[:, 0]
+        evidence, head_start = self.affine(cells, "evidence_map").T, 1.5 * (attended / attended.mean() + 0.3).log()
         mixed = self.matcher.mix(torch.cat([blocks[each][1:] for each in (5, 7, 9, 11)], 1).T.reshape(1, -1, 16, 16))
         return SimpleNamespace(
             frame=frame,
             embedding=unit(self.affine(unit(embedding), "photo_map")),
             cells=unit(self.affine(cells, "cell_map")),
-            importance=(1.5 * torch.tanh(saliency / 1.5) + attended.log()) / 2,
+            importance=(1.5 * torch.tanh(saliency / 1.5) + attended.log()) / 2 - 0.6 * ON_BORDER,
+            evidence=evidence,
+            totals=torch.stack([each[(each + head_start).topk(9).indices].mean() for each in evidence]),
             description=self.matcher.head.describe(mixed + self.matcher.context(mixed))[0],
         )
 
     @torch.inference_mode()
-    def score(self, query, candidate, method):
-        """The score, and each box's cell with its partner's."""
+    def score(self, query, candidate, source, method, evidence_setting):
+        """The score, and each drawn box's cell with its partner's."""
         cosine = float(query.embedding @ candidate.embedding)
         if method == "knn":
             return cosine, []
-        ranked, boxes = query.importance.argsort(descending=True).tolist(), []
+        column = self.column_of[source]
+        (ours, evidence), (theirs, _) = (importance_for(each, column) for each in (query, candidate))
+        ranked, boxes = sorted(range(225), key=lambda cell: (evidence[cell] < 0, -ours[cell])), []
         for cell in ranked:
             if len(boxes) < 5 and all(np.abs(np.subtract(CELLS[cell], CELLS[box])).max() > 1 for box in boxes):
                 boxes.append(cell)
+        alike = self.matching_features(query) @ self.matching_features(candidate).T
         if method == "emd":
-            ours = [*boxes, *(cell for cell in ranked if cell not in boxes)][:64]
-            theirs = candidate.importance.topk(64).indices
-            costs = 1 - self.matching_features(query)[ours] @ self.matching_features(candidate)[theirs].T
-            flows = sinkhorn(costs, query.importance[ours].softmax(0), candidate.importance[theirs].softmax(0), 20)
-            partners = theirs[flows[:5].argmax(1)]
+            rows, columns = [*boxes, *(cell for cell in ranked if cell not in boxes)][:64], theirs.topk(64).indices
+            flows = sinkhorn(1 - alike[rows][:, columns], ours[rows].softmax(0), theirs[columns].softmax(0), 20)
+            partners = columns[flows[:5].argmax(1)]
         else:
             landed = transfer(self.matcher.head, query.description, candidate.description, CENTRES[boxes])
-            partners = torch.cdist(landed, CENTRES).argmin(1)
-        by_boxes = query.importance[boxes].softmax(0) @ (query.cells[boxes] * candidate.cells[partners]).sum(1)
+            patches_away = 8 * torch.cdist(CENTRES[torch.cdist(landed, CENTRES).argmin(1)], CENTRES)
+            partners = (theirs - patches_away**2 / 2).argmax(1)
+
+        pairs = [pair for pair in zip(boxes, partners.tolist(), strict=True) if ours[pair[0]] >= ours[boxes[0]] - 1.6]
+        weights = (ours[[box for box, _ in pairs]] / 2).softmax(0)
+        weights *= math.exp(-evidence_setting * (query.totals.max() - query.totals[column]))
+        least = min(self.metric["box_rules"][6], max(alike[pair] for pair in pairs))
+        drawn = {pair: weight for pair, weight in zip(pairs, weights, strict=True) if alike[pair] >= least}
+        by_boxes = sum(weight * query.cells[box] @ candidate.cells[partner] for (box, partner), weight in drawn.items())
         share = self.fitted["settings"]["whole_photo"]
-        return share * cosine + (1 - share) * float(by_boxes), list(zip(boxes, partners.tolist(), strict=True))
+        return share * cosine + (1 - share) * float(by_boxes), list(drawn)
 
     def matching_features(self, photo):
         """The matcher's middle scale, sampled at each cell's centre."""
@@ -113,6 +127,14 @@ class PlainDino:
         return {
             label: (1 - mixing) * (strength + even) / total + mixing * even for label, strength in strengths.items()
         }
+
+
+def importance_for(photo, column):
+    """Each cell's importance for one class, and its evidence for that class against the three strongest others."""
+    rivals = [each for each in photo.totals.argsort(descending=True).tolist() if each != column][:3]
+    evidence = photo.evidence[column] - photo.evidence[rivals].mean(0) / 4
+    evidence = (evidence - evidence.median()) / max(sorted(evidence)[198] - evidence.median(), 1)
+    return photo.importance + 0.15 * evidence + 0.7 * (evidence - 3).relu(), evidence
 
 
 def unit(vectors):

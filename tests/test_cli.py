@@ -63,7 +63,7 @@ def test_compare_prints_pairs_and_points_and_draws_them(run, explainer, tmp_path
     points = [[[150, 110], explainer.transfer(FISH, WINDMILL, [(150, 110)])[0].tolist()]]
     assert json.loads(out) == explainer.compare(FISH, WINDMILL, "chm").to_dict() | {"points": points}
     assert (tmp_path / "pair.pdf").read_bytes().startswith(b"%PDF")
-    _, out, _ = run("compare", FISH, WINDMILL, *options, "--boxes", 2)
+    _, out, _ = run("compare", FISH, FISH, *options, "--boxes", 2)
     assert (out.count("↔"), out.count("(150, 110) lands at")) == (2, 1)
 
 

@@ -126,4 +126,4 @@ def test_a_build_finds_repeated_shots_and_does_not_let_them_vouch_for_each_other
     assert built.repeated_shots >= 30
     assert built.held_out > 20  # so they were not all taken for copies
     assert built.accuracy < 50
-    assert "repeated shots in" in run("build", tmp_path / "source", "--out", tmp_path / "gallery")[1]
+    assert "are repeated shots" in run("build", tmp_path / "source", "--out", tmp_path / "gallery")[1]

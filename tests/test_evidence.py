@@ -111,7 +111,7 @@ def test_the_build_gives_up_the_crop_that_cuts_the_mark_off(built, marks):
 @patch_methods
 def test_the_first_box_is_on_the_mark_and_the_answer_is_right(marks, queries, method):
     for label, query, box in queries:
-        result = marks.explain(query, method, settings=marks.settings.replace(n=12, k=5))
+        result = marks.explain(query, method, settings=marks.settings.replace(n=13, k=5))
         assert result.label == label
         assert touches(result.neighbors[0].pairs[0].query_box, box)
         assert len(result.neighbors[0].pairs) < 5
@@ -124,8 +124,10 @@ def test_the_marks_partner_is_the_neighbours_mark(marks, queries):
 
 
 def test_a_class_with_the_right_part_is_not_lost_because_its_photos_differ_overall(marks, queries):
-    (label, query, _), (_, other, _) = queries[:2]
-    misleading = replace(query, features=(other.features[0], *query.features[1:]))
+    label, query, _ = queries[0]
+    classes = marks.gallery.embeddings[torch.arange(TRAINING)].view(2, -1, query.features[0].shape[1]).mean(1)
+    unlike_its_class = classes.mean(0) + 50 * (classes[1] - classes[0])
+    misleading = replace(query, features=(unlike_its_class[None].numpy(), *query.features[1:]))
     settings = marks.settings.replace(n=13, k=1, whole_photo=0)
     assert label not in {each.label for each in marks.explain(misleading, "knn", settings=settings).candidates}
     result = marks.explain(misleading, settings=settings)
@@ -137,7 +139,7 @@ def test_a_class_with_the_right_part_is_not_lost_because_its_photos_differ_overa
 @patch_methods
 def test_why_not_puts_the_mark_first_and_its_shares_add_up(marks, queries, method):
     _, query, box = queries[0]
-    result = marks.why_not(query, marks.explain(query, method, settings=marks.settings.replace(n=12, k=5)))
+    result = marks.why_not(query, marks.explain(query, method, settings=marks.settings.replace(n=13, k=5)))
     first, *others = contrasts = result.rival.contrasts
     assert touches(first.query_box, box)
     assert first.share > max(abs(each.share) for each in others)
@@ -154,7 +156,7 @@ def test_a_box_that_favours_the_rival_says_so_in_every_output(marks, queries):
     left = 434 if queries[0][2][0] == 10 else 10
     ImageDraw.Draw(picture).rectangle((left, 130, left + 36, 166), COLOURS["square"])
     result = marks.why_not(query := marks.embed(picture), marks.explain(query))
-    assert {each.share > 0 for each in result.rival.contrasts[:3]} == {True, False}
+    assert {each.share > 0 for each in result.rival.contrasts[:2]} == {True, False}
     layout = lay_out(result, VIEWS["EMD-Corr"])
     figure = " ".join(line.get_text() for line in draw_figure(layout).texts)
     for words in (summarise(layout), html.render("evidence", layout=layout, upload="photo"), figure):

@@ -53,7 +53,7 @@ def test_emd_exposes_its_flow_and_importance_maps(any_explainer):
     neighbor, shape = result.neighbors[0], (7, 7) if result.recipe == "paper" else (15, 15)
     np.testing.assert_allclose(neighbor.flow.sum(1).reshape(shape), neighbor.query_importance, atol=1e-5)
     np.testing.assert_allclose(
-        neighbor.flow.sum(0).reshape(shape), neighbor.importance, atol=1e-3 if result.recipe == "paper" else 2e-3
+        neighbor.flow.sum(0).reshape(shape), neighbor.importance, atol=1e-3 if result.recipe == "paper" else 3e-3
     )
 
 

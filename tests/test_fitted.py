@@ -1,5 +1,6 @@
 """What the default recipe promises of an answer."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -8,11 +9,21 @@ from photos import FISH, STARTER, WINDMILL, scene
 from PIL import Image
 
 from corr_demo import CorrDemoError, Explainer, build_gallery
+from corr_demo.classify.classifier import Classifier
 from corr_demo.classify.methods import METHODS
+from corr_demo.classify.scoring.boxes import BoxRules
 from corr_demo.common.bundled import EXAMPLES
 from corr_demo.datasets.sources import list_photos
+from corr_demo.render.layout import lay_out_pair
+from corr_demo.render.text import how_much_is_drawn
 
 CORR = ["emd", "chm"]
+
+
+def with_rules(explainer, **changes):
+    fitted = explainer.classifier.fitted
+    scorer = fitted.scorer | {"box_rules": replace(BoxRules.read(fitted.scorer["box_rules"]), **changes).stored()}
+    return Explainer(Classifier(explainer.recipe, explainer.gallery, replace(fitted, scorer=scorer)))
 
 
 def overlap(first, second):
@@ -31,17 +42,39 @@ def test_a_score_is_the_sum_of_its_listed_terms(any_explainer, method, changes):
 
 
 @pytest.mark.parametrize("method", CORR)
-def test_every_neighbour_matches_the_same_five_separate_boxes(explainer, method):
+def test_every_neighbour_matches_some_of_the_same_separate_boxes(explainer, method):
+    counts = []
     for example in list_photos(EXAMPLES, "test"):
         neighbors = explainer.explain(example.path, method, settings=explainer.settings.replace(n=20)).neighbors
-        [boxes] = {tuple(pair.query_box for pair in neighbor.pairs) for neighbor in neighbors}
-        assert len(boxes) == 5
-        assert max(overlap(*two) for two in combinations(boxes, 2)) <= 0
+        boxes = {(pair.number, pair.query_box) for neighbor in neighbors for pair in neighbor.pairs}
+        assert len(dict(boxes)) == len(boxes)
+        assert dict(boxes).keys() <= {1, 2, 3, 4, 5}
+        assert all(overlap(first, second) <= 0 for (_, first), (_, second) in combinations(boxes, 2))
+        counts += [len(neighbor.pairs) for neighbor in neighbors]
+    assert 1 <= min(counts) < max(counts) == 5
 
 
-def test_asking_for_more_boxes_than_fit_gives_those_that_do(explainer):
+@pytest.mark.parametrize("method", CORR)
+def test_a_box_whose_part_is_hidden_gets_no_partner_and_the_others_keep_their_numbers(explainer, method):
+    explainer = with_rules(explainer, least_likeness=0.7)  # the starter, whose photos vary so much, asks for less
+    whole, hidden = explainer.compare(FISH, FISH, method).match, Image.open(FISH)
+    leftmost = min(whole.pairs, key=lambda pair: pair.query_box)
+    hidden.paste("gray", (0, 0, round(leftmost.query_box[2]) + 60, hidden.height))
+    match = explainer.compare(FISH, hidden, method).match
+    numbers = [pair.number for pair in match.pairs]
+    assert leftmost.number not in numbers
+    assert max(numbers) > len(numbers)
+    assert match.score == pytest.approx(sum(pair.term for pair in match.pairs) + match.whole_photo_term)
+    colours = [
+        {mark.name: mark.colour for mark in lay_out_pair(explainer.compare(FISH, each, method)).pictures[0].marks}
+        for each in (FISH, hidden)
+    ]
+    assert colours[1].items() < colours[0].items()
+
+
+def test_asking_for_more_boxes_than_fit_gives_those_that_carry_evidence(explainer):
     pairs = explainer.explain(FISH, settings=explainer.settings.replace(boxes=64)).neighbors[0].pairs
-    assert 25 <= len(pairs) < 64
+    assert 5 < len(pairs) < 64
     assert max(overlap(first.query_box, second.query_box) for first, second in combinations(pairs, 2)) <= 0
 
 
@@ -119,3 +152,12 @@ def test_dogs_are_known_by_breed_and_birds_are_not(data, tmp_path):
     assert np.mean([result.unfamiliar for result in dogs.values()]) <= 0.05
     birds = list_photos(data / "CUB_200_2011", "train")[::600]
     assert all(explainer.explain(bird.path, "knn").unfamiliar for bird in birds)
+
+
+def test_a_doubtful_pair_counts_without_being_drawn(explainer):
+    usual = BoxRules.read(explainer.classifier.fitted.scorer["box_rules"])
+    strict = with_rules(explainer, least_likeness=0.99, counted_likeness=usual.least_likeness)
+    ours, theirs = (each.explain(FISH).neighbors[0] for each in (strict, explainer))
+    assert (len(ours.pairs), ours.score) == (1, pytest.approx(theirs.score))
+    assert ours.undrawn_term == pytest.approx(sum(pair.term for pair in theirs.pairs) - ours.pairs[0].term, abs=1e-6)
+    assert "the other patches and the whole photo the rest" in how_much_is_drawn(ours)

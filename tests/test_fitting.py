@@ -13,6 +13,7 @@ from corr_demo.classify.groups import DuplicateGroups, folds
 from corr_demo.classify.scoring import metric_learning
 from corr_demo.classify.scoring.discriminant import discriminant
 from corr_demo.classify.scoring.metric import affine
+from corr_demo.classify.scoring.metric_scorer import MetricScorer
 from corr_demo.classify.voting.calibration import HeldOutScores, fit_vote, weighted_vote
 from corr_demo.evaluation.analyses import calibration_error
 
@@ -26,7 +27,7 @@ def test_fitting_is_seeded_and_leaves_the_global_generator_alone(small_source, s
     assert (gallery_copy / "manifest.json").read_text() == (small_gallery / "manifest.json").read_text()
     gallery, state = Explainer.load(gallery_copy).gallery, torch.get_rng_state()
     with torch.no_grad():
-        metric_learning.fit_metric(gallery.photos, gallery.class_numbers, seeded())
+        MetricScorer.fit(gallery.photos, gallery.class_numbers, seeded())
     assert torch.equal(state, torch.get_rng_state())
 
 
@@ -80,12 +81,13 @@ def test_a_group_may_span_classes_and_all_its_photos_have_a_turn():
 def test_groups_keep_a_specimen_from_vouching_for_itself(recipe, tmp_path):
     """Each "specimen" is a kind of thing, and the labels are arbitrary, so nothing carries over to a new one."""
     labels = {"fish": "a", "windmill": "a", "hammer": "b", "bird": "b"}
-    rows = [
-        f"{photo},{label},{kind}" for kind, label in labels.items() for photo in sorted(STARTER.glob(f"{kind}/*"))[:4]
-    ]
+    photos = [photo for kind in labels for photo in sorted(STARTER.glob(f"{kind}/*"))[:4]]
     accuracies = []
-    for third in ("note", "group"):
-        (tmp_path / "photos.csv").write_text("\n".join([f"path,label,{third}", *rows]))
+    for groups in (photos, [photo.parent for photo in photos]):  # given groups win, even if each has a single photo
+        rows = [
+            f"{photo},{labels[photo.parent.name]},{group.name}" for photo, group in zip(photos, groups, strict=True)
+        ]
+        (tmp_path / "photos.csv").write_text("\n".join(["path,label,group", *rows]))
         built = build_gallery(tmp_path / "photos.csv", tmp_path / "gallery", recipe=recipe, k=3)
         assert built.held_out == 16
         accuracies.append(built.accuracy)
@@ -138,9 +140,16 @@ def test_the_discriminant_ignores_what_varies_within_a_class():
         assert least <= ((values[1:, 0] @ values[0, 0] > 0) == (labels[1:] == 0)).float().mean() <= most
 
 
+def test_rounding_does_not_change_what_the_discriminant_keeps():
+    features, labels = torch.randn(100, 1, 400, generator=seeded()), torch.arange(100) % 4
+    nudged = features + 1e-6 * torch.randn(features.shape, generator=seeded())
+    first, second = (affine(features[:, 0], discriminant(each, labels)) for each in (features, nudged))
+    torch.testing.assert_close(first @ first.T, second @ second.T, atol=0.01, rtol=0.001)
+
+
 def test_a_huge_gallery_is_sampled_evenly_from_its_largest_classes():
     labels = torch.cat([torch.zeros(50_000).long(), torch.arange(1, 3000).repeat(3), torch.arange(3000, 4000)])
-    sizes = labels[metric_learning._sample(labels, seeded())].bincount()
+    sizes = labels[metric_learning.training_sample(labels, seeded())].bincount()
     assert sizes.sum() == 8000
     assert sizes[1:].unique().tolist() == [3]
     assert len(sizes.nonzero()) == 1000

@@ -1,16 +1,21 @@
+import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from photos import FISH
+from photos import FISH, WINDMILL
+from PIL import Image
 
 from corr_demo import Explainer, build_gallery, evaluate
 from corr_demo.datasets.keypoints import CUB_PARTS, AnnotatedPhoto
 from corr_demo.datasets.sources import list_photos
 from corr_demo.evaluation.analyses import calibration_error
 from corr_demo.evaluation.parts import same_parts
+from corr_demo.images.photos import Photo
 from corr_demo.research.faithfulness import blanking_drops
 from corr_demo.research.pck import matcher_pck
+from corr_demo.research.stamps import stamped
 from corr_demo.research.two_birds import focus_accuracy
 
 LEFT_EYE, RIGHT_EYE, TAIL = 6, 10, 13
@@ -62,3 +67,30 @@ def test_the_measures_on_a_few_species_of_cub(data, tmp_path):
     unfocused, *focused = focus_accuracy(cub, explainer, "emd", 5).values()
     assert unfocused.birds <= 50
     assert min(each.birds for each in focused) >= 70
+
+
+@pytest.mark.usefixtures("tiny")
+def test_a_survey_prints_a_column_for_each_set(small_source, tmp_path, run):
+    for name in ("first", "second"):
+        shutil.copytree(small_source, tmp_path / name / "train")
+    for photo in (FISH, WINDMILL):
+        for name in ("first", "second"):
+            (folder := tmp_path / name / "test" / photo.parent.name).mkdir(parents=True)
+            shutil.copy(photo, folder / f"{name}.jpg")
+        (tmp_path / "masks" / photo.parent.name).mkdir(parents=True)
+    Image.new("L", (8, 8), "white").save(tmp_path / "masks" / "fish" / "first.png")
+    Image.new("L", (8, 8), "black").save(tmp_path / "masks" / "windmill" / "first.png")
+    asked = ["survey", tmp_path / "first", tmp_path / "second", "--out", tmp_path / "out", "--method", "knn,emd"]
+    table = run(*asked, "--masks", tmp_path / "masks")[1].splitlines()
+    assert table[0] == "|  | first | second |"
+    assert {"| Tested | 2 | 2 |", "| First box on mask | 100.0 |  |"} < set(table)
+    rows = json.loads(run(*asked, "--stamp", "--json")[1])
+    gallery = tmp_path / "out" / "first" / "gallery"
+    assert rows["first"]["EMD"] == evaluate(tmp_path / "first", gallery, method="emd")["methods"]["emd"]["top1"]
+    assert rows["first"]["Changed by stamp"] in (0, 1)
+    assert "same name" in run("survey", tmp_path / "first", tmp_path / "first", "--out", tmp_path / "out")[0]
+
+
+def test_a_stamp_lies_in_the_box_that_is_given_for_it():
+    image, box = stamped(Photo(Image.new("RGB", (200, 100)), (400, 200)), "seed")
+    assert [2 * edge for edge in image.getbbox()] == pytest.approx(box, abs=3)

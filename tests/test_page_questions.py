@@ -139,10 +139,15 @@ def test_the_strongest_rival_is_one_click_away_and_any_class_can_be_picked(fish_
         expect(fish_page.locator(f"{side} .source")).to_have_text(
             [each.source.split("/")[1] for each in vote.neighbors[:3]]
         )
-        expect(fish_page.locator(f"{side} .neighbor .box")).to_have_count(15)
+        expect(fish_page.locator(f"{side} .neighbor .box")).to_have_count(
+            sum(len(each.pairs) for each in vote.neighbors[:3])
+        )
     winner_box, rival_box = (fish_page.locator(f".side{side}").bounding_box() for side in (".winner", ".rival"))
     assert winner_box["y"] == rival_box["y"]
     assert shown_result(fish_page)["rival"]["label"] == "tape_measure"
+    captions = [text.what_a_box_favours(result, rival, each) for each in rival.contrasts]
+    assert len(captions) == 5
+    expect(fish_page.locator(".contrast figcaption")).to_have_text(captions)
     fish_page.get_by_label("Hide the rival").click()
     expect(fish_page.locator(".match")).to_have_count(5)
 

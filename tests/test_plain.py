@@ -1,6 +1,7 @@
 """The fast code against the plain implementations, and against the answers that 0.6.0 gave."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -37,13 +38,18 @@ def test_scores_are_the_plain_implementations(source_copy, tmp_path):
 
 @pytest.mark.usefixtures("float32")
 @pytest.mark.parametrize(("method", "k"), [("knn", 8), ("emd", 8), ("chm", 2)])
-def test_the_default_recipe_is_its_plain_implementation(method, k):
-    explainer, path = Explainer.load(device="cpu"), EXAMPLES / "monument" / "monument_01.jpg"
+@pytest.mark.parametrize("name", ["monument", "hammer"])
+def test_the_default_recipe_is_its_plain_implementation(name, method, k):
+    explainer, path = Explainer.load(device="cpu"), EXAMPLES / name / f"{name}_01.jpg"
     plain = PlainDino(explainer.gallery.folder, explainer.gallery.encoder.matcher)
-    result, query = explainer.explain(path, method, settings=explainer.settings.replace(n=k, k=k)), plain.describe(path)
+    result, query = (
+        explainer.explain(path, method, settings=explainer.settings.replace(n=k, k=k, evidence=0.1)),
+        plain.describe(path),
+    )
     assert result.frame == pytest.approx(query.frame, abs=0.01)
     found = {
-        each.source: plain.score(query, plain.describe(STARTER / each.source), method) for each in result.candidates
+        each.source: plain.score(query, plain.describe(STARTER / each.source), each.source, method, 0.1)
+        for each in result.candidates
     }
     for neighbor in result.neighbors:
         score, pairs = found[neighbor.source]
@@ -58,8 +64,10 @@ def test_the_default_recipe_is_its_plain_implementation(method, k):
 
 
 @pytest.mark.usefixtures("float32")
-def test_the_starter_answers_as_it_did_in_0_6_0():
-    explainer = Explainer.load(device="cpu")
+def test_what_0_6_0_fitted_to_the_starter_answers_as_it_did(tmp_path):
+    for part in (Explainer.load().gallery.folder, DATA / "starter-0.6.0"):
+        shutil.copytree(part, tmp_path, dirs_exist_ok=True)
+    explainer = Explainer.load(tmp_path, "cpu")
     for name, methods in json.loads((DATA / "starter-answers.json").read_text()).items():
         query = explainer.embed(EXAMPLES / name)
         for method, (label, confidence, neighbors) in methods.items():

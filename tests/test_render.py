@@ -142,7 +142,8 @@ def test_the_five_colours_stay_apart(vision):
 
 
 def test_pairs_that_share_a_patch_all_stay_visible(result):
-    neighbor = replace(result.neighbors[0], pairs=result.neighbors[0].pairs[:1] * 5)
+    pairs = tuple(replace(result.neighbors[0].pairs[0], number=number) for number in range(1, 6))
+    neighbor = replace(result.neighbors[0], pairs=pairs)
     picture = corr_layout(replace(result, neighbors=(neighbor,))).columns[0].neighbor
     marks = picture.marks
     assert len({mark.box for mark in marks}) == len({mark.colour for mark in marks}) == 5
@@ -177,7 +178,7 @@ def test_a_figure_draws_boxes_in_the_photos_pixels(result):
 def test_a_result_displays_itself_in_a_notebook(explainer, method):
     result = explainer.compare(FISH, WINDMILL) if method == "compare" else explainer.explain(FISH, method)
     image = ElementTree.fromstring(result._repr_html_() + "</img>")
-    assert re.match("fish, |EMD pairs 5 patches", image.get("alt"))
+    assert re.match(f"EMD pairs {len(result.match.pairs)} patch" if method == "compare" else "fish, ", image.get("alt"))
     assert Image.open(io.BytesIO(base64.b64decode(image.get("src").split(",")[1]))).width > 1000
 
 

@@ -12,7 +12,10 @@ from corr_demo.classify.methods import METHODS
 def test_ranks_are_places_before_and_after_re_ranking(any_explainer):
     result = any_explainer.explain(FISH)
     nearest = any_explainer.nearest(FISH, result.settings.n)
-    assert [nearest[each.rank_before - 1] for each in result.candidates] == [each.source for each in result.candidates]
+    before = [each.source for each in sorted(result.candidates, key=lambda each: each.rank_before)]
+    sure = result.settings.n - 2 * any_explainer.classifier.scorer.reserved_places(result.settings.n)
+    assert before[:sure] == nearest[:sure]
+    assert before == [each for each in any_explainer.nearest(FISH, any_explainer.photos) if each in before]
     assert [each.rank_after for each in result.candidates] == list(range(1, result.settings.n + 1))
     assert any(each.rank_before != each.rank_after for each in result.candidates)
     assert all(result.candidates[each.rank_after - 1].source == each.source for each in result.neighbors)

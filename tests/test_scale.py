@@ -101,7 +101,9 @@ def test_a_gallery_without_patches_answers_as_one_with_them(any_explainer, tmp_p
     assert sum(path.stat().st_size for path in tmp_path.glob("[dp][ea]*/*")) < 5000 * len(lean.gallery)
     # A fit differs a little between machines, so the best neighbours are compared under the same one.
     fitted = any_explainer.classifier.fitted
-    fitted = replace(fitted, scorer=lean.recipe.scorer.prepare(fitted.scorer, lean.gallery.photos))
+    fitted = replace(
+        fitted, scorer=lean.recipe.scorer.prepare(fitted.scorer, lean.gallery.photos, fitted.scorer.get("classes"))
+    )
     same_fit, query = Explainer(Classifier(lean.recipe, lean.gallery, fitted)), lean.embed(FISH)
     few = any_explainer.settings.replace(n=10, k=5)
     for method in METHODS:

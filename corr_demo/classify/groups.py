@@ -31,13 +31,14 @@ class DuplicateGroups:
     groups: Tensor  # shared by those too, and by repeated shots or what the owner grouped. It is held out whole
 
     @classmethod
-    def find(cls, gallery: Gallery) -> "DuplicateGroups":
+    def find(cls, gallery: Gallery, *, shots: bool = True) -> "DuplicateGroups":
+        """Find the copies and, unless the owner gave groups, the repeated `shots`."""
         embeddings, classes, given = gallery.embeddings, gallery.class_numbers, gallery.index.groups
         least = least_copy_cosine(embeddings)
         links = torch.cat([copy_links(embeddings, members, least) for members in members_by(classes)])
         copies = connected(links, len(classes))
-        if given:
-            return cls(classes, copies, torch.tensor(given)).joining(links)
+        if given or not shots:
+            return cls(classes, copies, torch.tensor(given) if given else copies).joining(links)
         order = content_order(gallery.photos)
         distinct = order[one_of_each(copies[order]).sort().values]
         return cls(classes, copies, copies).joining(shot_links(embeddings, classes, distinct))

@@ -13,6 +13,7 @@ from corr_demo.gallery.vectors import Vectors
 
 _LEAST_COSINE = 0.3  # the mean between two clusters that are joined; unrelated photos are near 0
 _RIDGE = 1 / 150  # of the variance within classes, so that only its main directions are flattened
+_USUAL_SHOTS = 4  # nor those that only so many photos share, which in a small gallery are among the main ones
 _COVARIANCE_PHOTOS = 4000
 _MOST_AT_ONCE = 1000  # the cost of clustering grows with the square of this
 
@@ -40,7 +41,7 @@ def _whitening(embeddings: Vectors, members: list[Tensor]) -> Tensor:
     samples = (embeddings[some[:each_class]] for some in members[: _COVARIANCE_PHOTOS // each_class])
     residuals = torch.cat([sample - sample.mean(0) for sample in samples])
     within = residuals.T @ residuals / len(residuals)
-    return whitening_of(within, max(_RIDGE * float(within.trace()), 1e-9))
+    return whitening_of(within, max(_RIDGE, _USUAL_SHOTS / len(residuals)) * max(float(within.trace()), 1e-9))
 
 
 def _parts(embeddings: Vectors, photos: Tensor) -> Iterator[Tensor]:

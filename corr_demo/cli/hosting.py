@@ -89,7 +89,9 @@ def build(
         print(f"{verb} {built.encoding}; {share}{f' (fixed: {fixed})' if fixed else ''}.")
     if built.repeated_shots:
         groups = counted(built.shot_groups, "group")
-        print(f"Found {built.repeated_shots:,} copies and repeated shots in {groups}. A group is held out together.")
+        print(
+            f"{built.repeated_shots:,} photos are repeated shots or look-alikes, in {groups} that are held out whole."
+        )
     print(cross_validated(built.accuracy, built.held_out, built.unchecked_classes))
 
 

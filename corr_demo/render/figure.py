@@ -112,8 +112,8 @@ class _Sheet:
 
 def _draw_explanation(sheet: _Sheet, layout: Layout, top: float) -> float:
     result = layout.result
-    notes = [f"{layout.view.name}.", text.how_ranked(result), layout.how_much_is_drawn]
-    notes += [_key(layout.columns[0].neighbor), layout.focus_change]
+    notes = [f"{layout.view.name}.", text.how_ranked(result), _key(layout.columns[0].neighbor)]
+    notes += [layout.focus_change, layout.how_much_is_drawn]
     top = sheet.write(" ".join(filter(None, notes)), _MARGIN, top, 10, _GREY) + _GAP
     whole = sheet.show(layout.query, _MARGIN, top)
     _outline(whole, result.frame, "white", linewidth=0.9, linestyle="--")

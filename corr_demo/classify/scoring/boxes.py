@@ -17,7 +17,8 @@ from corr_demo.models.cells import boxes_first, centres_of
 
 _LANDING_SPREAD = 1 / 16  # of the frame's side; about how far CHM's landing point is from the truth
 _LIKENESS_PAIRS, _LIKENESS_CELLS = 64, 16
-_HIDDEN_DISTANCE, _LEAST_HIDDEN_DISTANCE = 2.5, 0.15  # the first is a multiple of the usual 1 − cosine
+_HIDDEN_DISTANCE = 2.5  # times the usual 1 − cosine
+_LIKENESS_RANGE = (0.35, 0.85)
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,9 @@ class BoxRules:
     most_behind: float = 1.6  # how far a box's importance may be behind the first box's
     border: float = 0.6  # what the outermost cells lose, since attention gathers there when there is no subject
     sharpness: float = 0.5  # how closely the boxes' weights follow their importance
-    least_likeness: float = -1  # the matcher's cosine under which a box's part is taken to be hidden
+    least_likeness: float = _LIKENESS_RANGE[0]  # the matcher's cosine under which a pair is not drawn
     pull: float = 1.0  # how strongly importance draws CHM's landing point
+    counted_likeness: float = 0.7  # from which a pair counts even if it is too doubtful to draw
 
     def stored(self) -> Tensor:
         return torch.tensor(astuple(self))
@@ -122,17 +124,18 @@ class BoxChooser:
         seen = request.features.patches, request.attention
         first, second = self.evidence(*seen).cells[0, classes]
         favour = standing_out(torch.stack([first - second, second - first]))
-        ranked = self._ranked(self._importance(*seen) + self.rules.importance_of(favour), request.focus)
+        ranked = self._ranked(self._importance(*seen) + favour, request.focus)
         if request.focus is not None:
             return ranked[0]
         count = min(2 * request.settings.boxes, (self.grid // 2) ** 2)
         cells, apart = boxes_first(ranked.T.reshape(1, -1), count, self.grid)  # the two sides take turns
         return cells[0, :count][apart[0]]
 
-    def visible(self, drawn: Tensor, alike: Tensor) -> Tensor:
-        """Leave out the boxes whose part is hidden in a candidate. Its best-matched box always stays."""
-        alike = alike.where(drawn, -torch.inf)
-        return drawn & (alike >= alike.amax(1, keepdim=True).clamp_max(self.rules.least_likeness))
+    def visible(self, boxes: Tensor, alike: Tensor) -> tuple[Tensor, Tensor]:
+        """Tell which `boxes` are drawn in a candidate, and which count. Its best-matched box always does both."""
+        alike = alike.where(boxes, -torch.inf)
+        drawn = boxes & (alike >= alike.amax(1, keepdim=True).clamp_max(self.rules.least_likeness))
+        return drawn, drawn | (alike >= self.rules.counted_likeness)
 
     def drawn_to_evidence(self, landed: Tensor, importance: Tensor) -> Tensor:
         """Move each cell, (N, P), to the likeliest one nearby, given the candidates' `importance`, (N, M)."""
@@ -169,7 +172,8 @@ def least_likeness(photos: PhotoStore, labels: Tensor) -> float:
         head.features_at(photos.descriptions(some), centres_of(cells, grid))
         for some, cells in ((first, attention.topk(_LIKENESS_CELLS).indices), (second, every_cell))
     )
-    return 1 - max(_HIDDEN_DISTANCE * float((1 - (ours @ theirs.mT).amax(2)).median()), _LEAST_HIDDEN_DISTANCE)
+    usual_distance, (lowest, highest) = float((1 - (ours @ theirs.mT).amax(2)).median()), _LIKENESS_RANGE
+    return min(max(1 - _HIDDEN_DISTANCE * usual_distance, lowest), highest)
 
 
 def per_candidate(describe: Callable[[Tensor], Tensor], request: Request, cells: Tensor) -> Tensor:
@@ -177,7 +181,7 @@ def per_candidate(describe: Callable[[Tensor], Tensor], request: Request, cells:
     queries = len(request.features.patches)
     by_query = cells.reshape(queries, -1)
     if not cells.is_cpu:  # finding the distinct cells would mean waiting for the device
-        return describe(by_query).view(*cells.shape, -1)
+        return describe(by_query).reshape(*cells.shape, -1)
     distinct, places = by_query.unique(return_inverse=True)
     described = describe(distinct.expand(queries, -1))
     return described[torch.arange(queries)[:, None], places].view(*cells.shape, -1)

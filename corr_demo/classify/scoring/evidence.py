@@ -76,7 +76,8 @@ def fit_evidence(store: PhotoStore, labels: Tensor, generator: torch.Generator) 
         return store.cells(photos, cells.flatten().expand(len(photos), -1)) - mean
 
     weights, offsets = mean.new_zeros(len(mean), classes), mean.new_zeros(classes)
-    parts = distinctive_parts(lambda some: cells_of(some, grid[::2, ::2]) @ whitening, labels.cpu())
+    embeddings = store.embeddings(range(len(store)))
+    parts = distinctive_parts(lambda some: cells_of(some, grid[::2, ::2]) @ whitening, embeddings, labels.cpu())
     for label, part in parts.items():
         weights[:, label] = _CLEAR_LOGIT * part.clarity * part.weights
     head_start = sum(part.clarity for part in parts.values()) / classes

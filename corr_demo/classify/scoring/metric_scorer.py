@@ -20,6 +20,7 @@ from corr_demo.models.cells import cell_mask, centres_of, means_at
 _TRANSPORTED_CELLS = 64  # a photo's most important; the others would carry next to nothing
 _SINKHORN_ITERATIONS = 20
 _PHOTOS_AT_ONCE = 32
+_FEWEST_FOR_EVIDENCE = 12  # photos; what fewer say about their cells is chance
 _MOST_BOOST = 5  # a logit
 _PER_PHOTO = ("embeddings", "importance", "classes")
 _EVIDENT_CLASSES, _RESERVED_SHARE = 2, 0.08  # so many classes are each sure of this share of the candidates
@@ -43,9 +44,10 @@ class MetricScorer(Scorer):
     def fit(cls, photos: PhotoStore, classes: Tensor, generator: torch.Generator) -> Parameters:
         sample = training_sample(classes, generator)
         some, labels = photos.subset(sample), classes[sample].to(photos.device)
-        rules = BoxRules(least_likeness=least_likeness(some, labels))
+        has_evidence = len(some) >= _FEWEST_FOR_EVIDENCE and classes.max() < MOST_CLASSES
+        rules = BoxRules(least_likeness=least_likeness(some, labels), pull=BoxRules.pull if has_evidence else 0)
         learnt, weights = {"box_rules": rules.stored()}, cell_attention(some.attention(range(len(some))))
-        if classes.max() < MOST_CLASSES:
+        if has_evidence:
             learnt["evidence_map"] = fit_evidence(some, labels, generator)
             # The metric has to know the parts that evidence will put boxes on, however little they are attended to.
             weights *= (
@@ -95,7 +97,8 @@ class MetricScorer(Scorer):
     def _by_chm(self, request: Request, ours: QueryCells, candidates: Tensor, theirs: Tensor) -> Correspondences:
         """A box's partner is the cell where it lands, or a more important one close by."""
         query_map = rescale(ours.importance) if request.focus is None else cell_mask(request.focus, ours.importance)
-        ours = ours._replace(drawn=ours.drawn & (query_map.gather(1, ours.boxes) >= request.settings.threshold))
+        important = query_map.gather(1, ours.boxes)
+        ours = ours._replace(drawn=ours.drawn & (important >= important[:, :1].clamp_max(request.settings.threshold)))
         partners = self.find_partners(request, candidates)(ours.boxes)
         if request.focus is None:
             partners = self._chooser.drawn_to_evidence(partners, theirs)
@@ -143,9 +146,9 @@ class MetricScorer(Scorer):
     ) -> Correspondences:
         """A pair's term is its cosine times its box's weight. `alike` is the matcher's cosine of each pair."""
         similarities = (self._query_cells(request, ours.boxes) * self._their_cells(candidates, partners)).sum(2)
-        drawn = ours.drawn if request.focus is not None else self._chooser.visible(ours.drawn, alike)
-        terms = self._chooser.weights(request, ours) * similarities * drawn
-        found = Correspondences(terms.sum(1), ours.boxes, partners, similarities, terms, drawn, *maps)
+        drawn, counted = self._chooser.visible(ours.drawn, alike) if request.focus is None else (ours.drawn,) * 2
+        terms = self._chooser.weights(request, ours) * similarities * counted
+        found = Correspondences(terms.sum(1), ours.boxes, partners, similarities, terms * drawn, drawn, *maps)
         return found._replace(shortfalls=ours.shortfalls)
 
     def _query_cells(self, request: Request, cells: Tensor) -> Tensor:

@@ -13,14 +13,10 @@ from corr_demo.classify.voting.aggregator import Aggregator, VoteParameters
 from corr_demo.classify.voting.calibration import HeldOutScores, VoteWeights, fit_vote, weighted_vote
 from corr_demo.gallery.gallery import Gallery
 
-# The first value whose loss is near the least is chosen, so those that are easier to explain come first.
 KS = (5, 10, 20)
-_EVIDENCE = (0.0, 0.03, 0.06, 0.12, 0.24)
-_SHARES = (0.25, 0.5, 0.75)  # for the whole photo
-_CAUTIOUS_SHARES = (0.5, 0.75)  # with few photos, the boxes are the weaker evidence
-_ENOUGH_PHOTOS = 30
 _SHARES_FITTED = (0.0, 0.25, 0.5, 0.75, 1.0)  # from boxes alone to kNN
-_TOLERANCE = 0.01  # of log loss
+_FEW_PHOTOS, _MANY_PHOTOS = 30, 150
+_TOLERANCE, _ONE_MISTAKE = 0.01, 4  # log losses; a choice must not hang on a single photo
 _STORED_NAMES = (*VoteWeights._fields[:-1], "slip_logit")  # as galleries spell them
 
 
@@ -47,17 +43,13 @@ class WeightedVote(Aggregator):
             return fit_vote(_sorted_scores(held_out, classes, tried), tried.k, sizes)
 
         most = len(held_out[0].ranking.candidates) if held_out else settings.n
-        are_many = len(held_out) >= _ENOUGH_PHOTOS
-        choices: dict[str, Sequence[float]] = {
-            "whole_photo": _SHARES if are_many else _CAUTIOUS_SHARES if held_out else _CAUTIOUS_SHARES[-1:],
-            "k": [min(each, most) for each in KS],
-            "evidence": _EVIDENCE if are_many else _EVIDENCE[:1],
-        }
-        if are_many and "evidence" not in fixed:
-            settings = settings.replace(evidence=_EVIDENCE[1])
+        choices = _choices(len(held_out), most)
+        if "evidence" not in fixed:  # the others are chosen with a little of it
+            settings = settings.replace(evidence=choices["evidence"][:2][-1])
+        tolerance = max(_TOLERANCE, _ONE_MISTAKE / max(len(held_out), 1))
         for name in (name for name in choices if name not in fixed):
             losses = {each: fitted(each)[1] for each in (settings.replace(**{name: value}) for value in choices[name])}
-            settings = next(each for each, loss in losses.items() if loss <= min(losses.values()) + _TOLERANCE)
+            settings = next(each for each, loss in losses.items() if loss <= min(losses.values()) + tolerance)
         weights = (fitted(settings.replace(whole_photo=each))[0] for each in _SHARES_FITTED)
         return settings, [dict(zip(_STORED_NAMES, each, strict=True)) for each in weights]
 
@@ -65,6 +57,16 @@ class WeightedVote(Aggregator):
         weights = torch.tensor([np.interp(whole_photo, _SHARES_FITTED, each) for each in self._weights])
         [voted], unvoted = weighted_vote(scores.double()[None], classes[None], self.class_sizes, weights)
         return unvoted.repeat(len(self.class_sizes)).scatter(0, classes, voted)
+
+
+def _choices(photos: int, candidates: int) -> dict[str, Sequence[float]]:
+    """List the values that so many held-out photos can choose between. Those preferred come first."""
+    ks = [min(each, candidates) for each in KS]
+    # The smaller the whole photo's share, the more of a score is drawn. But with few photos, boxes are less reliable.
+    if photos < _FEW_PHOTOS:
+        return {"whole_photo": (0.5, 0.75) if photos else (0.75,), "k": ks, "evidence": (0.0,)}
+    shares = (0.5, 0.25, 0.75, 0.0) if photos < _MANY_PHOTOS else (0.25, 0.5, 0.75, 0.0)
+    return {"whole_photo": shares, "k": ks, "evidence": (0.0, 0.03, 0.06, 0.12, 0.24)}
 
 
 def _sorted_scores(held_out: Sequence[OutOfFold], classes: Tensor, settings: Settings) -> HeldOutScores | None:
