@@ -20,7 +20,7 @@ class Settings:
         n: How many of the nearest gallery photos are candidates for re-ranking.
         k: How many of the best candidates vote.
         threshold: The importance, from 0 to 1, under which CHM ignores a cell of the query.
-        boxes: How many pairs of cells are scored and drawn.
+        boxes: The most pairs of cells that are scored and drawn.
         emd_weights: EMD's marginals: "cc" for the cells' importance, or "uniform".
         emd_pairs: The pairs that EMD's score sums: "top" for the boxes, or "all".
         ties: Who wins a tied vote: the first class in the gallery's "order", or the voter of best "rank".

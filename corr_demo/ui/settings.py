@@ -21,7 +21,7 @@ class SettingsPanel:
             "n": ("N, candidates", "Nearest photos to re-rank", 1, most, 1),
             "k": ("k, voters", "Best ones that vote; at most N", 1, most, 1),
             "threshold": ("T, threshold", "CHM skips less important cells", 0, 1, 0.05),
-            "boxes": ("Boxes", "Patch pairs to score and draw", 1, _MOST_BOXES, 1),
+            "boxes": ("Boxes", "Most patch pairs to score and draw", 1, _MOST_BOXES, 1),
         }
         defaults = [getattr(usual, name) for name in self._ranges]
         with gr.Accordion("Settings", open=False, elem_id="settings"):
