@@ -55,6 +55,13 @@ def test_an_option_stays_until_auto_and_a_query_is_of_one_encoding(small_source,
     assert build_gallery(small_source, gallery_copy, frame="auto").encoding == Encoding()
 
 
+def test_the_papers_recipe_drops_a_fixed_frame_and_keeps_a_fixed_share(small_source, gallery_copy):
+    build_gallery(small_source, gallery_copy, frame="subject", whole_photo=0.3)
+    for recipe in ("paper", None):
+        built = build_gallery(small_source, gallery_copy, recipe=recipe)
+        assert (built.encoding, built.whole_photo, built.fixed) == (None, 0.3, ("whole_photo",))
+
+
 def test_the_estimator_takes_the_same_options(small_source):
     photos = sorted(small_source.glob("*/*"))
     model = CorrClassifier(frame="whole", layers="mixed").fit(photos, [photo.parent.name for photo in photos])

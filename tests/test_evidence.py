@@ -11,7 +11,7 @@ import torch
 from photos import STARTER
 from PIL import Image, ImageDraw, ImageOps
 
-from corr_demo import Explainer, build_gallery
+from corr_demo import CorrClassifier, Explainer, build_gallery
 from corr_demo.building import suiting
 from corr_demo.classify import trials
 from corr_demo.classify.ranking import OutOfFold
@@ -175,6 +175,14 @@ def test_a_class_with_less_evidence_counts_for_less_exactly_as_calibration_assum
     torch.testing.assert_close(weighed.patch_scores, assumed.patch_scores)
     is_right = torch.tensor([marks.gallery.index.labels[each] == queries[0][0] for each in plain.candidates])
     assert torch.equal(weighed.patch_scores == plain.patch_scores, is_right)
+
+
+def test_the_estimator_chooses_too_and_embeds_each_photo_once_for_each_trial(source, embedded):
+    photos = sorted(source.glob("*/*"))
+    model = CorrClassifier(resolution=224, layers="mixed").fit(photos, [photo.parent.name for photo in photos])
+    assert len(embedded) == 2 * TRAINING
+    labels, pictures, _ = zip(*new_photos(), strict=True)
+    assert tuple(model.predict(pictures)) == labels
 
 
 def test_an_unchanged_rebuild_tries_nothing_and_changes_nothing(built, copies, trials_asked, run):

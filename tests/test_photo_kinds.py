@@ -11,13 +11,15 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
-from photos import WINDMILL, save_turned
+from photos import save_turned
 from PIL import Image, ImageCms, PngImagePlugin
 
 from corr_demo import CorrDemoError
+from corr_demo.common.bundled import EXAMPLES
 from corr_demo.images.photos import open_photo
 
-CLEAN = Image.open(WINDMILL).convert("RGB")
+# Its first box leads clearly. Where two cells nearly tie, any loss of detail may swap them.
+CLEAN = Image.open(EXAMPLES / "tape_measure" / "tape_measure_01.jpg").convert("RGB")
 GREY = CLEAN.convert("L")
 BANDED = CLEAN.quantize()
 DITHERED = CLEAN.quantize(palette=BANDED)

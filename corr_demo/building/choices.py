@@ -71,8 +71,9 @@ def settle_choices(
         compress = previous.compress if compress is None else compress
         patches = previous.patches if patches is None else patches
     matcher_file = MATCHER_WEIGHTS if not matcher or matcher == _BUNDLED else Path(matcher).expanduser()
-    # A recipe without an encoding has nothing to carry over.
-    asked = dict(previous.asked) if previous and chosen.encoder.encoding else {}
+    asked = dict(previous.asked) if previous else {}
+    if not chosen.encoder.encoding:  # those that were fixed for another recipe do not apply
+        asked = {name: value for name, value in asked.items() if name not in OPTIONS}
     asked |= given(**choosable)
     asked = {name: value for name, value in asked.items() if value != "auto"}
     changes = share = None

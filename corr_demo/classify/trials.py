@@ -57,8 +57,10 @@ def choose_encoding(
     Returns:
         The best trial, or None if there is nothing to choose or there are too few photos to tell.
     """
-    names = [name for name in _ALTERNATIVES if name not in fixed]
-    if recipe.encoder.encoding is None or not names or len(set(hashes.values())) < FEWEST_PHOTOS:
+    if recipe.encoder.encoding is None or len(set(hashes.values())) < FEWEST_PHOTOS:
+        return None
+    possible = list(_ALTERNATIVES) if encoder.has_vit_backbone else ["frame"]
+    if not (names := [name for name in possible if name not in fixed]):
         return None
     trials = _Trials(recipe, encoder, _sample(hashes), quiet)
     # The first trial finds the repeated shots. Crops of one scene differ, so whole photos show them best.
@@ -67,8 +69,7 @@ def choose_encoding(
     for name in names:
         if best is None or len(best.losses) < _FEWEST_GROUPS or best.losses.mean() < _NEGLIGIBLE_LOSS:
             break
-        has_no_more_pixels = best.frame_side <= best.encoding.resolution
-        if (name == "layers" and not encoder.can_mix_layers) or (name == "resolution" and has_no_more_pixels):
+        if name == "resolution" and best.frame_side <= best.encoding.resolution:
             continue
         other = whole if name == "frame" else trials.run(replace(best.encoding, **{name: _ALTERNATIVES[name]}))
         if other is not None and is_clear_gain(best.losses - other.losses):

@@ -21,7 +21,9 @@ def whole_without_end_marker(content: bytes, least_side: int) -> Image.Image | N
     """
     if content.startswith(_START):
         with suppress(IndexError, OSError, SyntaxError):
-            scans = _up_to_the_last_scan(content).rstrip(b"\0")  # a copy that was cut short may end in zeros
+            scans = _up_to_the_last_scan(content)
+            if scans.endswith(bytes(2)):  # a copy that was cut short may end in zeros, but a single one is data
+                scans = scans.rstrip(b"\0")
             first, second = (decode_jpeg(scans + filling + _END, least_side) for filling in _FILLINGS)
             corner = first.crop((first.width - 1, first.height - 1, *first.size)).tobytes()
             if first.tobytes() == second.tobytes() and set(corner) != {_UNDECODED}:

@@ -105,7 +105,8 @@ class Encoder(ABC):
         return self.backbone.sha256
 
     @property
-    def can_mix_layers(self) -> bool:
+    def has_vit_backbone(self) -> bool:
+        """Only a ViT is sure to take any resolution, and to have layers of one shape that can be mixed."""
         return self.config.backbone == DINO_SMALL or self.backbone.is_vit
 
     @property
@@ -194,7 +195,7 @@ class DinoEncoder(Encoder):
         glances: Tensor | None = None,
     ) -> Features:
         pixels = square_crops(photos, frames, self.config.crop, sharp=True).to(self.runtime.device)
-        if self.config.layers == "mixed" and not self.can_mix_layers:
+        if self.config.layers == "mixed" and not self.has_vit_backbone:
             raise CorrDemoError(f"Only a ViT's layers can be mixed, and {self.config.backbone} is not one")
         seen, blocks = self.dino(pixels), _BLOCKS_READ[self.config.layers]
         if self.config.backbone == DINO_SMALL:
