@@ -111,7 +111,7 @@ def test_the_build_gives_up_the_crop_that_cuts_the_mark_off(built, marks):
 @patch_methods
 def test_the_first_box_is_on_the_mark_and_the_answer_is_right(marks, queries, method):
     for label, query, box in queries:
-        result = marks.explain(query, method, settings=marks.settings.replace(n=13, k=5))
+        result = marks.explain(query, method)
         assert result.label == label
         assert touches(result.neighbors[0].pairs[0].query_box, box)
         assert len(result.neighbors[0].pairs) < 5
@@ -139,7 +139,7 @@ def test_a_class_with_the_right_part_is_not_lost_because_its_photos_differ_overa
 @patch_methods
 def test_why_not_puts_the_mark_first_and_its_shares_add_up(marks, queries, method):
     _, query, box = queries[0]
-    result = marks.why_not(query, marks.explain(query, method, settings=marks.settings.replace(n=13, k=5)))
+    result = marks.why_not(query, marks.explain(query, method))
     first, *others = contrasts = result.rival.contrasts
     assert touches(first.query_box, box)
     assert first.share > max(abs(each.share) for each in others)
