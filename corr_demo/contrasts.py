@@ -15,10 +15,12 @@ def contrasts(
     classifier: Classifier, request: Request, query: Frame, answer: Sequence[Neighbor], rival: Sequence[Neighbor]
 ) -> tuple[Contrast, ...]:
     """Match each telling cell in both classes' best photos, and keep those whose best matches differ the most."""
+    if request.method == "knn":
+        return ()
     scorer, count = classifier.scorer, min(len(answer), len(rival))  # more photos would give a side more chances
     sources = [each.source for each in (*answer[:count], *rival[:count])]
     photos = [classifier.gallery.numbers[source] for source in sources]
-    if request.method == "knn" or (cells := scorer.telling_cells(request, photos[0], photos[count])) is None:
+    if (cells := scorer.telling_cells(request, photos[0], photos[count])) is None:
         return ()
     every_cell = replace(request, focus=cells, settings=request.settings.replace(boxes=len(cells)))
     [found] = scorer.match(every_cell, torch.tensor(photos)).split(len(photos))

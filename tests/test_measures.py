@@ -88,6 +88,12 @@ def test_a_survey_prints_a_column_for_each_set(small_source, tmp_path, run):
     gallery = tmp_path / "out" / "first" / "gallery"
     assert rows["first"]["EMD"] == evaluate(tmp_path / "first", gallery, method="emd")["methods"]["emd"]["top1"]
     assert rows["first"]["Changed by stamp"] in (0, 1)
+    shutil.copytree(gallery, theirs := tmp_path / "kept" / "first" / "stamped")
+    assert (
+        "would remove" in run("survey", tmp_path / "first", "--out", tmp_path / "kept", "--method", "knn", "--stamp")[0]
+    )
+    assert (theirs / "manifest.json").read_text() == (gallery / "manifest.json").read_text()
+    assert json.loads(run(*asked, "--stamp", "--json")[1]) == rows
     assert "same name" in run("survey", tmp_path / "first", tmp_path / "first", "--out", tmp_path / "out")[0]
 
 

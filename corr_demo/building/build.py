@@ -51,7 +51,7 @@ class BuildSummary:
     encoding: Encoding | None  # how its photos go through the network; None for a recipe that has no choice
     whole_photo: float  # the whole photo's share of a score
     tried: bool  # whether this build tried other encodings
-    fixed: tuple[str, ...]  # the options among those two that the owner has fixed
+    fixed: tuple[str, ...]  # which of frame, layers, resolution and whole_photo the owner has fixed
     repeated_shots: int  # photos that were found to be copies or repeated shots; 0 where groups were given
     shot_groups: int  # and the groups that they make
 

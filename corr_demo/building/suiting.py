@@ -36,7 +36,8 @@ def suit(choices: Choices, encoder: Encoder, hashes: Mapping[LabelledPhoto, str]
         return Suited(recipe, changes, choices.whole_photo)
     if trial := choose_encoding(recipe, encoder, hashes, choices.fixed_encoding, quiet=False):
         return Suited(recipe.with_encoding(trial.encoding), 0, None, True, trial.shards)
-    return Suited(choices.recipe.with_encoding(recipe.encoder.encoding and Encoding(**choices.fixed_encoding)), None)
+    usual = Encoding(**choices.fixed_encoding) if recipe.encoder.encoding else None  # apart from what the owner fixed
+    return Suited(recipe.with_encoding(usual), None)
 
 
 def encoder_of_leftovers(choices: Choices, encoder: Encoder, writer: GalleryWriter) -> Encoder:

@@ -25,7 +25,7 @@ def stamp_figures(source: Path, gallery: Path, limit: int | None) -> Figures:
     with TemporaryDirectory() as folder:
         paths = _stamped_files([photo for photo in training if photo.label == marked], Path(folder))
         rows = [(paths.get(photo, photo.path), photo.label, photo.group) for photo in training]
-        explainer = Explainer.load(build_gallery(rows, gallery, allow_removal=True))
+        explainer = Explainer.load(build_gallery(rows, gallery))
     others = [photo for photo in list_photos(source, "test") if photo.label != marked]
     boxed = []
     for labelled, photo in readable_photos(spread_sample(others, limit), "Stamping"):
