@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from corr_demo.auditing.audit import audit as audit
     from corr_demo.building.build import build_gallery as build_gallery
+    from corr_demo.building.recalibration import recalibrate as recalibrate
     from corr_demo.classify.settings import Settings as Settings
     from corr_demo.errors import CorrDemoError as CorrDemoError
     from corr_demo.estimator import CorrClassifier as CorrClassifier
@@ -26,6 +27,7 @@ _MODULES = {
     "build_gallery": "building.build",
     "evaluate": "evaluation.evaluate",
     "publish": "publishing",
+    "recalibrate": "building.recalibration",
 }
 __all__ = list(_MODULES)
 

@@ -2,8 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+from scipy import ndimage
+from torch import Tensor
+
 from corr_demo.classify.classifier import Classifier
 from corr_demo.classify.ranking import Ranking, Request
+from corr_demo.classify.recipe import Recipe
 from corr_demo.classify.scoring.scorer import Scorer
 from corr_demo.images.framing import Frame
 from corr_demo.queries import Batch
@@ -14,8 +19,9 @@ from corr_demo.results import NEIGHBORS_SHOWN, Candidate, Explanation, Match, Ne
 def explanations(classifier: Classifier, batch: Batch, request: Request, rankings: list[Ranking]) -> list[Explanation]:
     """Let the ranked candidates vote, and describe the outcome for each photo of the batch."""
     index, settings, results = classifier.gallery.index, request.settings, []
-    outcomes = rankings, classifier.predict(request, rankings), classifier.are_unfamiliar(request, rankings)
-    for row, (ranking, prediction, unfamiliar) in enumerate(zip(*outcomes, strict=True)):
+    judgements = classifier.judge.judge(request.features, rankings)
+    outcomes = rankings, classifier.predict(request, rankings, judgements), judgements
+    for row, (ranking, prediction, judgement) in enumerate(zip(*outcomes, strict=True)):
         winner, *runners_up = prediction.votes
         candidates = {
             at: Candidate(index.sources[ranking.candidates[at]], index.labels[ranking.candidates[at]], at + 1, rank)
@@ -30,7 +36,9 @@ def explanations(classifier: Classifier, batch: Batch, request: Request, ranking
             Explanation(
                 **vars(winner),
                 probabilities=prediction.probabilities,
-                unfamiliar=unfamiliar,
+                familiarity=judgement.familiarity,
+                unfamiliar=judgement.logit < 0,
+                **_novelty_fields(judgement.novelty, batch.frames[row], classifier.recipe),
                 calibrated=prediction.calibrated,
                 runners_up=tuple(runners_up),
                 neighbors=tuple(neighbors),
@@ -39,6 +47,19 @@ def explanations(classifier: Classifier, batch: Batch, request: Request, ranking
             )
         )
     return results
+
+
+def _novelty_fields(cells: Tensor | None, frame: Frame, recipe: Recipe) -> dict[str, Any]:
+    """Lay the cells' novelty out as a map, and put a box around each connected run of unfamiliar cells."""
+    if cells is None:
+        return {}
+    novelty = cells.view(across := recipe.grid - recipe.span + 1, across).numpy().copy()
+    regions = []
+    for rows, columns in ndimage.find_objects(ndimage.label(novelty > 1, np.ones((3, 3)))[0]):
+        corners = rows.start * across + columns.start, (rows.stop - 1) * across + columns.stop - 1
+        first, last = (frame.cell_box(cell, recipe.grid, recipe.span) for cell in corners)
+        regions.append((*first[:2], *last[2:]))
+    return {"novelty": novelty, "unfamiliar_regions": tuple(regions)}
 
 
 def result_fields(classifier: Classifier, batch: Batch, request: Request, row: int) -> dict[str, Any]:

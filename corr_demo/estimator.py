@@ -20,6 +20,7 @@ from corr_demo.classify.methods import method_named
 from corr_demo.classify.settings import given
 from corr_demo.classify.trials import choose_encoding
 from corr_demo.common.threads import in_parallel
+from corr_demo.datasets.bursts import find_bursts
 from corr_demo.datasets.objects import is_label, labelled_photos
 from corr_demo.datasets.photos import LabelledPhoto, content_hashes
 from corr_demo.errors import CorrDemoError, choose
@@ -109,6 +110,7 @@ class CorrClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap
         shards += encode_shards(encoder, self._decoded(left, encoder.runtime.batch_size))
         rows = {content: row for row, content in enumerate(chain.from_iterable(map(hashes_in, shards)))}
         index = Index.of((photo.source, photo.label, photo.group, rows[content]) for photo, content in hashes.items())
+        index = replace(index, bursts=None if index.groups else find_bursts(list(hashes)))
         gallery = Gallery(index, PhotoStore(shards, index.rows, encoder))
         settled = given(k=self.k, whole_photo=self.whole_photo)
         fitted = fit(recipe, gallery, settings, settled, quiet=not self.verbose).fitted

@@ -246,8 +246,9 @@ class Explainer:
     @property
     def edition(self) -> str:
         """A hash that differs between any two explainers that may answer differently under the same settings."""
+        fitted = self.classifier.fitted
         return digest(
-            repr([self.gallery.edition, self.recipe.name, self.classifier.fitted.votes, self.classes]).encode()
+            repr([self.gallery.edition, self.recipe.name, fitted.votes, fitted.limits, self.classes]).encode()
         )
 
     def only(self, classes: Collection[str]) -> "Explainer":

@@ -7,8 +7,9 @@ from typing import Any
 
 from safetensors.torch import load_file, save
 
+from corr_demo.classify.assessment import ClassAccuracy
 from corr_demo.classify.classifier import Classifier, Fitted
-from corr_demo.classify.familiarity import least_familiar_cosine
+from corr_demo.classify.familiarity.likeness import least_familiar_cosine
 from corr_demo.classify.groups import DuplicateGroups
 from corr_demo.classify.recipe import Recipe
 from corr_demo.classify.settings import Settings
@@ -23,7 +24,7 @@ from corr_demo.models.matching.weights import serialise_matcher
 from corr_demo.models.runtime import Runtime
 from corr_demo.recipes import RECIPES
 
-_IN_JSON = ("settings", "least_familiar_cosine", "votes", "held_out", "right")  # the fields of `Fitted`
+_TENSORS = ("scorer", "linear", "checks")  # the fields of `Fitted` that have files of their own
 
 
 def load_classifier(folder: Path, runtime: Runtime) -> Classifier:
@@ -49,7 +50,6 @@ def store_classifier(classifier: Classifier, shards: list[str], writer: GalleryW
     encoder, searched = gallery.encoder, {"embeddings": gallery.embeddings}
     if classifier.scorer.vectors is not gallery.embeddings:
         searched["metric"] = classifier.scorer.vectors
-    values = {name: getattr(fitted, name) for name in _IN_JSON} | {"settings": asdict(fitted.settings)}
     return Manifest(
         recipe=_record_of(classifier.recipe),
         fingerprint=writer.fingerprint,
@@ -58,8 +58,9 @@ def store_classifier(classifier: Classifier, shards: list[str], writer: GalleryW
         matcher_backbone_sha256=encoder.matcher.backbone_sha256,
         matcher=writer.add("matcher", serialise_matcher(encoder.matcher)),
         index=writer.add("index", gallery.index.serialise()),
-        fitted=writer.add("fitted", to_json(values)),
+        fitted=store_values(fitted, writer),
         metric=writer.add("metric", save(fitted.scorer)) if fitted.scorer else None,
+        familiarity=writer.add("familiarity", save(fitted.checks)) if fitted.checks else None,
         credits=writer.add("credits", gallery.credits.encode()) if gallery.credits else None,
         shards=shards,
         searches={name: writer.add_search(vectors) for name, vectors in searched.items() if compress},
@@ -67,6 +68,12 @@ def store_classifier(classifier: Classifier, shards: list[str], writer: GalleryW
         linear=None if linear.is_networks_own else writer.add("linear", save({"matrix": linear.matrix})),
         backbone=writer.add("backbone", encoder.weights) if encoder.weights else None,
     )
+
+
+def store_values(fitted: Fitted, writer: GalleryWriter) -> str:
+    """Write the fitted values that are not tensors, and return the file's name."""
+    values = {name: value for name, value in vars(fitted).items() if name not in _TENSORS}
+    return writer.add("fitted", to_json(values | {"settings": asdict(fitted.settings)}))
 
 
 def _record_of(recipe: Recipe) -> RecipeRecord:
@@ -90,13 +97,18 @@ def _read_fitted(gallery: DiskGallery) -> Fitted:
     stored: dict[str, Any] = json.loads(gallery.path("fitted", manifest.fitted).read_bytes())
     if manifest.version == 1:  # it held only some settings, and the rest follows from the shards
         least = least_familiar_cosine(gallery.embeddings, DuplicateGroups.find(gallery, shots=False))
-        return Fitted(Settings(**manifest.recipe.settings | stored), least)
+        return Fitted(Settings(**manifest.recipe.settings | stored), {"cosine": least})
     return Fitted(
         Settings(**stored["settings"]),
-        float(stored["least_familiar_cosine"]),
+        stored.get("limits") or {"cosine": float(stored["least_familiar_cosine"])},
         stored["votes"],
         int(stored.get("held_out", 0)),
         int(stored.get("right", 0)),
         scorer=load_file(gallery.path("metric", manifest.metric)) if manifest.metric else {},
         linear=load_file(gallery.path("linear", manifest.linear))["matrix"] if manifest.linear else None,
+        checks=load_file(gallery.path("familiarity", manifest.familiarity)) if manifest.familiarity else {},
+        interval=(interval[0], interval[1]) if (interval := stored.get("interval")) else None,
+        classes=list(map(ClassAccuracy._make, stored.get("classes", ()))),
+        allows_for_none=stored.get("allows_for_none", False),
+        usual_familiarity=stored.get("usual_familiarity", {}),
     )

@@ -123,8 +123,13 @@ class Explanation(Result, Vote):
         label: The winning class.
         votes: How many of the k voters are of that class.
         confidence: The winner's probability.
-        probabilities: The probability of every class, by its label. They sum to 1.
-        unfamiliar: Whether the photo is unlike any in the gallery. If so, `label` is only the nearest thing.
+        probabilities: The probability of every class, by its label. They sum to 1, so the chance that the photo is
+            of none of the classes is spread evenly over them.
+        familiarity: From 0 to 1, higher for a photo that is like the gallery's.
+        unfamiliar: Whether its familiarity is under 0.5. If so, `label` is only the nearest thing.
+        unfamiliar_regions: A box around each part of the frame that is unlike anything in the gallery.
+        novelty: The map behind those boxes, with a value for each cell. A cell over 1 is unfamiliar. It is None
+            with the paper's recipe, and with a gallery that is tiny or was built before 0.7.0.
         calibrated: Whether the probabilities were fitted on held-out photos. If not, they are shares of the vote,
             or the linear baseline's softmax.
         runners_up: The other classes that got a vote, best first.
@@ -134,7 +139,10 @@ class Explanation(Result, Vote):
     """
 
     probabilities: dict[str, float] = field(hash=False)
+    familiarity: float
     unfamiliar: bool
+    unfamiliar_regions: tuple[Box, ...] = ()
+    novelty: Array | None = field(default=None, repr=False, compare=False)
     calibrated: bool
     runners_up: tuple[Vote, ...]
     neighbors: tuple[Neighbor, ...]

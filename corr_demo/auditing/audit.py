@@ -1,4 +1,4 @@
-"""Finds a gallery's duplicate photos, doubtful labels and classes that are mistaken for each other."""
+"""Finds a gallery's duplicate photos, doubtful labels, shortcuts, and classes that are mistaken for each other."""
 
 import os
 from collections import defaultdict
@@ -6,7 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import torch
+
 from corr_demo.auditing.duplicates import Duplicates, ShownPhoto, copies_in, duplicates_against, duplicates_within
+from corr_demo.auditing.shortcuts import Shortcut, find_shortcuts
+from corr_demo.classify.assessment import accuracy_interval
 from corr_demo.classify.classifier import Classifier
 from corr_demo.classify.cross_validation import CrossValidator
 from corr_demo.classify.ranking import OutOfFold
@@ -55,13 +59,15 @@ class Audit:
     photos: int
     classes: int
     held_out: int
-    accuracy: float | None  # EMD's accuracy on the held-out photos, in percent
+    accuracy: float | None  # EMD's accuracy on the held-out photos, in percent, as `build` gave it
+    accuracy_interval: tuple[float, float] | None  # its 95% interval
     unchecked_classes: tuple[str, ...]  # these have only one photo or group, so nothing can be held out
     duplicates: tuple[Duplicates, ...]
     test_photos: int  # how many could be read; 0 without a test set
     test_duplicates: tuple[Duplicates, ...]  # each starts with the test photo
     wrong_labels: tuple[Mistake, ...]  # likeliest first
     confusions: tuple[Confusion, ...]  # most mistakes first
+    shortcuts: tuple[Shortcut, ...]  # strongest first
 
     def to_dict(self) -> dict[str, Any]:
         """Return the fields as a dict that is ready for JSON. The pictures are left out."""
@@ -69,7 +75,7 @@ class Audit:
 
 
 def audit(gallery: str | os.PathLike[str] | Explainer | None = None, *, against: SourceLike | None = None) -> Audit:
-    """Hold out every photo of a gallery in turn, and look for copies, wrong labels and confused classes.
+    """Hold out every photo of a gallery in turn, and look for copies, wrong labels, confused classes and shortcuts.
 
     Args:
         gallery: A gallery's folder or address, or an explainer. The default is the starter gallery.
@@ -91,22 +97,30 @@ def audit(gallery: str | os.PathLike[str] | Explainer | None = None, *, against:
     groups = classifier.duplicates.joining(links)  # otherwise a misfiled copy would vote against its original
     held_out = list(CrossValidator(classifier.recipe, opened, groups).rankings(explainer.settings, every_photo=True))
     mistakes = sorted(filter(None, (_mistake(each, classifier) for each in held_out)), key=_clearest_first)
+    fitted = classifier.fitted
+    if held_out and not fitted.interval:  # an earlier release's figure let repeated shots vouch for each other
+        wrong, photos = {opened.numbers[each.photo.source] for each in mistakes}, [each.photo for each in held_out]
+        right = torch.tensor([photo not in wrong for photo in photos])
+        interval = accuracy_interval(right, groups.groups[photos])
+        fitted = replace(fitted, held_out=len(right), right=int(right.sum()), interval=interval)
     return Audit(
         photos=len(opened),
         classes=len(opened.classes),
-        held_out=len(held_out),
-        accuracy=100 * (1 - len(mistakes) / len(held_out)) if held_out else None,
+        held_out=fitted.held_out,
+        accuracy=fitted.accuracy,
+        accuracy_interval=fitted.interval,
         unchecked_classes=groups.unchecked(opened.index.labels),
         duplicates=tuple(duplicates_within(opened, links)),
         test_photos=len(compared),
         test_duplicates=tuple(sorted(filter(None, compared), key=lambda each: -each.similarity)),
         wrong_labels=tuple(mistake for mistake in mistakes if mistake.is_clear),
         confusions=_confusions(mistakes, opened.classes),
+        shortcuts=find_shortcuts(explainer),
     )
 
 
 def _mistake(held_out: OutOfFold, classifier: Classifier) -> Mistake | None:
-    (photo, ranking, _), gallery, settings = held_out, classifier.gallery, classifier.fitted.settings
+    (photo, ranking, *_), gallery, settings = held_out, classifier.gallery, classifier.fitted.settings
     prediction, labels = classifier.aggregator.predict(ranking, settings), gallery.index.labels
     winner, *others = prediction.votes
     if winner.label == labels[photo]:

@@ -10,6 +10,7 @@ from corr_demo.classify.groups import connected, copy_links, least_copy_cosine
 from corr_demo.common.numbering import members_by
 from corr_demo.datasets.photos import LabelledPhoto, readable_batches
 from corr_demo.gallery.gallery import Gallery
+from corr_demo.images.framing import Box
 
 _MOST_COPIES = 50  # the most that are listed for one test photo
 
@@ -19,6 +20,7 @@ class ShownPhoto:
     source: str
     label: str
     jpeg: bytes = field(repr=False)
+    box: Box | None = None  # a part to point out, in shares of its width and height
 
     @classmethod
     def of(cls, gallery: Gallery, photo: int) -> "ShownPhoto":

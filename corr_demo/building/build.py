@@ -11,13 +11,15 @@ from corr_demo.building.choices import Choices, settle_choices
 from corr_demo.building.incremental import ShardUpdate, update_shards
 from corr_demo.building.losses import Losses
 from corr_demo.building.suiting import Suited, encoder_of_leftovers, suit
+from corr_demo.classify.assessment import ClassAccuracy, classes_needing_photos, weakest_classes
 from corr_demo.classify.fit import fit
 from corr_demo.classify.settings import given
 from corr_demo.common.hub import is_address
+from corr_demo.datasets.bursts import find_bursts
 from corr_demo.datasets.photos import LabelledPhoto, content_hashes
 from corr_demo.datasets.sources import Source, SourceLike
 from corr_demo.errors import CorrDemoError, first_line
-from corr_demo.gallery.format import load_shard
+from corr_demo.gallery.format import Manifest, load_shard
 from corr_demo.gallery.gallery import Gallery, Index
 from corr_demo.gallery.store import PhotoStore
 from corr_demo.gallery.vectors import SMALL_GALLERY
@@ -54,6 +56,9 @@ class BuildSummary:
     fixed: tuple[str, ...]  # which of frame, layers, resolution and whole_photo the owner has fixed
     repeated_shots: int  # photos that were found to be copies or repeated shots; 0 where groups were given
     shot_groups: int  # and the groups that they make
+    accuracy_interval: tuple[float, float] | None  # the accuracy's 95% interval
+    weakest_classes: tuple[ClassAccuracy, ...]  # each with its `label`, and how many were `right` of those `held_out`
+    classes_needing_photos: tuple[str, ...]  # the one with the fewest specimens first
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -136,6 +141,7 @@ def build_gallery(
             labels, share = [photo.label for photo in rows], choices.asked.get("whole_photo", suited.whole_photo)
             settings = suited.recipe.settings_for(labels, k, to_the_letter=recipe is not None)
             index = Index.of((photo.source, photo.label, photo.group, row) for photo, row in rows.items())
+            index = replace(index, bursts=None if index.groups else find_bursts(list(rows)))
             opened = [load_shard(out, name, patches=writer.patches) for name in shards]
             gallery = Gallery(index, PhotoStore(opened, index.rows, encoder), credits)
             classifier = fit(suited.recipe, gallery, settings.replace(whole_photo=share), given(k=k, whole_photo=share))
@@ -143,7 +149,8 @@ def build_gallery(
             manifest, fitted = store_classifier(classifier, shards, writer, compress=compress), classifier.fitted
             manifest = replace(manifest, compress=choices.compress, k=None if k is None else fitted.settings.k)
             share = None if suited.changes is None else fitted.settings.whole_photo
-            writer.commit(replace(manifest, asked=choices.asked, whole_photo=share, changes=suited.changes))
+            manifest = replace(manifest, asked=choices.asked, whole_photo=share, changes=suited.changes)
+            writer.commit(_keeping_recalibration(manifest, check_destination(out), out))
     except OSError as error:
         raise CorrDemoError(
             f"Cannot build {out}: {first_line(error)} ({error.filename or out}). "
@@ -172,7 +179,21 @@ def build_gallery(
         fixed=tuple(choices.asked),
         repeated_shots=repeated_shots,
         shot_groups=shot_groups,
+        accuracy_interval=fitted.interval,
+        weakest_classes=(weakest := weakest_classes(fitted.classes)),
+        classes_needing_photos=classes_needing_photos(labels, classifier.duplicates, weakest),
     )
+
+
+def _keeping_recalibration(manifest: Manifest, previous: Manifest | None, folder: Path) -> Manifest:
+    """A recalibration holds only for the gallery that it was made on."""
+    if previous is None or not previous.recalibrated:
+        return manifest
+    kept = replace(manifest, fitted=previous.fitted, recalibrated=previous.recalibrated)
+    if kept == previous and not kept.changed_files(folder):
+        return kept
+    print("The gallery has changed, so its recalibration ends; run `corr-demo recalibrate` again", file=sys.stderr)
+    return manifest
 
 
 def _update(

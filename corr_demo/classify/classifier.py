@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import repeat
 
 from torch import Tensor
 
-from corr_demo.classify.familiarity import are_unfamiliar
+from corr_demo.classify.assessment import ClassAccuracy
+from corr_demo.classify.familiarity.judge import Judge, Judgement
 from corr_demo.classify.groups import DuplicateGroups
 from corr_demo.classify.linear import LinearBaseline
 from corr_demo.classify.ranking import Ranking, Request
@@ -22,12 +24,17 @@ class Fitted:
     """Everything that depends on the labels, as plain values and tensors on the CPU."""
 
     settings: Settings
-    least_familiar_cosine: float
+    limits: dict[str, float]  # the lowest familiar value of each measure
     votes: VoteParameters = ()
     held_out: int = 0  # the photos that were cross-validated
     right: int = 0  # and how many of them got their own label
     scorer: Parameters = field(default_factory=dict)
     linear: Tensor | None = None  # without it, the baseline is fitted when it is first used
+    checks: Parameters = field(default_factory=dict)  # of familiarity; without them, only the cosine is checked
+    interval: tuple[float, float] | None = None  # of the accuracy
+    classes: Sequence[ClassAccuracy] = ()
+    allows_for_none: bool = False  # whether the vote was fitted with a chance that a photo is of none of the classes
+    usual_familiarity: dict[str, float] = field(default_factory=dict)  # by class; half of its photos reach this
 
     @property
     def accuracy(self) -> float | None:
@@ -42,6 +49,7 @@ class Classifier:
         self.recipe, self.gallery, self.fitted = recipe, gallery, fitted
         self.scorer = recipe.scorer(gallery, fitted.scorer)
         self.aggregator = recipe.aggregator(gallery, fitted.votes)
+        self.judge = Judge(gallery, fitted.limits, fitted.checks)
 
     @cached_property
     def duplicates(self) -> DuplicateGroups:
@@ -53,15 +61,17 @@ class Classifier:
             return LinearBaseline(list(self.gallery.classes), self.fitted.linear.to(self.gallery.device))
         return LinearBaseline.fit(self.gallery, self.duplicates)
 
-    def predict(self, request: Request, rankings: Sequence[Ranking]) -> list[Prediction]:
+    def vote(self, ranking: Ranking, settings: Settings, judgement: Judgement | None) -> Prediction:
+        chance_of_none = judgement.chance_of_none if judgement and self.fitted.allows_for_none else 0.0
+        return self.aggregator.predict(ranking, settings, chance_of_none)
+
+    def predict(
+        self, request: Request, rankings: Sequence[Ranking], judgements: Sequence[Judgement] | None = None
+    ) -> list[Prediction]:
         """Turn the scorer's rankings for a request into class probabilities. The linear baseline ignores them."""
         if request.method != "linear":
-            return [self.aggregator.predict(ranking, request.settings) for ranking in rankings]
+            return list(map(self.vote, rankings, repeat(request.settings), judgements or repeat(None)))
         if request.among is None:
             return self.linear.predict(request.features)
         names, allowed = list(self.gallery.classes), self.gallery.class_numbers[request.among].unique()
         return self.linear.predict(request.features, {names[each] for each in allowed})
-
-    def are_unfamiliar(self, request: Request, rankings: Sequence[Ranking]) -> list[bool]:
-        candidates, least = [each.candidates for each in rankings], self.fitted.least_familiar_cosine
-        return are_unfamiliar(self.gallery.embeddings, least, request.features.embeddings, candidates)

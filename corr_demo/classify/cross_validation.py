@@ -22,7 +22,7 @@ class CrossValidator:
     def __init__(self, recipe: Recipe, gallery: Gallery, duplicates: DuplicateGroups) -> None:
         self.order = content_order(gallery.photos)
         self.duplicates = duplicates.reordered(self.order)
-        self._gallery = Gallery(gallery.index, gallery.photos.for_fitting()).subset(self.order)
+        self.gallery = Gallery(gallery.index, gallery.photos.for_fitting()).subset(self.order)
         self._recipe, self._generator = recipe, torch.Generator().manual_seed(0)
 
     @torch.inference_mode(False)  # in case the caller is in it, since training needs gradients
@@ -31,8 +31,8 @@ class CrossValidator:
         """Learn from these `photos`, with copies counted once, and prepare to rank them in the order given."""
         in_order, scorer, classes = photos.sort().values, self._recipe.scorer, self.duplicates.classes
         distinct = in_order[one_of_each(self.duplicates.copies[in_order])]
-        learnt = scorer.fit(self._gallery.photos.subset(distinct), classes[distinct], self._generator)
-        return scorer.prepare(learnt, self._gallery.photos.subset(photos), classes[photos])
+        learnt = scorer.fit(self.gallery.photos.subset(distinct), classes[distinct], self._generator)
+        return scorer.prepare(learnt, self.gallery.photos.subset(photos), classes[photos])
 
     def rankings(
         self, settings: Settings, *, every_photo: bool = False, fewest_folds: int = FEWEST_FOLDS, quiet: bool = False
@@ -43,10 +43,10 @@ class CrossValidator:
         total, describe = sum(len(held) for _, held in splits), self._recipe.needs_matcher(["emd"])
         with tqdm(desc="Cross-validating", total=total, unit="photo", disable=quiet) as progress:
             for kept, held in splits:
-                fold = self._gallery.subset(kept)
+                fold = self.gallery.subset(kept)
                 scorer = self._recipe.scorer(fold, self.fit_scorer(kept))
                 for photos in held.split(_PHOTOS_AT_ONCE):
-                    request = Request(self._gallery.photos.as_queries(photos, describe=describe), "emd", settings)
+                    request = Request(self.gallery.photos.as_queries(photos, describe=describe), "emd", settings)
                     for photo, found in zip(self.order[photos].tolist(), scorer.rank(request), strict=True):
                         candidates = self.order[kept[found.candidates]].tolist()
                         # The pairs are dropped, since their flows take 0.8 MB a photo.

@@ -1,12 +1,19 @@
 """Fitting a recipe to a gallery's labels."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
+from statistics import median
 
 import torch
+from torch import Tensor
 
+from corr_demo.classify.assessment import accuracy_interval, by_class
 from corr_demo.classify.classifier import Classifier, Fitted
 from corr_demo.classify.cross_validation import CrossValidator
-from corr_demo.classify.familiarity import least_familiar_cosine
+from corr_demo.classify.familiarity.fit import fit_familiarity
+from corr_demo.classify.familiarity.judge import Judgement, Measures, weakest
+from corr_demo.classify.familiarity.limits import lowest_usual
+from corr_demo.classify.familiarity.shift import usual_familiarity
 from corr_demo.classify.groups import DuplicateGroups
 from corr_demo.classify.ranking import OutOfFold
 from corr_demo.classify.recipe import Recipe
@@ -14,7 +21,8 @@ from corr_demo.classify.settings import Settings
 from corr_demo.classify.voting.aggregator import Prediction, VoteParameters
 from corr_demo.common.threads import one_blas_thread
 from corr_demo.gallery.gallery import Gallery
-from corr_demo.gallery.vectors import Vectors
+
+_NEW_FALSE_ALARMS = 0.03
 
 
 @torch.inference_mode(False)  # in case the caller is in it, since calibration needs gradients
@@ -22,22 +30,59 @@ from corr_demo.gallery.vectors import Vectors
 def fit(
     recipe: Recipe, gallery: Gallery, settings: Settings, fixed: Collection[str], *, quiet: bool = False
 ) -> Classifier:
-    """Fit the scorer on all the photos, and the vote and the accuracy on photos that are held out.
+    """Fit the scorer on all the photos, and the vote, familiarity and the accuracy on held-out photos.
 
     The settings that are named in `fixed` stay as they are.
     """
     duplicates, labels = DuplicateGroups.find(gallery), gallery.index.labels
     validator = CrossValidator(recipe, gallery, duplicates)
     held_out = list(validator.rankings(settings.replace(evidence=0), quiet=quiet))
-    settings, votes, predictions = calibrate(recipe, gallery, held_out, settings, fixed)
-    right = sum(each.votes[0].label == labels[asked.photo] for asked, each in zip(held_out, predictions, strict=True))
+    photos, places = torch.tensor([each.photo for each in held_out], dtype=torch.long), validator.order.argsort()
+    limits, checks, logits = fit_familiarity(validator.gallery, validator.duplicates, places[photos])
+    familiarities: list[float] = []
+    if logits is not None:
+        held_out, familiarities = _judged(held_out, logits)
 
-    by_content = Vectors(lambda photos: gallery.embeddings[validator.order[photos]], len(gallery), hold=False)
-    least = least_familiar_cosine(by_content, validator.duplicates)
-    scorer = validator.fit_scorer(validator.order.argsort())
-    classifier = Classifier(recipe, gallery, Fitted(settings, least, votes, len(held_out), right, scorer))
+    settings, votes, predictions = calibrate(recipe, gallery, held_out, settings, fixed)
+    truths = [labels[each.photo] for each in held_out]
+    right = torch.tensor([each.votes[0].label == truth for each, truth in zip(predictions, truths, strict=True)])
+    fitted = Fitted(
+        settings,
+        limits,
+        votes,
+        held_out=len(right),
+        right=int(right.sum()),
+        scorer=validator.fit_scorer(places),
+        checks=checks,
+        interval=accuracy_interval(right, duplicates.groups[photos]) if held_out else None,
+        classes=by_class(truths, right),
+        allows_for_none=recipe.aggregator.calibrated,
+        usual_familiarity=usual_familiarity(gallery.classes, zip(truths, familiarities, strict=False)),
+    )
+    classifier = Classifier(recipe, gallery, fitted)
     classifier.duplicates = duplicates
     return classifier
+
+
+@torch.inference_mode(False)
+def recalibrated(classifier: Classifier, ranked: Sequence[OutOfFold], measures: Measures) -> Fitted:
+    """Widen the limits to take in new photos, and move the vote's weights as far as those photos warrant."""
+    fitted = classifier.fitted
+    limits = {
+        name: min(limit, lowest_usual(measures[name], _NEW_FALSE_ALARMS)) for name, limit in fitted.limits.items()
+    }
+    ranked, familiarities = _judged(ranked, weakest(measures, limits))
+    with one_blas_thread():
+        votes = classifier.aggregator.refit(ranked, fitted.settings)
+    usual = dict.fromkeys(fitted.usual_familiarity, median(familiarities))
+    return replace(fitted, limits=limits, votes=votes, usual_familiarity=usual)
+
+
+def _judged(ranked: Sequence[OutOfFold], logits: Tensor) -> tuple[list[OutOfFold], list[float]]:
+    """Give each photo its chance of being of no class, and return its familiarity too."""
+    pairs = list(zip(ranked, map(Judgement, logits.tolist()), strict=True))
+    ranked = [each._replace(chance_of_none=judgement.chance_of_none) for each, judgement in pairs]
+    return ranked, [judgement.familiarity for _, judgement in pairs]
 
 
 def calibrate(

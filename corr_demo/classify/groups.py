@@ -41,7 +41,8 @@ class DuplicateGroups:
             return cls(classes, copies, torch.tensor(given) if given else copies).joining(links)
         order = content_order(gallery.photos)
         distinct = order[one_of_each(copies[order]).sort().values]
-        return cls(classes, copies, copies).joining(shot_links(embeddings, classes, distinct))
+        bursts = torch.tensor(gallery.index.bursts) if gallery.index.bursts else torch.arange(len(classes))
+        return cls(classes, copies, copies).joining(shot_links(embeddings, classes, distinct, bursts))
 
     def sizes_of_shared(self) -> tuple[int, int]:
         """Return how many photos share their group with another, and how many such groups there are."""
@@ -101,6 +102,13 @@ def connected(links: Tensor, count: int) -> Tensor:
 def one_of_each(groups: Tensor) -> Tensor:
     """Return the first photo of each group."""
     return torch.from_numpy(np.unique(groups.numpy(), return_index=True)[1])
+
+
+def even_sample(classes: Tensor, most: int) -> Tensor:
+    """Choose all the photos, or if there are over `most`, an equal number from each class."""
+    members, generator = members_by(classes), torch.Generator().manual_seed(0)
+    each_class = len(classes) if len(classes) <= most else max(most // len(members), 1)
+    return torch.cat([some[torch.randperm(len(some), generator=generator)[:each_class]] for some in members])
 
 
 def folds(

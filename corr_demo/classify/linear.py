@@ -4,13 +4,11 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
-from corr_demo.classify.groups import DuplicateGroups, content_order
+from corr_demo.classify.groups import DuplicateGroups, content_order, even_sample
 from corr_demo.classify.scoring.metric import affine
 from corr_demo.classify.voting.aggregator import Prediction, Vote
-from corr_demo.common.numbering import members_by
 from corr_demo.datasets.names import imagenet_names, labels_among
 from corr_demo.gallery.gallery import Gallery
 from corr_demo.models.encoders import Features
@@ -38,7 +36,7 @@ class LinearBaseline:
 
         from corr_demo.classify.regression import logistic_regression  # scikit-learn would slow every start
 
-        photos = _even_sample(gallery.class_numbers)
+        photos = even_sample(gallery.class_numbers, _MOST_PHOTOS)
         photos = photos[content_order(gallery.photos.subset(photos))]
         inputs, classes = gallery.embeddings[photos].cpu(), gallery.class_numbers[photos]
         matrix = logistic_regression(inputs, classes, duplicates.reordered(photos))
@@ -57,10 +55,3 @@ class LinearBaseline:
             votes = [Vote(label, 0, value) for label, value in Counter(probabilities).most_common(_CLASSES_LISTED)]
             predictions.append(Prediction(probabilities, votes, calibrated=False))
         return predictions
-
-
-def _even_sample(classes: Tensor) -> Tensor:
-    """Choose all the photos, or in a large gallery an equal number from each class."""
-    members, generator = members_by(classes), torch.Generator().manual_seed(0)
-    each_class = len(classes) if len(classes) <= _MOST_PHOTOS else max(_MOST_PHOTOS // len(members), 1)
-    return torch.cat([some[torch.randperm(len(some), generator=generator)[:each_class]] for some in members])

@@ -108,6 +108,7 @@ class OutOfFold(NamedTuple):
     photo: int
     ranking: Ranking
     shortfalls: Tensor | None = None  # of the candidates' classes, from a scorer that has evidence
+    chance_of_none: float = 0.0  # that it is of no class, going by its familiarity
 
     def discounted(self, evidence: float) -> "OutOfFold":
         """Turn a ranking that was made with an `evidence` setting of 0 into what this setting would have given."""

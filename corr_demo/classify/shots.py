@@ -5,24 +5,28 @@ from collections.abc import Iterator
 import torch
 import torch.nn.functional as F
 from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial.distance import squareform
 from torch import Tensor
 
 from corr_demo.classify.scoring.discriminant import whitening_of
 from corr_demo.common.numbering import members_by
 from corr_demo.gallery.vectors import Vectors
 
-_LEAST_COSINE = 0.3  # the mean between two clusters that are joined; unrelated photos are near 0
+# The mean cosine between two clusters that are joined. Unrelated photos are near 0, and look-alikes reach the second.
+_CLEAR_COSINE, _LIKELY_COSINE = 0.5, 0.3
+_HABIT = 0.25  # where this share of a class are clearly repeated shots, the likely ones are taken to be so too
 _RIDGE = 1 / 150  # of the variance within classes, so that only its main directions are flattened
 _USUAL_SHOTS = 4  # nor those that only so many photos share, which in a small gallery are among the main ones
 _COVARIANCE_PHOTOS = 4000
 _MOST_AT_ONCE = 1000  # the cost of clustering grows with the square of this
 
 
-def shot_links(embeddings: Vectors, classes: Tensor, photos: Tensor) -> Tensor:
+def shot_links(embeddings: Vectors, classes: Tensor, photos: Tensor, bursts: Tensor) -> Tensor:
     """Link each of the `photos` to the first of its cluster of shots, within its class: (photos, 2).
 
     Shots of one specimen differ from their class in the same way. So do photos that only share a pose or a light,
-    but such differences recur throughout the gallery, and whitening takes them out.
+    but such differences recur throughout the gallery, and whitening takes them out. Photos with the same
+    number in `bursts` were taken within moments, and count as one shot however they look.
     """
     members = [photos[some] for some in members_by(classes[photos])]
     members = [some for some in members if len(some) > 2]  # two photos always differ from their mean in opposite ways
@@ -32,7 +36,7 @@ def shot_links(embeddings: Vectors, classes: Tensor, photos: Tensor) -> Tensor:
         for some in members:
             centre = sum(block.sum(0) for _, block in embeddings.blocks(some)) / len(some)
             for part in _parts(embeddings, some):
-                links.append(_clustered(part, (embeddings[part] - centre) @ whitening))
+                links.append(_clustered(part, (embeddings[part] - centre) @ whitening, bursts[part]))
     return torch.cat(links)
 
 
@@ -56,9 +60,12 @@ def _parts(embeddings: Vectors, photos: Tensor) -> Iterator[Tensor]:
         yield from _parts(embeddings, half)
 
 
-def _clustered(photos: Tensor, residuals: Tensor) -> Tensor:
+def _clustered(photos: Tensor, residuals: Tensor, bursts: Tensor) -> Tensor:
     unit = F.normalize(residuals).cpu().double()
-    distances = (1 - unit @ unit.T).clamp_min(0)[tuple(torch.triu_indices(len(unit), len(unit), 1))]
-    clusters = torch.from_numpy(fcluster(linkage(distances.numpy(), "average"), 1 - _LEAST_COSINE, "distance")).long()
+    cosines = (unit @ unit.T).fill_diagonal_(-1)
+    is_habit = (cosines.amax(1) >= _CLEAR_COSINE).double().mean() >= _HABIT
+    distances = (1 - cosines).clamp_min(0).masked_fill(bursts[:, None] == bursts, 0)
+    tree = linkage(squareform(distances.numpy(), checks=False), "average")
+    clusters = torch.from_numpy(fcluster(tree, 1 - (_LIKELY_COSINE if is_habit else _CLEAR_COSINE), "distance")).long()
     firsts = photos.new_zeros(len(photos) + 1).scatter_reduce(0, clusters, photos, "amin", include_self=False)
     return torch.stack([photos, firsts[clusters]], dim=1)

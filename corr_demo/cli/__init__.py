@@ -15,7 +15,7 @@ app = typer.Typer(
 )
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Your own classifier": [hosting.build, hosting.audit, hosting.serve, hosting.publish],
+    "Your own classifier": [hosting.build, hosting.audit, hosting.recalibrate, hosting.serve, hosting.publish],
     "Photos": [asking.explain, asking.compare],
     "The paper's experiments": [
         experiments.evaluate,
@@ -28,10 +28,12 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
     "Speed, boxes and matchers": [
         measuring.benchmark,
         measuring.survey,
+        measuring.strangers,
         measuring.faithfulness,
         measuring.two_birds,
         measuring.pck,
         measuring.train_matcher,
+        measuring.embed_background,
     ],
 }
 for panel, commands in _PANELS.items():

@@ -34,13 +34,20 @@ def explain(
     """Classify photos and say why."""
     from tqdm import tqdm
 
+    from corr_demo.classify.familiarity.shift import is_shifted
     from corr_demo.datasets.files import photo_files
     from corr_demo.datasets.names import as_shown
     from corr_demo.render.batches import json_line, writer_for
     from corr_demo.render.layout import Layout, lay_out
     from corr_demo.render.terminal import summarise
+    from corr_demo.render.text import SHIFTED
 
-    shown, points, write = view_named(view), _points("--focus", focus), writer_for(out) if out else None
+    answered: list[tuple[str, float]] = []
+
+    def notice() -> str:
+        return SHIFTED if is_shifted(explainer.classifier.fitted.usual_familiarity, answered) else ""
+
+    shown, points, write = view_named(view), _points("--focus", focus), writer_for(out, notice) if out else None
     files = photo_files(photos)
     if out and as_json:
         raise CorrDemoError("--json prints the results and --out writes them; choose one, such as --out answers.jsonl")
@@ -66,6 +73,7 @@ def explain(
             failures.append(as_shown(f"{path}: {error}" if query else str(error)))
             tqdm.write(failures[-1], file=sys.stderr)
             return failures[-1]
+        answered.append((result.label, result.familiarity))
         automatic = explainer.explain(query, shown.method, settings=settings) if shows_change else None
         if rival is not None:
             result = explainer.why_not(query, result, rival)
@@ -88,6 +96,8 @@ def explain(
                 print(json.dumps(layout.to_dict()) if files == photos else json_line(name, layout), flush=True)
             elif isinstance(layout, Layout):
                 print(f"{name}: {summarise(layout)}", flush=True)
+    if words := notice():
+        print(words, file=sys.stderr)
     if failures:
         raise typer.Exit(1)
 

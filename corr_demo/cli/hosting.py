@@ -55,7 +55,7 @@ def build(
 ) -> None:
     """Build a gallery from labelled photos."""
     from corr_demo.building.build import build_gallery
-    from corr_demo.render.text import counted, cross_validated, some_of
+    from corr_demo.render.text import counted, cross_validated, readable, some_of
 
     built = build_gallery(
         source,
@@ -92,7 +92,12 @@ def build(
         print(
             f"{built.repeated_shots:,} photos are repeated shots or look-alikes, in {groups} that are held out whole."
         )
-    print(cross_validated(built.accuracy, built.held_out, built.unchecked_classes))
+    if built.weakest_classes:
+        weakest = (f"{readable(each.label)} ({each.right} of {each.held_out} right)" for each in built.weakest_classes)
+        print(f"Weakest classes: {', '.join(weakest)}.")
+    if built.classes_needing_photos:
+        print(f"Most in need of more photos: {some_of(built.classes_needing_photos)}.")
+    print(cross_validated(built.accuracy, built.held_out, built.accuracy_interval, built.unchecked_classes))
 
 
 def _number[Number](option: str, typed: str | None, kind: Callable[[str], Number]) -> Number | Literal["auto"] | None:
@@ -120,7 +125,7 @@ def audit(
     out: Annotated[Path, Option(help="The HTML report to write.")] = Path("audit.html"),
     as_json: AsJson = False,
 ) -> None:
-    """Report duplicates, likely wrong labels and confused classes."""
+    """Report duplicates, likely wrong labels, confused classes and shortcuts."""
     from corr_demo.auditing import audit as auditing
     from corr_demo.common.outputs import check_output, write_output
     from corr_demo.render import html
@@ -136,10 +141,25 @@ def audit(
         f"{len(found.test_duplicates)} of {found.test_photos} test photos in the gallery" if against else "",
         counted(len(found.wrong_labels), "likely wrong label"),
         f"{counted(len(found.confusions), 'pair')} of confused classes",
+        counted(len(found.shortcuts), "likely shortcut"),
     ]
-    accuracy = cross_validated(found.accuracy, found.held_out, found.unchecked_classes)
+    accuracy = cross_validated(found.accuracy, found.held_out, found.accuracy_interval, found.unchecked_classes)
     summary = f"Wrote {out}: {', '.join(filter(None, counts))}\n{accuracy}"
     print(json.dumps(found.to_dict()) if as_json else summary)
+
+
+def recalibrate(
+    source: Annotated[str, Argument(help="20 or more labelled photos from the new conditions.")],
+    gallery: Annotated[Path, Option(envvar="CORR_DEMO_GALLERY", help="The gallery's folder, which is changed.")],
+) -> None:
+    """Fit a gallery's confidence and familiarity to photos from a new camera or place."""
+    from corr_demo.building import recalibration
+
+    done = recalibration.recalibrate(source, gallery)
+    before, after, copies = done.before, done.after, f" Copies left out: {done.copies}." if done.copies else ""
+    print(f"Recalibrated {done.folder} on {done.photos} photos, of which {after.accuracy:.1f}% are right.{copies}")
+    print(f"Their mean confidence: {before.confidence:.1f}% → {after.confidence:.1f}%.")
+    print(f"Flagged as unfamiliar: {before.unfamiliar:.1f}% → {after.unfamiliar:.1f}%.")
 
 
 def serve(gallery: Gallery = None, auth: Auth = None) -> None:

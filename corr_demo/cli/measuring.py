@@ -68,6 +68,17 @@ def train_matcher(
     print(f"Wrote {out}")
 
 
+def embed_background(
+    folder: Annotated[Path, Argument(help="A few hundred photos of all kinds of thing.")],
+    out: Annotated[Path, Option(help="The .safetensors file to write.")],
+) -> None:
+    """Make background vectors like the bundled ones, against which a gallery learns what it is not about."""
+    from corr_demo.research.background import write_background
+
+    write_background(folder, out)
+    print(f"Wrote {out}")
+
+
 def survey(
     sources: Annotated[list[Path], Argument(help="Folders that each hold a train and a test split.")],
     out: Annotated[Path, Option(help="The folder for their galleries and results.")],
@@ -82,6 +93,24 @@ def survey(
 
     rows = surveying.survey(sources, out, methods_named(method), limit=limit, masks=masks, stamp=stamp)
     print(json.dumps(rows) if as_json else surveying.as_table(rows))
+
+
+def strangers(
+    source: Source,
+    gallery: Gallery = None,
+    leave_out: Annotated[
+        list[str] | None, Option(metavar="CLASS", help="Refit the gallery, in memory, without it. Repeat for more.")
+    ] = None,
+    leave_out_every: Annotated[int | None, Option(min=2, help="The same for every so many classes.")] = None,
+    method: Annotated[str, Option(help="knn, emd or chm.")] = "emd",
+    limit: Limit = None,
+) -> None:
+    """Measure how well test photos of classes that the gallery lacks are told from those of its own."""
+    from corr_demo.research.strangers import stranger_figures, without_classes
+
+    method, explainer = method_named(method), without_classes(load(gallery), leave_out or (), leave_out_every)
+    for name, figure in stranger_figures(source, explainer, method, limit).items():
+        print(f"{name}: {figure}")
 
 
 def faithfulness(

@@ -9,4 +9,5 @@ ROOT = PACKAGE if (PACKAGE / "precomputed").is_dir() else PACKAGE.parent
 ASSETS = ROOT / "assets"
 EXAMPLES = ASSETS / "examples"
 STARTER_GALLERY = ROOT / "precomputed" / "starter"
+BACKGROUND = ROOT / "precomputed" / "background.safetensors"
 MATCHER_WEIGHTS = ROOT / "precomputed" / "matcher.safetensors"

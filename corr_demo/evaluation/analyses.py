@@ -9,6 +9,7 @@ from statistics import fmean
 import numpy as np
 from scipy.stats import binomtest
 
+from corr_demo.common.intervals import wilson_interval
 from corr_demo.evaluation.figures import LEVELS, Figures, difficulty, grouped, percent
 from corr_demo.evaluation.table import Results, Row
 
@@ -18,10 +19,9 @@ _PARTS_TIMED = 5
 
 def accuracy(rows: Sequence[Row]) -> Figures:
     """Return the top-1 accuracy, with its 95% Wilson interval and the number of photos."""
-    interval = binomtest(sum(row.correct for row in rows), len(rows)).proportion_ci(method="wilson")
     return {
         "top1": _top1(rows),
-        "top1_interval": [round(100 * float(end), 2) for end in interval],
+        "top1_interval": list(wilson_interval(fmean(row.correct for row in rows), len(rows))),
         "n": len(rows),
     }
 
@@ -30,7 +30,9 @@ def method_figures(method: str, rows: Sequence[Row]) -> Figures:
     confidences, right = [row.confidence for row in rows], [row.correct for row in rows]
     figures = accuracy(rows) | {
         "ece": round(100 * calibration_error(confidences, right), 2),
+        "familiarity": percent(row.familiarity for row in rows),
         "unfamiliar": percent(row.unfamiliar for row in rows),
+        "right_or_unfamiliar": percent(row.correct or row.unfamiliar for row in rows),
     }
     if method in ("emd", "chm"):
         figures["top1_boxes_alone"] = percent(row.label_by_boxes in row.truths for row in rows)

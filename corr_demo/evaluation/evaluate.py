@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from corr_demo.classify.familiarity.shift import is_shifted
 from corr_demo.classify.methods import METHODS, methods_named
 from corr_demo.classify.settings import Settings
 from corr_demo.datasets.sources import SourceLike
@@ -54,12 +55,14 @@ def evaluate(
     opened, classifier = experiment.explainer.gallery, experiment.explainer.classifier
     measures = measures_named(diversity, opened.device)
     results, conditions = experiment.results([Variant(each, each, experiment.settings) for each in methods])
+    answers = [(row.label, row.familiarity) for row in results[methods[0]]]
     report: dict[str, Any] = {
         "methods": {each: method_figures(each, rows) for each, rows in results.items()},
         "paired": paired_tests(results),
         "network_seconds_per_1000": seconds_per_1000([row.network_seconds for row in results[methods[0]]]),
         "diversity": {name: diversities(results, opened, name, measure) for name, measure in measures.items()},
         "linear": ("network" if classifier.linear.is_networks_own else "fitted") if "linear" in methods else None,
+        "shifted": is_shifted(classifier.fitted.usual_familiarity, answers),
         **conditions,
     }
     differing = [

@@ -11,7 +11,7 @@ from corr_demo.evaluation.figures import Figures
 from corr_demo.render import html
 from corr_demo.render.layout import Layout
 from corr_demo.render.tables import Table, as_lines
-from corr_demo.render.text import counted, readable
+from corr_demo.render.text import SHIFTED, counted, readable
 from corr_demo.results import Explanation
 
 _FIGURES = {
@@ -96,6 +96,7 @@ def _conditions(report: Figures) -> list[str]:
     tested, possible, duplicates = report["tested_classes"], report["possible_classes"], len(report["duplicates"])
     fate = "Left out" if report["without_duplicates"] else "Counted, unless you pass --without-duplicates"
     sentences = {
+        SHIFTED: report.get("shifted"),
         f"Gaussian blur of severity {report['blur']} was added.": report["blur"],
         f"Gaussian noise of severity {report['noise']} was added.": report["noise"],
         f"The test set has {tested} of the gallery’s {possible} classes; --tested-classes answers with only those.": (

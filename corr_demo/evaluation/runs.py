@@ -103,6 +103,7 @@ class Run:
                     Answer(
                         label=each.result.label,
                         confidence=each.result.confidence,
+                        familiarity=each.result.familiarity,
                         unfamiliar=each.result.unfamiliar,
                         label_by_boxes=each.label_by_boxes,
                         neighbors=[neighbor.source for neighbor in each.result.neighbors],

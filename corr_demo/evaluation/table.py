@@ -15,6 +15,7 @@ class Answer:
 
     label: str
     confidence: float
+    familiarity: float
     unfamiliar: bool
     label_by_boxes: str
     neighbors: Sequence[str]
@@ -48,7 +49,7 @@ Results = dict[str, list[Row]]
 def write_results(results: Results, path: Path) -> None:
     neighbors = [f"neighbor_{place}" for place in range(1, NEIGHBORS_SHOWN + 1)]
     answer = ["label", "confidence", "correct", "unfamiliar"]
-    header = ["method", "image", "truth", *answer, "duplicate_of", *neighbors, "sha256", "batch"]
+    header = ["method", "image", "truth", *answer, "duplicate_of", *neighbors, "sha256", "batch", "familiarity"]
     write_csv(path, "results", header, (_cells(method, row) for method, rows in results.items() for row in rows))
 
 
@@ -65,4 +66,5 @@ def _cells(method: str, row: Row) -> list[Any]:
         *neighbors,
         row.sha256,
         row.batch,
+        row.familiarity,
     ]

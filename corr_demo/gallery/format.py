@@ -19,7 +19,8 @@ VERSION = 5
 MANIFEST = "manifest.json"
 SHARD_PARTS = ("patches", "descriptions", "photos")
 # Every other file lies in its kind's folder, named by a hash, so a new build never rewrites what a manifest lists.
-SUFFIXES = dict.fromkeys((*SHARD_PARTS, "checksums", "matcher", "metric", "linear", "backbone"), ".safetensors") | {
+_TENSOR_FILES = (*SHARD_PARTS, "checksums", "matcher", "metric", "familiarity", "linear", "backbone")
+SUFFIXES = dict.fromkeys(_TENSOR_FILES, ".safetensors") | {
     "index": ".json",
     "fitted": ".json",
     "credits": ".csv",
@@ -106,6 +107,7 @@ class Manifest:
     credits: str | None
     shards: list[str]
     metric: str | None = None
+    familiarity: str | None = None
     searches: dict[str, str] = field(default_factory=dict)  # compressed indexes, for "embeddings" and "metric"
     compress: bool | None = None  # what the owner asked for; None leaves it to the gallery's size
     patches: bool = True  # whether the shards have patch features
@@ -115,6 +117,7 @@ class Manifest:
     asked: dict[str, Any] = field(default_factory=dict)  # the same for the encoding's fields and `whole_photo`
     whole_photo: float | None = None  # the share that goes with a chosen encoding
     changes: int | None = None  # the photos that have come or gone since it was chosen; None if it never was
+    recalibrated: int | None = None  # on how many photos, since it was built
     version: int = VERSION
 
     @property

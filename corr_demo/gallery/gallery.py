@@ -24,6 +24,7 @@ class Index:
     labels: list[str]
     rows: list[int]  # where its features are, counting through the shards
     groups: list[int] | None = None  # photos that share a number are held out together
+    bursts: list[int] | None = None  # photos that share a number were taken within moments of each other
 
     @classmethod
     def of(cls, photos: Iterable[tuple[str, str, str, int]]) -> "Index":
@@ -34,8 +35,7 @@ class Index:
         return cls(sources, labels, rows, numbers.tolist() if any(groups) else None)
 
     def subset(self, photos: Sequence[int]) -> "Index":
-        sources, labels, rows, groups = (each and [each[photo] for photo in photos] for each in vars(self).values())
-        return Index(sources, labels, rows, groups)
+        return Index(*(each and [each[photo] for photo in photos] for each in vars(self).values()))
 
     def serialise(self) -> bytes:
         return to_json(vars(self))

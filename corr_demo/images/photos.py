@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from threading import Lock
@@ -24,6 +25,7 @@ from corr_demo.images.framing import Box
 
 _UNPACKING = Lock()  # the files of an archive share one stream
 DISPLAY_SIDE = 512
+_CAMERA_FORMATS = ("JPEG", "HEIF", "TIFF", "WEBP", "AVIF")  # a PNG would have to be decoded to find its tags
 _SHARP_PIXELS, _SHARP_SIDE = 1 << 20, 4096
 # How to undo each EXIF orientation. ImageOps.exif_transpose also rewrites the other tags, and fails on malformed ones.
 _TURNS = {
@@ -160,6 +162,16 @@ def snapshot(photo: PhotoLike, name: str | None = None) -> Path | PackedFile | P
         return PackedFile(name, _opened(photo).getvalue)  # type: ignore[attr-defined]
     except (CorrDemoError, OSError, ValueError) as error:
         return PackedFile(name, partial(_fail, first_line(error.__cause__ or error)))
+
+
+def capture_time(photo: Path | PackedFile | Photo) -> float | None:
+    """Return when the camera says that it took a photo, in seconds by its own clock, or None if it does not say."""
+    try:
+        with _opened(photo) as file, Image.open(file, formats=_CAMERA_FORMATS) as image:
+            written = image.getexif().get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal]
+            return (datetime.strptime(written[:19], "%Y:%m:%d %H:%M:%S") - datetime.min).total_seconds()
+    except Exception:  # a file and its tags can be malformed in any way
+        return None
 
 
 def _fail(cause: str) -> bytes:

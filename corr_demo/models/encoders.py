@@ -8,8 +8,10 @@ from typing import ClassVar, NamedTuple
 
 import torch
 import torch.nn.functional as F
+from safetensors.torch import load_file
 from torch import Tensor
 
+from corr_demo.common.bundled import BACKGROUND
 from corr_demo.common.digests import digest, to_json
 from corr_demo.errors import CorrDemoError
 from corr_demo.images.framing import Frame, Points
@@ -22,6 +24,7 @@ from corr_demo.models.matching.matchers import DinoMatcher, Matcher, Role
 from corr_demo.models.matching.weights import bundled_matcher, serialise_matcher
 from corr_demo.models.runtime import Runtime
 from corr_demo.models.subject import frame_focus, glance
+from corr_demo.models.textures import cell_textures
 
 _GLANCE_WEIGHT, _TEXTURE_WEIGHT = 0.5, 2  # in the embedding, beside 1 for each of the frame's two parts
 _BLOCKS_READ = {"last": (11,), "mixed": (5, 7, 11)}  # of a ViT with 12
@@ -36,6 +39,7 @@ class Features(NamedTuple):
     descriptions: Tensor | None = None  # (B, ...), the matcher's
     glance_tokens: Tensor | None = None  # (B, T, 384), padded. Only queries keep these two, for a focus
     glance_attention: Tensor | None = None  # (B, T)
+    textures: Tensor | None = None  # (B, cells, 9), which only queries have too
 
     def of(self, photos: slice) -> "Features":
         return Features._make(None if each is None else each[photos] for each in self)
@@ -57,6 +61,10 @@ class EncoderConfig:
         if not issubclass(self.kind, DinoEncoder):
             return None
         return Encoding("subject" if self.kind.finds_subject else "whole", self.layers, self.crop)
+
+    @property
+    def background_name(self) -> str:
+        return f"{self.backbone}, {self.layers}"
 
     def with_encoding(self, encoding: Encoding) -> "EncoderConfig":
         kind, crop = SubjectEncoder if encoding.frame == "subject" else DinoEncoder, encoding.resolution
@@ -95,6 +103,12 @@ class Encoder(ABC):
     @cached_property
     def matcher(self) -> Matcher:
         return self.load_matcher(self.runtime)
+
+    @cached_property
+    def background(self) -> Tensor | None:
+        """The start of the embeddings of some photos of all kinds, at unit length, if they ship for this backbone."""
+        vectors = load_file(BACKGROUND).get(self.config.background_name)
+        return None if vectors is None else F.normalize(vectors.to(self.runtime.device, torch.float32))
 
     def configured(self, config: EncoderConfig) -> "Encoder":
         """Return an encoder of another size or kind, which shares this one's matcher."""
@@ -210,11 +224,13 @@ class DinoEncoder(Encoder):
         if len(maps) > 1:
             parts.append((_TEXTURE_WEIGHT, maps[0].mean((2, 3))))
         embeddings = F.normalize(torch.cat([weight * F.normalize(part) for weight, part in parts], dim=1))
+        textures = cell_textures(pixels, self.config.grid) if role == "source" else None
+        features = Features(embeddings, patches, attention, textures=textures)
         if not describe:
-            return Features(embeddings, patches, attention)
+            return features
         if isinstance(self.matcher, DinoMatcher):
-            return Features(embeddings, patches, attention, self.matcher.head.describe(self.matcher.mixed(seen)))
-        return Features(embeddings, patches, attention, self.matcher.describe(photos, frames, role))
+            return features._replace(descriptions=self.matcher.head.describe(self.matcher.mixed(seen)))
+        return features._replace(descriptions=self.matcher.describe(photos, frames, role))
 
     def focused_embeddings(self, features: Features, part: Tensor) -> Tensor:
         """The part takes the place of the patches that attention pooled."""

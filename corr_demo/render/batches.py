@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +27,17 @@ _COLUMNS = (
     "neighbor",
     "score",
     "error",
+    "familiarity",
 )
 
 
-def writer_for(path: Path) -> Callable[[Answers, Path], None]:
-    writers = {".jsonl": _write_json_lines, ".csv": _write_csv, ".html": _write_report}
+def writer_for(path: Path, notice: Callable[[], str]) -> Callable[[Answers, Path], None]:
+    """`notice` gives any words about the batch as a whole, once all of its answers are in."""
+    writers: dict[str, Callable[[Answers, Path], None]] = {
+        ".jsonl": _write_json_lines,
+        ".csv": _write_csv,
+        ".html": partial(_write_report, notice=notice),
+    }
     if path.suffix.lower() not in writers:
         raise CorrDemoError(f"Cannot tell what to write in {path}: end its name in {' or '.join(writers)}")
     check_output(path, "answers")
@@ -54,7 +61,7 @@ def _cells(answer: Layout | str) -> dict[str, Any]:
     if isinstance(answer, str):
         return {"error": answer}
     result, best = answer.result.as_reported(), answer.result.neighbors[0]
-    cells = {name: getattr(result, name) for name in ("label", "unfamiliar", "votes")}
+    cells = {name: getattr(result, name) for name in ("label", "familiarity", "unfamiliar", "votes")}
     cells |= {"confidence": round(result.confidence, 4), "neighbor": best.source, "score": round(best.score, 4)}
     if result.runners_up:
         second = result.runners_up[0]
@@ -62,11 +69,12 @@ def _cells(answer: Layout | str) -> dict[str, Any]:
     return cells
 
 
-def _write_report(answers: Answers, path: Path) -> None:
+def _write_report(answers: Answers, path: Path, notice: Callable[[], str]) -> None:
     """Write an HTML report. Each answer is rendered as it arrives, because keeping a result costs a megabyte."""
     album, entries = html.Album(), []
     for photo, answer in answers:
         evidence = html.render("answer", layout=answer, album=album) if isinstance(answer, Layout) else ""
         entries.append({"photo": photo, "evidence": evidence} | _cells(answer))
     counts = Counter(entry["label"] for entry in entries if "label" in entry and not entry["unfamiliar"])
-    write_output(path, "answers", html.render("answers", entries=entries, counts=counts, album=album).encode())
+    page = html.render("answers", entries=entries, counts=counts, notice=notice(), album=album)
+    write_output(path, "answers", page.encode())

@@ -23,7 +23,7 @@ from corr_demo.images.photos import Photo
 from corr_demo.render import text
 from corr_demo.render.fonts import families_for
 from corr_demo.render.layout import Column, ContrastRow, Layout, PairLayout
-from corr_demo.render.picture import HEAT_OPACITY, Picture
+from corr_demo.render.picture import HEAT_OPACITY, PINK, Picture
 
 _FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _PANEL, _GAP, _MARGIN = 2.2, 0.08, 0.15
@@ -113,14 +113,16 @@ class _Sheet:
 def _draw_explanation(sheet: _Sheet, layout: Layout, top: float) -> float:
     result = layout.result
     notes = [f"{layout.view.name}.", text.how_ranked(result), _key(layout.columns[0].neighbor)]
-    notes += [layout.focus_change, layout.how_much_is_drawn]
+    notes += [layout.focus_change, layout.how_much_is_drawn, text.marked_regions(result)]
     top = sheet.write(" ".join(filter(None, notes)), _MARGIN, top, 10, _GREY) + _GAP
     whole = sheet.show(layout.query, _MARGIN, top)
     _outline(whole, result.frame, "white", linewidth=0.9, linestyle="--")
     for cell in result.focus_cells:
         _outline(whole, cell, "white")
     height = _PANEL * min(result.size[1] / result.size[0], 1)
-    below_query = sheet.write("Query", _MARGIN, top + height + _GAP / 2, 10)
+    below_query = sheet.write(
+        f"Query, familiarity {text.percent(result.familiarity)}", _MARGIN, top + height + _GAP / 2, 10
+    )
     bottom = max(below_query, _draw_columns(sheet, layout.columns, top))
     if rival := result.rival:
         top = sheet.write(f"Why not {text.readable(rival.label)}?", _MARGIN, bottom + 2 * _GAP, 15)
@@ -189,10 +191,13 @@ def _draw_picture(axes: Axes, picture: Picture, points_a_pixel: float) -> None:
     left, top, right, bottom = crop * (picture.size * 2) / (photo.image.size * 2)
     pixels = photo.image.crop(tuple(crop)).convert("L" if picture.heat else "RGB").convert("RGB")
     axes.imshow(pixels, extent=(left, right, bottom, top), interpolation="bilinear")
-    if heat := picture.heat:
-        left, top, right, bottom = heat.box
-        cells = Image.open(io.BytesIO(heat.png))
-        axes.imshow(cells, extent=(left, right, bottom, top), interpolation="bilinear", alpha=HEAT_OPACITY)
+    for heat, opacity in ((picture.heat, HEAT_OPACITY), (picture.tint, None)):
+        if heat:
+            left, top, right, bottom = heat.box
+            cells = Image.open(io.BytesIO(heat.png))
+            axes.imshow(cells, extent=(left, right, bottom, top), interpolation="bilinear", alpha=opacity)
+    for region in picture.regions:
+        _outline(axes, region, PINK, linewidth=1.2)
     for mark in picture.marks:
         if mark.is_point:
             axes.add_patch(Circle(mark.box[:2], picture.tag_radius / 2.5, facecolor=mark.colour, edgecolor="black"))

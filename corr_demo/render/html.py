@@ -8,7 +8,7 @@ from corr_demo.classify.methods import METHOD_NAMES
 from corr_demo.common.bundled import ASSETS
 from corr_demo.images.photos import Photo
 from corr_demo.render import text
-from corr_demo.render.picture import HEAT_COLOURS, HEAT_OPACITY
+from corr_demo.render.picture import HEAT_COLOURS, HEAT_OPACITY, PINK
 
 _THUMBNAIL_SIDE = 320
 
@@ -48,7 +48,12 @@ _environment = Environment(
     finalize=lambda value: round(value, 3) if isinstance(value, float) else value,
 )
 _environment.globals.update(
-    inlined=inlined, text=text, METHOD_NAMES=METHOD_NAMES, HEAT_COLOURS=HEAT_COLOURS, HEAT_OPACITY=HEAT_OPACITY
+    inlined=inlined,
+    text=text,
+    METHOD_NAMES=METHOD_NAMES,
+    HEAT_COLOURS=HEAT_COLOURS,
+    HEAT_OPACITY=HEAT_OPACITY,
+    PINK=PINK,
 )
 _environment.filters.update(
     readable=text.readable,

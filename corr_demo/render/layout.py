@@ -10,7 +10,7 @@ from corr_demo.classify.recipe import Recipe
 from corr_demo.images.framing import Frame, Point
 from corr_demo.recipes import RECIPES
 from corr_demo.render import text
-from corr_demo.render.picture import Picture, close_up, heat_map, marked, square_around
+from corr_demo.render.picture import Picture, close_up, heat_map, marked, novelty_tint, square_around
 from corr_demo.render.views import View
 from corr_demo.results import Comparison, Explanation, Match, Neighbor, Pair, Result, Rival
 
@@ -99,7 +99,10 @@ def lay_out(result: Explanation, view: View, *, heat: bool = False, automatic: E
         tuple(_column(result, neighbor, view, heat) for neighbor in neighbors)
         for neighbors in (result.neighbors, result.rival.neighbors if result.rival else ())
     )
-    whole = Picture(result.jpeg, result.size, Frame.whole(result.size).box)
+    tint = novelty_tint(result.novelty, Frame(result.size, result.frame), _recipe_of(result))
+    whole = Picture(
+        result.jpeg, result.size, Frame.whole(result.size).box, tint=tint, regions=result.unfamiliar_regions
+    )
     contrasts = tuple(_contrast_rows(result, result.rival)) if result.rival and view.has_boxes else ()
     change = text.focus_change(result, automatic) if automatic else ""
     return Layout(view, result, whole, winners, rivals, contrasts, change, heat)

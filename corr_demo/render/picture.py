@@ -16,6 +16,8 @@ from corr_demo.results import Array
 COLOURS = ("#d55e00", "#f0e442", "#56b4e9", "#ffffff", "#009e73", "#cc79a7", "#e69f00", "#0072b2")
 HEAT_COLOURS = ("#1b0c41", "#d44842", "#fcffa4")  # from least to most important
 HEAT_OPACITY = 0.6
+PINK = "#ff2d95"  # for unfamiliar regions; no box has this colour
+_FAINTEST_PINK, _STRONGEST_PINK = 0.3, 0.55
 _DARK_COLOURS = {"#0072b2"}
 _SURROUNDINGS = 2.4  # a close-up's side, in boxes
 _LINE = 0.1  # about the width of a box's outline, as a share of its side
@@ -54,6 +56,8 @@ class Picture:
     marks: tuple[Mark, ...] = ()
     tag_radius: float = 0.0
     heat: Heat | None = None
+    tint: Heat | None = None  # over the regions that are unlike anything in the gallery
+    regions: tuple[Box, ...] = ()  # and a box around each
 
 
 def marked(
@@ -93,9 +97,22 @@ def heat_map(importance: Array | None, frame: Frame, recipe: Recipe) -> Heat | N
         return None
     low, middle, high = HEAT_COLOURS
     grey = Image.fromarray((255 * importance / max(float(importance.max()), 1e-12)).round().astype(np.uint8))
-    stream = io.BytesIO()
-    ImageOps.colorize(grey, low, high, middle).save(stream, "PNG")
-    return Heat(stream.getvalue(), frame.grown(len(importance) / recipe.grid).box)  # centres each value on its cell
+    return _over_cells(ImageOps.colorize(grey, low, high, middle), frame, recipe)
+
+
+def novelty_tint(novelty: Array | None, frame: Frame, recipe: Recipe) -> Heat | None:
+    """Colour the cells whose novelty is over 1, the more strongly the higher it is."""
+    if novelty is None or novelty.max() <= 1:
+        return None
+    opacity = np.interp(novelty, (1, 1.5), (_FAINTEST_PINK, _STRONGEST_PINK), left=0)
+    tint = Image.new("RGB", novelty.shape, PINK)
+    tint.putalpha(Image.fromarray((255 * opacity).astype(np.uint8)))
+    return _over_cells(tint, frame, recipe)
+
+
+def _over_cells(cells: Image.Image, frame: Frame, recipe: Recipe) -> Heat:
+    cells.save(stream := io.BytesIO(), "PNG")
+    return Heat(stream.getvalue(), frame.grown(cells.width / recipe.grid).box)  # centres each value on its cell
 
 
 def square_around(frame: Frame) -> Box:

@@ -10,9 +10,12 @@ from corr_demo.results import Comparison, Match, Neighbor
 def summarise(layout: Layout) -> str:
     result = layout.result
     matcher = f", matcher {result.matcher}" if result.matcher else ""
-    lines = [f"{text.headline(result, result.label)} ({text.tally(result, result.settings.k)}{matcher})"]
+    familiarity = f"familiarity {text.percent(result.familiarity)}"
+    lines = [f"{text.headline(result, result.label)} ({text.tally(result, result.settings.k)}, {familiarity}{matcher})"]
     if layout.focus_change:
         lines.append(layout.focus_change)
+    if result.unfamiliar_regions:
+        lines.append(f"unfamiliar regions: {', '.join(map(_pixels, result.unfamiliar_regions))}")
     if result.runners_up and not result.unfamiliar:
         rivals = (f"{vote.label} {text.percent(vote.confidence)}" for vote in result.runners_up[:3])
         lines.append(f"runners-up: {', '.join(rivals)}")

@@ -7,6 +7,10 @@ from corr_demo.classify.methods import METHOD_NAMES
 from corr_demo.results import Candidate, Comparison, Contrast, Explanation, Match, Result, Rival, Vote
 
 UNFAMILIAR = "Unlike anything in the gallery"
+SHIFTED = (
+    "As a whole, these photos differ from the gallery’s, so its accuracy and confidence may not hold for them. "
+    "Add some like them to the gallery, or label a few dozen and run corr-demo recalibrate."
+)
 POINTS_KEY = "Lettered points are moved by the CHM matcher, whichever method draws the boxes."
 CONTRASTS = "The parts that tell them apart"
 _LABELS_NAMED = 8
@@ -32,11 +36,22 @@ def some_of(labels: Sequence[str]) -> str:
     return _listed([*shown, f"{len(labels) - len(shown):,} more"] if len(labels) > len(shown) else shown)
 
 
-def cross_validated(accuracy: float | None, held_out: int, unchecked: Sequence[str] = ()) -> str:
+def cross_validated(
+    accuracy: float | None, held_out: int, interval: tuple[float, float] | None, unchecked: Sequence[str] = ()
+) -> str:
     if accuracy is None:
         return "Cross-validated accuracy: unknown, since no class has a second photo or group to hold out."
+    spread = "; 95% interval {:.1f} to {:.1f}".format(*interval) if interval else ""
     left_out = f" It leaves out classes of one photo or group: {some_of(unchecked)}." if unchecked else ""
-    return f"Cross-validated accuracy: {accuracy:.1f}% of {counted(held_out, 'held-out photo')}, by EMD.{left_out}"
+    photos = counted(held_out, "held-out photo")
+    return f"Cross-validated accuracy: {accuracy:.1f}% of {photos}, by EMD{spread}.{left_out}"
+
+
+def marked_regions(result: Explanation) -> str:
+    """Say what the pink on the query means. Return "" if there is none."""
+    if not (count := len(result.unfamiliar_regions)):
+        return ""
+    return f"The pink {'region is' if count == 1 else 'regions are'} unlike anything in the gallery."
 
 
 def score_of(match: Match) -> str:

@@ -32,8 +32,8 @@ def cross_validated_answers(classifier: Classifier, method: str) -> list[HeldOut
 def _by_vote(classifier: Classifier, method: str) -> Iterator[tuple[int, Prediction]]:
     settings = classifier.fitted.settings.replace(whole_photo=1 if method == "knn" else None)
     validator = CrossValidator(classifier.recipe, classifier.gallery, classifier.duplicates)
-    for photo, ranking, _ in validator.rankings(settings):
-        yield photo, classifier.aggregator.predict(ranking, settings)
+    for each in validator.rankings(settings):
+        yield each.photo, classifier.aggregator.predict(each.ranking, settings)
 
 
 def _by_linear(classifier: Classifier) -> Iterator[tuple[int, Prediction]]:

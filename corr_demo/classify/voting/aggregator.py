@@ -63,6 +63,10 @@ class Aggregator(ABC):
         """Learn from how held-out photos were ranked. It may change the settings, but not those that are `fixed`."""
         return settings, ()
 
+    def refit(self, ranked: Sequence[OutOfFold], settings: Settings) -> VoteParameters:
+        """Adjust what was learnt to how some new photos were ranked with these settings."""
+        return self.parameters
+
     @abstractmethod
     def probabilities(self, classes: Tensor, scores: Tensor, whole_photo: float) -> Tensor:
         """Return a probability for every class, from the voters' classes and scores, (k,) each.
@@ -70,17 +74,19 @@ class Aggregator(ABC):
         `whole_photo` is the share of those scores that is the whole photos' cosine.
         """
 
-    def predict(self, ranking: Ranking, settings: Settings) -> Prediction:
+    def predict(self, ranking: Ranking, settings: Settings, chance_of_none: float = 0.0) -> Prediction:
+        """Let the best k vote. The chance that the photo is of no class is spread evenly over them all."""
         share = 1.0 if ranking.patch_scores is None else settings.whole_photo
         order = ranking.best_first(share)
         places = order[: settings.k]
         voters = [ranking.candidates[place] for place in places]
         values = self.probabilities(self._classes[voters], ranking.scores(share)[places], share)
-        probabilities = dict(zip(self._names, values.tolist(), strict=True))
+        mixed = (1 - chance_of_none) * values + chance_of_none / len(values)
+        earned, probabilities = (dict(zip(self._names, each.tolist(), strict=True)) for each in (values, mixed))
         counts = Counter(self._labels[voter] for voter in voters)
-        voted = {label: probabilities[label] for label in counts}
+        voted = {label: earned[label] for label in counts}
         labels = best_first(voted, counts if settings.ties == "rank" else self._names)
-        votes = [Vote(label, counts[label], voted[label]) for label in labels]
+        votes = [Vote(label, counts[label], probabilities[label]) for label in labels]
         return Prediction(probabilities, votes, self.calibrated, order)
 
 

@@ -27,6 +27,7 @@ class HeldOutScores(NamedTuple):
     scores: Tensor  # (Q, N)
     labels: Tensor  # (Q, N)
     truth: Tensor  # (Q,)
+    chances_of_none: Tensor  # (Q,)
 
 
 def weighted_vote(scores: Tensor, labels: Tensor, class_sizes: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
@@ -51,7 +52,9 @@ def weighted_vote(scores: Tensor, labels: Tensor, class_sizes: Tensor, weights: 
     return (1 - mixing) * (log_strengths - log_total[:, None]).exp() + unvoted[:, None], unvoted
 
 
-def fit_vote(held_out: HeldOutScores | None, k: int, class_sizes: Tensor) -> tuple[VoteWeights, float]:
+def fit_vote(
+    held_out: HeldOutScores | None, k: int, class_sizes: Tensor, prior: VoteWeights | None = None
+) -> tuple[VoteWeights, float]:
     """Return the most probable weights for k voters, and their mean log loss. Few photos leave them near the prior.
 
     Every class counts the same, however few photos it has.
@@ -63,12 +66,13 @@ def fit_vote(held_out: HeldOutScores | None, k: int, class_sizes: Tensor) -> tup
     shares /= shares.sum()
     smoothing = 1 / (len(truth) + 2)  # Platt's label smoothing: no run of right answers proves that all will be
     # Held-out photos seldom show where trust should end, so it is taken to end a little under their weakest matches.
-    expected = _PRIOR._replace(background=float(scores[:, 0].quantile(0.01)) - _DEVIATIONS.background)
+    expected = prior or _PRIOR._replace(background=float(scores[:, 0].quantile(0.01)) - _DEVIATIONS.background)
     usual, deviations = (torch.tensor(each, dtype=torch.float64) for each in (expected, _DEVIATIONS))
 
     def log_loss(values: Tensor) -> Tensor:
         voted, unvoted = weighted_vote(scores, labels, class_sizes, values)
         right = torch.where(labels == truth[:, None], voted, unvoted[:, None]).amax(1)
+        right = (1 - held_out.chances_of_none) * right + held_out.chances_of_none / len(class_sizes)
         return -(shares * ((1 - smoothing) * right.log() + smoothing * (1 - right).clamp_min(1e-12).log())).sum()
 
     def objective(steps: Tensor) -> tuple[float, object]:

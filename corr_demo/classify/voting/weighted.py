@@ -53,6 +53,13 @@ class WeightedVote(Aggregator):
         weights = (fitted(settings.replace(whole_photo=each))[0] for each in _SHARES_FITTED)
         return settings, [dict(zip(_STORED_NAMES, each, strict=True)) for each in weights]
 
+    def refit(self, ranked: Sequence[OutOfFold], settings: Settings) -> VoteParameters:
+        weights = []
+        for share, former in zip(_SHARES_FITTED, map(VoteWeights._make, self._weights.T.tolist()), strict=True):
+            scores = _sorted_scores(ranked, self._classes, settings.replace(whole_photo=share))
+            weights.append(fit_vote(scores, settings.k, self.class_sizes, former)[0])
+        return [dict(zip(_STORED_NAMES, each, strict=True)) for each in weights]
+
     def probabilities(self, classes: Tensor, scores: Tensor, whole_photo: float) -> Tensor:
         weights = torch.tensor([np.interp(whole_photo, _SHARES_FITTED, each) for each in self._weights])
         [voted], unvoted = weighted_vote(scores.double()[None], classes[None], self.class_sizes, weights)
@@ -75,4 +82,5 @@ def _sorted_scores(held_out: Sequence[OutOfFold], classes: Tensor, settings: Set
     scores = torch.stack([each.discounted(settings.evidence).ranking.scores(settings.whole_photo) for each in held_out])
     scores, order = scores.sort(descending=True, stable=True)
     candidates = torch.tensor([each.ranking.candidates for each in held_out]).gather(1, order)
-    return HeldOutScores(scores, classes[candidates], classes[[each.photo for each in held_out]])
+    truth, chances = classes[[each.photo for each in held_out]], [each.chance_of_none for each in held_out]
+    return HeldOutScores(scores, classes[candidates], truth, torch.tensor(chances))

@@ -1,11 +1,9 @@
-"""How far a photo may be from the whole gallery before it counts as unfamiliar."""
-
-import math
+"""The check that every gallery has: whether any of its photos is close to the query."""
 
 import torch
-from scipy.special import stdtrit
 from torch import Tensor
 
+from corr_demo.classify.familiarity.limits import student_bound
 from corr_demo.classify.groups import HELD_OUT_PHOTOS, DuplicateGroups, one_of_each
 from corr_demo.gallery.vectors import Vectors
 
@@ -27,19 +25,16 @@ def least_familiar_cosine(embeddings: Vectors, duplicates: DuplicateGroups) -> f
     for photos, theirs in embeddings.blocks():
         same_group = (groups[sample, None] == groups[photos]).to(ours.device)
         nearest = nearest.maximum((ours @ theirs.T).masked_fill(same_group, -1).amax(1))
-    # The lowest of a few photos says little about the lowest 1%, so Student's prediction bound backs it up.
-    count = len(nearest)
-    bound = nearest.mean() + float(stdtrit(count - 1, _FALSE_ALARMS)) * nearest.std() * math.sqrt(1 + 1 / count)
-    return float(min(bound.clamp_min(_UNRELATED), nearest.quantile(_FALSE_ALARMS)))
+    return float(min(student_bound(nearest, _FALSE_ALARMS).clamp_min(_UNRELATED), nearest.quantile(_FALSE_ALARMS)))
 
 
-def are_unfamiliar(gallery: Vectors, least: float, embeddings: Tensor, likely: list[list[int]]) -> list[bool]:
-    """Tell for each query whether its cosine with every gallery photo is under the `least` familiar one.
+def best_cosines(gallery: Vectors, embeddings: Tensor, likely: list[list[int]], exact_under: float) -> Tensor:
+    """Return each query's highest cosine with a gallery photo, on the CPU. A high one may be a little too low.
 
     It uses the encoder's own embeddings, since a scorer learns to overlook whatever does not tell classes apart.
     """
-    # One of the `likely` photos nearly always settles it, which saves a second search.
+    # One of the `likely` photos is nearly always close, which saves a second search.
     cosines = (gallery[torch.tensor(likely)] @ embeddings[..., None]).amax((1, 2)).cpu()
-    if len(doubtful := (cosines < least).nonzero()[:, 0]):
+    if len(doubtful := (cosines < exact_under).nonzero()[:, 0]):
         cosines[doubtful] = gallery.nearest(embeddings[doubtful], 1)[0][:, 0]
-    return (cosines < least).tolist()
+    return cosines

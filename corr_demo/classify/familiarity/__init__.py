@@ -1,0 +1,1 @@
+"""Whether a photo is like the gallery's, and where it is not."""
