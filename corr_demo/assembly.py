@@ -37,7 +37,7 @@ def explanations(classifier: Classifier, batch: Batch, request: Request, ranking
                 **vars(winner),
                 probabilities=prediction.probabilities,
                 familiarity=judgement.familiarity,
-                unfamiliar=judgement.logit < 0,
+                unfamiliar=judgement.is_unfamiliar,
                 **_novelty_fields(judgement.novelty, batch.frames[row], classifier.recipe),
                 calibrated=prediction.calibrated,
                 runners_up=tuple(runners_up),

@@ -1,10 +1,13 @@
 """Photos for the tests."""
 
+from pathlib import Path
+
 from PIL import ExifTags, Image, ImageOps
 
 from corr_demo.common.bundled import ASSETS, EXAMPLES
 
 STARTER = ASSETS / "starter"
+FORMAT_4 = Path(__file__).parent / "data" / "gallery-format-4"
 FISH = EXAMPLES / "fish" / "fish_01.jpg"
 WINDMILL = EXAMPLES / "windmill" / "windmill_01.jpg"
 

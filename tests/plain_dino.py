@@ -114,8 +114,8 @@ class PlainDino:
         sampled = F.grid_sample(maps, CENTRES[None, None] / config.extent, padding_mode="border", align_corners=True)
         return unit(sampled[0, :, 0].T)
 
-    def probabilities(self, voters, class_sizes, method):
-        """Each voter is a (label, score)."""
+    def probabilities(self, voters, class_sizes, method, familiarity):
+        """Each voter is a (label, score). The photo's weakest check must be that of its class, as is usual."""
         share = 1 if method == "knn" else self.fitted["settings"]["whole_photo"]
         vote = SimpleNamespace(**self.fitted["votes"][round(4 * share)])
         usual_size, strengths = np.exp(np.log(list(class_sizes.values())).mean()), {}
@@ -124,6 +124,8 @@ class PlainDino:
             mass = np.exp((scores - vote.background) / math.exp(vote.log_temperature)).sum()
             strengths[label] = (mass / (size / usual_size) ** vote.balance) ** math.exp(vote.log_sharpness)
         total, even, mixing = sum(strengths.values()) + 1, 1 / len(class_sizes), 1 / (1 + math.exp(-vote.slip_logit))
+        odds_of_none = (1 - familiarity) / familiarity / 9
+        mixing = 1 - (1 - mixing) / (1 + odds_of_none)
         return {
             label: (1 - mixing) * (strength + even) / total + mixing * even for label, strength in strengths.items()
         }

@@ -53,7 +53,7 @@ def test_copies_of_every_photo_do_not_raise_the_confidence(source_copy, gallery_
     for photo in list(source_copy.glob("*/*")):
         shutil.copy(photo, photo.with_stem(f"{photo.stem}_copy"))
     after = Explainer.load(build_gallery(source_copy, gallery_copy)).classifier.fitted
-    assert after.least_familiar_cosine == pytest.approx(before.least_familiar_cosine, abs=1e-4)
+    assert after.limits == pytest.approx(before.limits, abs=1e-4)
     assert after.votes[2]["background"] == pytest.approx(before.votes[2]["background"], abs=0.1)
 
 
@@ -170,7 +170,8 @@ def test_fitted_weights_are_calibrated_on_new_photos():
     def held_out(count):
         labels = torch.arange(10).expand(count, -1)
         scores = 0.6 + 0.1 * torch.randn(count, 10, generator=generator)
-        return HeldOutScores(scores, labels, (scores / 0.025).softmax(1).multinomial(1, generator=generator)[:, 0])
+        truth = (scores / 0.025).softmax(1).multinomial(1, generator=generator)[:, 0]
+        return HeldOutScores(scores, labels, truth, torch.zeros(len(truth)))
 
     def error(weights):
         voted, _ = weighted_vote(new.scores.double(), new.labels, sizes, torch.tensor(weights))

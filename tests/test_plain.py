@@ -59,7 +59,7 @@ def test_the_default_recipe_is_its_plain_implementation(name, method, k):
             (ours.cell_box(cell, 16, 2), theirs.cell_box(partner, 16, 2)) for cell, partner in pairs
         ]
     voters = [(each.label, found[each.source][0]) for each in result.candidates]
-    probabilities = plain.probabilities(voters, explainer.gallery.classes, method)
+    probabilities = plain.probabilities(voters, explainer.gallery.classes, method, result.familiarity)
     assert result.probabilities == pytest.approx(probabilities, rel=0.01)
 
 

@@ -9,7 +9,7 @@ from photos import FISH, STARTER, WINDMILL
 from PIL import Image, ImageOps
 from playwright.sync_api import expect
 
-from corr_demo import audit, build_gallery
+from corr_demo import Explainer, audit, build_gallery
 from corr_demo.common.bundled import STARTER_GALLERY
 
 ODD = "=1+1 <img src=x onerror=alert(1)>"
@@ -55,7 +55,8 @@ def test_an_audit_finds_and_shows_what_was_planted(flawed, tmp_path, run, open_r
     assert "bird/bird_03.jpg" not in wrong
     assert {each["label"] for each in wrong[f"windmill/{ODD}.jpg"]["neighbors"]} == {"fish"}
     assert ["fish", "windmill"] in [each["labels"] for each in found["confusions"]]
-    assert (found["photos"], found["held_out"], found["unchecked_classes"]) == (112, 111, ["blank"])
+    assert (found["photos"], found["held_out"], found["unchecked_classes"]) == (112, 110, ["blank"])
+    assert found["accuracy"] == Explainer.load(flawed).classifier.fitted.accuracy
 
     page = open_report(report)
     expect(page.locator("#duplicates article").last).to_contain_text("The labels differ")
@@ -66,7 +67,8 @@ def test_an_audit_finds_and_shows_what_was_planted(flawed, tmp_path, run, open_r
 def test_a_clean_gallery_gets_a_clean_report(tmp_path, run, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert run("audit")[1].startswith("Wrote audit.html: 0 sets of duplicates, 0 likely wrong labels")
-    assert (tmp_path / "audit.html").read_text().count("None found") >= 2
+    assert (tmp_path / "audit.html").read_text().count("None found") >= 3
+    assert audit().shortcuts == ()
 
 
 def test_a_paper_gallery_can_be_audited(paper):

@@ -172,7 +172,7 @@ def test_a_large_gallery_is_compressed_and_fitted_without_being_held(
     monkeypatch.setattr(vectors, "_BLOCK", 2)
     assert build_gallery(small_source, gallery_copy).compressed
     ours, theirs = (Explainer.load(each) for each in (gallery_copy, small_gallery))
-    assert ours.classifier.fitted.least_familiar_cosine == pytest.approx(theirs.classifier.fitted.least_familiar_cosine)
+    assert ours.classifier.fitted.limits == pytest.approx(theirs.classifier.fitted.limits)
     assert ours.explain(FISH).confidence == pytest.approx(theirs.explain(FISH).confidence, abs=1e-3)
 
 

@@ -1,6 +1,7 @@
 """Looks for a mark, such as a stamp or a watermark, that is the same to the pixel in the photos of one class."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,12 +11,18 @@ from torch import Tensor
 
 from corr_demo.images.framing import Box
 
-_SHORT_SIDE, _LONGEST_SIDE, _WINDOW = 96, 288, 12  # pixels of the small copies that are searched
-_OFFSETS = (-4, 0, 4)  # from a box's centre, since a box seldom sits squarely on a mark
+_SHORT_SIDE, _LONGEST_SIDE, _WINDOW = 96, 288, 10  # pixels of the small copies that are searched
+_OFFSETS = (-3, 0, 3)  # from a box's centre, since a box seldom sits squarely on a mark
 _LEAST_CONTRAST = 10  # out of 255; a flatter window matches anywhere
 _MOST_ERROR = 0.2  # of a match, as a share of the window's own variance
 _FEWEST_OWN, _MOST_OTHERS = 0.5, 0.1  # the shares of the class's photos and of the others that have it
-_CLEAR_GAP = 3  # how many times worse it must match in the others
+_CLEAR_GAP, _CERTAIN_GAP = 4, 6  # how many times worse it matches in the others; a brand's print can reach about 3
+_EXACT = 0.07  # an error that resizing and compression alone can cause
+
+
+class FoundMark(NamedTuple):
+    boxes: list[Box | None]  # where it is in each of the class's photos, from 0 to 1
+    is_certain: bool
 
 
 def small_copy(image: Image.Image) -> Tensor:
@@ -28,8 +35,8 @@ def small_copy(image: Image.Image) -> Tensor:
 
 def find_mark(
     own: Sequence[Tensor], others: Sequence[Tensor], seeds: Sequence[tuple[int, float, float]]
-) -> list[Box | None] | None:
-    """Return where a mark is in each of a class's `own` photos, from 0 to 1, or None if they have none.
+) -> FoundMark | None:
+    """Return the mark that a class's `own` photos share and the `others` lack, if there is one.
 
     Each of the `seeds` is a place to take it from: one of the `own` photos, and an x and a y from 0 to 1.
     """
@@ -45,11 +52,12 @@ def find_mark(
         return None
     usual = errors.scatter(0, sources[None], torch.nan)[:, kept].nanmedian(0).values
     elsewhere = torch.stack([_best_matches(pixels, windows[kept])[0] for pixels in others]).quantile(_MOST_OTHERS, 0)
-    gap, best = (elsewhere / usual.clamp_min(_MOST_ERROR / _CLEAR_GAP)).max(0)
+    gap, best = (elsewhere / usual.clamp_min(_EXACT)).max(0)
     if gap < _CLEAR_GAP:
         return None
     matches = (_best_matches(pixels, windows[kept][best, None]) for pixels in own)
-    return [tuple(box[0].tolist()) if error <= _MOST_ERROR else None for error, box in matches]
+    boxes = [tuple(box[0].tolist()) if error <= _MOST_ERROR else None for error, box in matches]
+    return FoundMark(boxes, bool(gap >= _CERTAIN_GAP))
 
 
 def _windows_around(pixels: Tensor, x: float, y: float) -> Tensor:

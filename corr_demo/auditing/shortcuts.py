@@ -1,12 +1,12 @@
 """Finds shortcuts: a mark, a border or a background that one class's answers lean on.
 
-A suspect is found in the pixels. It is reported only if adding it to other classes' photos draws their answers over.
+A suspect is found in the pixels. Unless it is certain, adding it to other classes' photos must draw their answers.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import compress, cycle
+from itertools import compress, cycle, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +29,7 @@ from corr_demo.images.photos import Photo
 _FEWEST_PHOTOS, _OWN_PHOTOS, _OTHER_PHOTOS = 4, 12, 40
 _SEED_PHOTOS, _SEED_BOXES, _PHOTOS_TRIED, _PHOTOS_SHOWN = 3, 2, 8, 4
 _MARK_MARGIN = 0.4  # of the part that matched, on each side
-_LEAST_GAIN = 0.1  # in the class's mean probability
+_LEAST_GAINS = {"mark": 0.02, "border": 0.1, "background": 0.1}  # in the class's mean probability
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,11 @@ class Shortcut:
 
 class _Suspect(NamedTuple):
     kind: str
-    places: dict[int, Box | None]  # the photos that have it, each with a mark's box
-    with_it: list[Image.Image]  # the other classes' photos, with it added
+    places: Mapping[int, Box | None]  # the photos that have it, each with a mark's box
+    hosts: list[int]  # photos of other classes
+    with_it: list[Image.Image]  # those photos, with it added
     without_it: list[Image.Image]  # and the same with as much of them covered, if it covers much
+    is_certain: bool = False
 
 
 @torch.inference_mode()
@@ -59,13 +61,13 @@ def find_shortcuts(explainer: Explainer) -> tuple[Shortcut, ...]:
     """Search a few separate photos of each class. The strongest shortcut comes first."""
     duplicates, order = explainer.classifier.duplicates, content_order(explainer.gallery.photos)
     separate = order[one_of_each(duplicates.groups[order]).sort().values]
-    search, found = _Search(explainer), []
+    search = _Search(explainer)
+    found: list[Shortcut] = []
     for places in tqdm(members_by(duplicates.classes[separate]), "Looking for shortcuts", unit="class", delay=1):
         own = separate[places[:_OWN_PHOTOS]].tolist()
         others = separate[duplicates.classes[separate] != duplicates.classes[own[0]]][:_OTHER_PHOTOS].tolist()
         if min(len(own), len(others)) >= _FEWEST_PHOTOS:
-            tested = (search.test(each, own, others[:_PHOTOS_TRIED]) for each in search.suspects(own, others))
-            found += [each for each in tested if each.gain >= _LEAST_GAIN][:1]
+            found += islice(filter(None, (search.test(each, own) for each in search.suspects(own, others))), 1)
     return tuple(sorted(found, key=lambda each: -each.gain))
 
 
@@ -80,21 +82,24 @@ class _Search:
         )
         hosts = others[:_PHOTOS_TRIED]
         if around := find_surrounding(np.stack(own_rings), np.stack(rings)):
-            with_it, without_it = (
-                [surrounded(self._image(host), around.kind, colour) for host in hosts]
+            clean, places = list(map(self._image, hosts)), dict.fromkeys(compress(own, around.has_it))
+            with_it, covered = (
+                [surrounded(each, around.kind, colour) for each in clean]
                 for colour in (around.colour, around.usual_colour)
             )
-            yield _Suspect(around.kind, dict.fromkeys(compress(own, around.has_it)), with_it, without_it)
-        if boxes := find_mark(own_copies, copies, list(self._seeds(own[:_SEED_PHOTOS]))):
-            places = {photo: _grown(box) for photo, box in zip(own, boxes, strict=True) if box}
-            donors = ((self._image(photo), box) for photo, box in cycle(places.items()))
+            yield _Suspect(around.kind, places, hosts, with_it, clean if around.kind == "border" else covered)
+        if mark := find_mark(own_copies, copies, list(self._seeds(own[:_SEED_PHOTOS]))):
+            boxes = {photo: _grown(box) for photo, box in zip(own, mark.boxes, strict=True) if box}
+            donors = ((self._image(photo), box) for photo, box in cycle(boxes.items()))
             clean = list(map(self._image, hosts))
-            yield _Suspect("mark", dict(places), list(map(_marked, clean, donors)), clean)
+            yield _Suspect("mark", boxes, hosts, list(map(_marked, clean, donors)), clean, mark.is_certain)
 
-    def test(self, suspect: _Suspect, own: list[int], hosts: list[int]) -> Shortcut:
-        label = self._gallery.index.labels[own[0]]
+    def test(self, suspect: _Suspect, own: list[int]) -> Shortcut | None:
+        label, hosts = self._gallery.index.labels[own[0]], suspect.hosts
         pairs = list(zip(*(self._answers(each, hosts) for each in (suspect.without_it, suspect.with_it)), strict=True))
         gains = [after.probabilities[label] - before.probabilities[label] for before, after in pairs]
+        if np.mean(gains) < _LEAST_GAINS[suspect.kind] and not suspect.is_certain:
+            return None
         swayed = suspect.with_it[most := int(np.argmax(gains))]
         shown = list(suspect.places.items())[:_PHOTOS_SHOWN]
         return Shortcut(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 
 from corr_demo.classify.classifier import Classifier
-from corr_demo.classify.familiarity.judge import Judgement, Measures, weakest
+from corr_demo.classify.familiarity.judge import Measures, judged
 from corr_demo.classify.fit import recalibrated
 from corr_demo.classify.groups import least_copy_cosine
 from corr_demo.classify.ranking import OutOfFold
@@ -115,10 +115,10 @@ def _ranked(photos: Sequence[LabelledPhoto], explainer: Explainer) -> Iterator[t
 
 
 def _outlook(classifier: Classifier, ranked: Sequence[OutOfFold], measures: Measures) -> Outlook:
-    judgements, rows = map(Judgement, weakest(measures, classifier.fitted.limits).tolist()), []
+    judgements, rows = judged(measures, classifier.fitted.limits), []
     for each, judgement in zip(ranked, judgements, strict=True):
         winner = classifier.vote(each.ranking, classifier.fitted.settings, judgement).votes[0]
         rows.append(
-            (winner.label == classifier.gallery.index.labels[each.photo], winner.confidence, judgement.logit < 0)
+            (winner.label == classifier.gallery.index.labels[each.photo], winner.confidence, judgement.is_unfamiliar)
         )
     return Outlook(*(100 * fmean(column) for column in zip(*rows, strict=True)))

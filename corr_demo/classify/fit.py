@@ -5,13 +5,12 @@ from dataclasses import replace
 from statistics import median
 
 import torch
-from torch import Tensor
 
 from corr_demo.classify.assessment import accuracy_interval, by_class
 from corr_demo.classify.classifier import Classifier, Fitted
 from corr_demo.classify.cross_validation import CrossValidator
 from corr_demo.classify.familiarity.fit import fit_familiarity
-from corr_demo.classify.familiarity.judge import Judgement, Measures, weakest
+from corr_demo.classify.familiarity.judge import Judgement, Measures, judged
 from corr_demo.classify.familiarity.limits import lowest_usual
 from corr_demo.classify.familiarity.shift import usual_familiarity
 from corr_demo.classify.groups import DuplicateGroups
@@ -36,12 +35,11 @@ def fit(
     """
     duplicates, labels = DuplicateGroups.find(gallery), gallery.index.labels
     validator = CrossValidator(recipe, gallery, duplicates)
-    held_out = list(validator.rankings(settings.replace(evidence=0), quiet=quiet))
+    held_out: Sequence[OutOfFold] = list(validator.rankings(settings.replace(evidence=0), quiet=quiet))
     photos, places = torch.tensor([each.photo for each in held_out], dtype=torch.long), validator.order.argsort()
-    limits, checks, logits = fit_familiarity(validator.gallery, validator.duplicates, places[photos])
-    familiarities: list[float] = []
-    if logits is not None:
-        held_out, familiarities = _judged(held_out, logits)
+    nearest = torch.tensor([float(each.ranking.cosines.max()) for each in held_out])
+    limits, checks, judgements = fit_familiarity(validator.gallery, validator.duplicates, places[photos], nearest)
+    held_out, familiarities = _doubted(held_out, judgements), [each.familiarity for each in judgements]
 
     settings, votes, predictions = calibrate(recipe, gallery, held_out, settings, fixed)
     truths = [labels[each.photo] for each in held_out]
@@ -71,18 +69,17 @@ def recalibrated(classifier: Classifier, ranked: Sequence[OutOfFold], measures: 
     limits = {
         name: min(limit, lowest_usual(measures[name], _NEW_FALSE_ALARMS)) for name, limit in fitted.limits.items()
     }
-    ranked, familiarities = _judged(ranked, weakest(measures, limits))
+    judgements = judged(measures, limits)
     with one_blas_thread():
-        votes = classifier.aggregator.refit(ranked, fitted.settings)
-    usual = dict.fromkeys(fitted.usual_familiarity, median(familiarities))
+        votes = classifier.aggregator.refit(_doubted(ranked, judgements), fitted.settings)
+    usual = dict.fromkeys(fitted.usual_familiarity, median(each.familiarity for each in judgements))
     return replace(fitted, limits=limits, votes=votes, usual_familiarity=usual)
 
 
-def _judged(ranked: Sequence[OutOfFold], logits: Tensor) -> tuple[list[OutOfFold], list[float]]:
-    """Give each photo its chance of being of no class, and return its familiarity too."""
-    pairs = list(zip(ranked, map(Judgement, logits.tolist()), strict=True))
-    ranked = [each._replace(chance_of_none=judgement.chance_of_none) for each, judgement in pairs]
-    return ranked, [judgement.familiarity for _, judgement in pairs]
+def _doubted(ranked: Sequence[OutOfFold], judgements: Sequence[Judgement]) -> Sequence[OutOfFold]:
+    """Give each photo its chance of being of no class, if the photos were judged."""
+    pairs = zip(ranked, judgements, strict=bool(judgements))
+    return [each._replace(chance_of_none=judgement.chance_of_none) for each, judgement in pairs] or ranked
 
 
 def calibrate(

@@ -41,8 +41,11 @@ class DuplicateGroups:
             return cls(classes, copies, torch.tensor(given) if given else copies).joining(links)
         order = content_order(gallery.photos)
         distinct = order[one_of_each(copies[order]).sort().values]
-        bursts = torch.tensor(gallery.index.bursts) if gallery.index.bursts else torch.arange(len(classes))
-        return cls(classes, copies, copies).joining(shot_links(embeddings, classes, distinct, bursts))
+        bursts = number_by_appearance(gallery.index.bursts or range(len(classes)))
+        # Only one photo of each set of copies is clustered, so the others' bursts are joined here.
+        in_bursts = torch.stack([torch.arange(len(bursts)), one_of_each(bursts)[bursts]], 1)
+        links = torch.cat([shot_links(embeddings, classes, distinct, bursts), in_bursts])
+        return cls(classes, copies, copies).joining(links)
 
     def sizes_of_shared(self) -> tuple[int, int]:
         """Return how many photos share their group with another, and how many such groups there are."""

@@ -72,14 +72,15 @@ def choose_encoding(
         if name == "resolution" and best.frame_side <= best.encoding.resolution:
             continue
         other = whole if name == "frame" else trials.run(replace(best.encoding, **{name: _ALTERNATIVES[name]}))
-        if other is not None and is_clear_gain(best.losses - other.losses):
+        # The whole photo spares the glance, so it only has to be better. The others cost something.
+        if other is not None and is_clear_gain(best.losses - other.losses, 0 if name == "frame" else _STANDARD_ERRORS):
             best = other
     return best
 
 
-def is_clear_gain(gains: Tensor) -> bool:
+def is_clear_gain(gains: Tensor, standard_errors: float = _STANDARD_ERRORS) -> bool:
     """Tell whether the mean of these independent gains is too large to put down to chance or to ignore."""
-    return float(gains.mean()) > max(_STANDARD_ERRORS * float(gains.std()) / math.sqrt(len(gains)), _LEAST_GAIN)
+    return float(gains.mean()) > max(standard_errors * float(gains.std()) / math.sqrt(len(gains)), _LEAST_GAIN)
 
 
 class _Trials:

@@ -121,7 +121,7 @@ def _draw_explanation(sheet: _Sheet, layout: Layout, top: float) -> float:
         _outline(whole, cell, "white")
     height = _PANEL * min(result.size[1] / result.size[0], 1)
     below_query = sheet.write(
-        f"Query, familiarity {text.percent(result.familiarity)}", _MARGIN, top + height + _GAP / 2, 10
+        f"Query, familiarity {text.familiarity(result.familiarity)}", _MARGIN, top + height + _GAP / 2, 10
     )
     bottom = max(below_query, _draw_columns(sheet, layout.columns, top))
     if rival := result.rival:

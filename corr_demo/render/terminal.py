@@ -10,7 +10,7 @@ from corr_demo.results import Comparison, Match, Neighbor
 def summarise(layout: Layout) -> str:
     result = layout.result
     matcher = f", matcher {result.matcher}" if result.matcher else ""
-    familiarity = f"familiarity {text.percent(result.familiarity)}"
+    familiarity = f"familiarity {text.familiarity(result.familiarity)}"
     lines = [f"{text.headline(result, result.label)} ({text.tally(result, result.settings.k)}, {familiarity}{matcher})"]
     if layout.focus_change:
         lines.append(layout.focus_change)

@@ -1,5 +1,6 @@
 """Describes results in words."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -52,6 +53,11 @@ def marked_regions(result: Explanation) -> str:
     if not (count := len(result.unfamiliar_regions)):
         return ""
     return f"The pink {'region is' if count == 1 else 'regions are'} unlike anything in the gallery."
+
+
+def familiarity(value: float) -> str:
+    """Write it as no percentage, or it would be taken for a confidence. It is rounded down, so 0.50 is familiar."""
+    return f"{math.floor(100 * value) / 100:.2f}"
 
 
 def score_of(match: Match) -> str:

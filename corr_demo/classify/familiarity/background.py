@@ -7,8 +7,8 @@ from torch import Tensor
 _BACKGROUND_WEIGHT, _RIDGE = 0.3, 1.0
 _OWN_KIND = 0.2  # a background photo that scores more shows one of the gallery's classes, and is left out
 _ROUNDS = 4
-_ANY_CLASS = 0.7  # the target of a last column, which scores a photo that lies between look-alike classes
-_MOST_CLASSES = 100  # beyond this, that column does the work alone
+_ALIKE = 1.5
+_MOST_CLASSES = 100  # beyond this, they have no columns of their own
 
 
 def fit_kinds(embeddings: Tensor, classes: Tensor, background: Tensor) -> Tensor:
@@ -17,9 +17,10 @@ def fit_kinds(embeddings: Tensor, classes: Tensor, background: Tensor) -> Tensor
     Only the embeddings' first D values are used, since those mean the same in every frame.
     """
     own, count = F.normalize(embeddings[:, : background.shape[1]]), int(classes.max()) + 1
-    targets = own.new_full([len(own), 1], _ANY_CLASS)
+    targets = own.new_ones(len(own), 1)
     if count <= _MOST_CLASSES:
-        targets = torch.cat([F.one_hot(classes).to(own), targets], 1)
+        # This last column is for a photo that lies between classes, so it counts as much as the classes are alike.
+        targets = torch.cat([F.one_hot(classes).to(own), targets * (_ALIKE * own.mean(0).norm()).clamp_max(1)], 1)
     gram, moments = own.T @ own + _RIDGE * torch.eye(own.shape[1], device=own.device), own.T @ targets
     weights = background.new_full([len(background)], _BACKGROUND_WEIGHT)
     for _ in range(_ROUNDS):

@@ -1,18 +1,19 @@
 """Fitting the checks of familiarity, and finding their limits on held-out photos."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from corr_demo.classify.familiarity.background import fit_kinds, kind_scores
-from corr_demo.classify.familiarity.judge import Checks, attended, weakest
+from corr_demo.classify.familiarity.judge import Checks, Judgement, attended, judged, signs
 from corr_demo.classify.familiarity.likeness import least_familiar_cosine
 from corr_demo.classify.familiarity.limits import lowest_usual
 from corr_demo.classify.familiarity.membership import ClassModel
 from corr_demo.classify.familiarity.regions import PARTS, RegionModel, in_batches
 from corr_demo.classify.groups import DuplicateGroups, even_sample, folds, one_of_each
-from corr_demo.classify.scoring.metric import cell_attention
+from corr_demo.classify.scoring.metric import affine, cell_attention
 from corr_demo.classify.scoring.scorer import Parameters
 from corr_demo.common.numbering import number_by_appearance
 from corr_demo.gallery.gallery import Gallery
@@ -20,18 +21,24 @@ from corr_demo.gallery.gallery import Gallery
 _FEWEST_GROUPS = 10
 _MOST_PHOTOS, _REGION_PHOTOS = 10_000, 800
 _FALSE_ALARMS, _PHOTOS_FOR_THEM = 0.05, 400  # a smaller gallery shows less of its classes' variety, so it flags less
-_LEAST_OF_A_KIND, _KIND_FALSE_ALARMS = 0.3, 0.03
+_LEAST_OF_A_KIND, _KIND_FALSE_ALARMS = 0.26, 0.03
 _EVEN_CLASSES = 7  # with fewer, a new class shows more in new parts; with more, in fitting none of them
+_NEAREST_WEIGHT = 0.4
 
 
 class FittedFamiliarity(NamedTuple):
     limits: dict[str, float]
     parameters: Parameters
-    logits: Tensor | None = None  # those of the held-out photos
+    judgements: Sequence[Judgement] = ()  # of the held-out photos
 
 
-def fit_familiarity(gallery: Gallery, duplicates: DuplicateGroups, held_out: Tensor) -> FittedFamiliarity:
-    """Fit the checks to photos in random order. Too few, or an encoder without attention, get only the cosine's."""
+def fit_familiarity(
+    gallery: Gallery, duplicates: DuplicateGroups, held_out: Tensor, nearest: Tensor
+) -> FittedFamiliarity:
+    """Fit the checks to photos in random order. Too few, or an encoder without attention, get only the cosine's.
+
+    `nearest` has the best score by kNN of each photo that was `held_out`.
+    """
     limits = {"cosine": least_familiar_cosine(gallery.embeddings, duplicates)}
     if not gallery.encoder.has_attention or len(duplicates.groups[held_out].unique()) < _FEWEST_GROUPS:
         return FittedFamiliarity(limits, {})
@@ -50,14 +57,14 @@ def fit_familiarity(gallery: Gallery, duplicates: DuplicateGroups, held_out: Ten
             kinds[places] = kind_scores(embeddings, kinds_map)
 
     classes, kinds_map = _fit_classes(gallery, duplicates, sample)
-    signs = torch.stack([memberships, novelty], 1)
-    blend = _blend(signs, len(classes.means))
-    measures = {"class": (signs @ blend[:2] + blend[2]).cpu()}
+    found = signs(memberships, nearest, novelty)
+    blend = _blend(found, len(classes.means))
+    measures = {"class": affine(found, blend).cpu()}
     limits |= {"class": lowest_usual(measures["class"], false_alarms), "region": -1.0}
     if kinds_map is not None:
         measures["kind"] = kinds.cpu()
         limits["kind"] = min(_LEAST_OF_A_KIND, lowest_usual(measures["kind"], _KIND_FALSE_ALARMS))
-    return FittedFamiliarity(limits, Checks(classes, regions, blend, kinds_map).stored(), weakest(measures, limits))
+    return FittedFamiliarity(limits, Checks(classes, regions, blend, kinds_map).stored(), judged(measures, limits))
 
 
 def _fit_classes(gallery: Gallery, duplicates: DuplicateGroups, photos: Tensor) -> tuple[ClassModel, Tensor | None]:
@@ -84,8 +91,8 @@ def _fit_regions(
     return regions, in_batches(novelty, held_out)
 
 
-def _blend(signs: Tensor, classes: int) -> Tensor:
-    """Weigh membership against novelty, so that held-out photos get a mean of 0 and a deviation of 1."""
-    weights = signs.new_tensor([classes**2, -(_EVEN_CLASSES**2)]) / signs.std(0).clamp_min(1e-4)
-    blended = signs @ weights
-    return torch.cat([weights, -blended.mean()[None]]) / blended.std().clamp_min(1)
+def _blend(found: Tensor, classes: int) -> Tensor:
+    """Weigh the signs, so that held-out photos get a mean of 0 and a deviation of 1."""
+    weights = found.new_tensor([(classes / _EVEN_CLASSES) ** 2, _NEAREST_WEIGHT, 1]) / found.std(0).clamp_min(1e-4)
+    blended = found @ weights
+    return torch.cat([weights, -blended.mean()[None]]) / blended.std().clamp_min(0.1)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 import torch
-from scipy.special import expit, logit
 from torch import Tensor
 
 from corr_demo.classify.familiarity.background import kind_scores
@@ -13,7 +12,7 @@ from corr_demo.classify.familiarity.likeness import best_cosines
 from corr_demo.classify.familiarity.membership import ClassModel
 from corr_demo.classify.familiarity.regions import RegionModel
 from corr_demo.classify.ranking import Ranking
-from corr_demo.classify.scoring.metric import cell_attention
+from corr_demo.classify.scoring.metric import affine, cell_attention
 from corr_demo.classify.scoring.scorer import Parameters
 from corr_demo.gallery.gallery import Gallery
 from corr_demo.models.encoders import Features
@@ -24,23 +23,21 @@ Measures = dict[str, Tensor]
 _STEPS = {"kind": 0.04, "class": 0.5, "region": 0.033}  # how much of each measure makes one logit of familiarity
 _COSINE_STEP = 0.1  # the same, as a share of the way from the limit to 1
 _RELIED_ON = 0.15  # an answer hangs on the regions that get this share of the attention
-_NONE_AT_THE_LIMIT = 0.1
+# The chance that a photo is of no class, when a measure is at its limit. Many photos of the classes reach the last two.
+_NONE_AT_THE_LIMIT = {"kind": 0.75, "region": 0.5, "class": 0.1, "cosine": 0.1}
+_HALVED = ("axes", "patches")  # the large tensors, which are stored in float16
 
 
 class Judgement(NamedTuple):
     """How familiar one photo is."""
 
-    logit: float  # negative if it is unfamiliar
+    familiarity: float
+    chance_of_none: float  # that it is of none of the classes
     novelty: Tensor | None = None  # (cells,), on the CPU; over 1 where the photo is unlike the gallery
 
     @property
-    def familiarity(self) -> float:
-        return float(expit(self.logit))
-
-    @property
-    def chance_of_none(self) -> float:
-        """The probability that it is of none of the classes."""
-        return float(expit(logit(_NONE_AT_THE_LIMIT) - self.logit))
+    def is_unfamiliar(self) -> bool:
+        return self.familiarity < 0.5
 
 
 @dataclass(frozen=True)
@@ -49,30 +46,31 @@ class Checks:
 
     classes: ClassModel
     regions: RegionModel
-    blend: Tensor  # the weights of membership and of attended novelty in the "class" measure, and an offset
+    blend: Tensor  # the weights of the three `signs` in the "class" measure, and an offset
     kinds: Tensor | None  # None for a backbone that has no background vectors
 
     def stored(self) -> Parameters:
-        named = vars(self.classes) | vars(self.regions) | {"blend": self.blend, "kinds": self.kinds}
-        return {name: each.cpu().contiguous() for name, each in named.items() if each is not None}
+        named = vars(self.classes) | vars(self.regions) | {"blend": self.blend}
+        named |= {name: named[name].half() for name in _HALVED} | ({} if self.kinds is None else {"kinds": self.kinds})
+        return {name: each.cpu().contiguous() for name, each in named.items()}
 
     @classmethod
     def read(cls, stored: Parameters, device: torch.device) -> "Checks":
-        values = {name: each.to(device) for name, each in stored.items()}
+        values = {name: each.to(device, torch.float32) for name, each in stored.items()}
 
         def part(kind: Any) -> Any:
             return kind(*(values[each.name] for each in fields(kind)))
 
         return cls(part(ClassModel), part(RegionModel), values["blend"], values.get("kinds"))
 
-    def measure(self, features: Features) -> tuple[Measures, Tensor]:
-        """Return the measures, and each cell's novelty."""
+    def measure(self, features: Features, nearest: Tensor) -> tuple[Measures, Tensor]:
+        """Return the measures, and each cell's novelty. `nearest` is each photo's best score by kNN."""
         assert features.attention is not None
         novelty, attention = self.regions.patch_novelty(features.patches), cell_attention(features.attention)
-        signs = torch.stack([self.classes.membership(features.embeddings), attended(novelty, attention)], 1)
+        found = signs(self.classes.membership(features.embeddings), nearest, attended(novelty, attention))
         if features.textures is not None:
             novelty = novelty.maximum(self.regions.texture_novelty(features.textures))
-        measures = {"class": signs @ self.blend[:2] + self.blend[2], "region": -relied_on(novelty, attention)}
+        measures = {"class": affine(found, self.blend), "region": -relied_on(novelty, attention)}
         if self.kinds is not None:
             measures["kind"] = kind_scores(features.embeddings, self.kinds)
         return measures, novelty
@@ -89,26 +87,36 @@ class Judge:
         least, candidates = self._limits["cosine"], [each.candidates for each in rankings]
         exact_under = least + 3 * _COSINE_STEP * (1 - least)
         cosines = best_cosines(self._gallery.embeddings, features.embeddings, candidates, exact_under)
-        measures, novelty = self._checks.measure(features) if self._checks else ({}, None)
+        nearest = torch.stack([each.cosines.max() for each in rankings])
+        measures, novelty = self._checks.measure(features, nearest) if self._checks else ({}, None)
         return {"cosine": cosines} | {name: each.cpu() for name, each in measures.items()}, novelty
 
     def judge(self, features: Features, rankings: Sequence[Ranking]) -> list[Judgement]:
         measures, novelty = self.measure(features, rankings)
-        logits = weakest(measures, self._limits).tolist()
+        judgements = judged(measures, self._limits)
         if novelty is None:
-            return list(map(Judgement, logits))
-        return list(map(Judgement, logits, novelty.cpu() / -self._limits["region"]))
+            return judgements
+        maps = novelty.cpu() / -self._limits["region"]
+        return [each._replace(novelty=cells) for each, cells in zip(judgements, maps, strict=True)]
 
 
-def weakest(measures: Measures, limits: Mapping[str, float]) -> Tensor:
-    """Return each photo's logit of familiarity, which is how far its weakest measure is above its limit."""
+def judged(measures: Measures, limits: Mapping[str, float]) -> list[Judgement]:
+    """Judge each photo by how far its measures are above their limits."""
     steps = _STEPS | {"cosine": _COSINE_STEP * max(1 - limits["cosine"], 1e-3)}
-    return torch.stack([(values - limits[name]) / steps[name] for name, values in measures.items()]).amin(0)
+    logits = torch.stack([(values.double() - limits[name]) / steps[name] for name, values in measures.items()], 1)
+    doubts = torch.tensor([_NONE_AT_THE_LIMIT[name] for name in measures]).logit() - logits
+    return list(map(Judgement, logits.amin(1).sigmoid().tolist(), doubts.amax(1).sigmoid().tolist()))
+
+
+def signs(membership: Tensor, nearest: Tensor, novelty: Tensor) -> Tensor:
+    """Gather what speaks for a photo being of one of the classes, and not a relative: (Q,) each → (Q, 3)."""
+    return torch.stack([membership, nearest.to(membership.device), -novelty], 1)
 
 
 def attended(novelty: Tensor, attention: Tensor) -> Tensor:
-    """Average the cells' novelty by their attention, with a power that lets a small, new part count."""
-    return ((novelty**4 * attention).sum(1) / attention.sum(1)) ** 0.25
+    """Average the cells' novelty by their attention, in a way that lets a small, new part stand out."""
+    above_usual = (novelty - novelty.median(1, keepdim=True).values / 2).clamp_min(0)
+    return ((above_usual**4 * attention).sum(1) / attention.sum(1)) ** 0.25
 
 
 def relied_on(novelty: Tensor, attention: Tensor) -> Tensor:

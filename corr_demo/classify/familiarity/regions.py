@@ -19,7 +19,7 @@ from corr_demo.models.crops import square_crops
 from corr_demo.models.textures import cell_textures
 
 PARTS = 4  # each part of the gallery gets its own prototypes, so that the other parts can stand in for it
-_PROTOTYPES, _SAMPLES, _ROUNDS = 96, 4000, 4  # for each part
+_PROTOTYPES, _SAMPLES, _ROUNDS = 192, 8000, 4  # for each part
 _TEXTURE_PHOTOS = 400
 _TEXTURE_ALLOWANCE = 1.4  # for a sharper or brighter camera than the gallery's
 _PHOTOS_AT_ONCE = 32
@@ -90,8 +90,11 @@ def _prototypes(vectors: Tensor, parts: Tensor, generator: torch.Generator) -> T
 def _nearest(vectors: Tensor, prototypes: Tensor, without: Tensor | None) -> Tensor:
     by_part = torch.cdist(vectors.flatten(0, 1), prototypes.flatten(0, 1)).view(*vectors.shape[:2], PARTS, -1).amin(3)
     if without is not None:
-        by_part = by_part.masked_fill(F.one_hot(without, PARTS).bool()[:, None].to(by_part.device), torch.inf)
-    return by_part.amin(2)
+        left_out = F.one_hot(without, PARTS).bool()[:, None].to(by_part.device)
+        return by_part.masked_fill(left_out, torch.inf).amin(2)
+    # This is the mean over leaving out each part in turn, so that a query is measured as the gallery's photos were.
+    nearest, second = by_part.topk(2, largest=False).values.unbind(2)
+    return nearest.lerp(second, 1 / PARTS)
 
 
 def _k_means(vectors: Tensor, generator: torch.Generator) -> Tensor:
