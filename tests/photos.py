@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from corr_demo.common.bundled import ASSETS, EXAMPLES
@@ -49,3 +50,11 @@ def fish_and_windmill():
 
 def files(folder):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def fish_with_specks(box):
+    """Returns the fish with garish specks pasted over a box, as an adversarial patch has."""
+    image, size = Image.open(FISH).convert("RGB"), (box[2] - box[0], box[3] - box[1])
+    specks = Image.fromarray(255 * np.random.default_rng(0).integers(2, size=(32, 32, 3), dtype=np.uint8))
+    image.paste(specks.resize(size, Image.Resampling.NEAREST), box)
+    return image

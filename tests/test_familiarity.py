@@ -7,11 +7,12 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from photos import FISH, FORMAT_4, STARTER
+from photos import FISH, FORMAT_4, STARTER, fish_with_specks
 from PIL import Image, ImageFilter
 
 from corr_demo import CorrClassifier, CorrDemoError, build_gallery, evaluate, recalibrate
 from corr_demo.classify.familiarity.background import fit_kinds, kind_scores
+from corr_demo.classify.familiarity.judge import judged, relied_on
 from corr_demo.classify.familiarity.membership import ClassModel
 from corr_demo.classify.familiarity.shift import is_shifted, usual_familiarity
 from corr_demo.common.bundled import EXAMPLES, STARTER_GALLERY
@@ -21,15 +22,6 @@ from corr_demo.render import text
 from corr_demo.render.figure import draw_figure
 from corr_demo.render.layout import lay_out
 from corr_demo.render.views import VIEWS
-
-
-def with_specks(box, opacity):
-    """Returns the fish with garish specks over a box, as an adversarial patch has."""
-    image = Image.open(FISH).convert("RGB")
-    specks = Image.fromarray(255 * np.random.default_rng(0).integers(2, size=(40, 40, 3), dtype=np.uint8))
-    part = image.crop(box)
-    image.paste(Image.blend(part, specks.resize(part.size, Image.Resampling.NEAREST), opacity), box)
-    return image
 
 
 def test_familiarity_sorts_photos_and_the_flag_cuts_it(any_explainer):
@@ -80,15 +72,17 @@ def test_each_dino_recipe_has_a_background(recipe, width, layers):
     assert recipe.with_fixed({"layers": layers}).encoder.make(Runtime.choose("cpu")).background.shape == (500, width)
 
 
-def test_an_answer_that_hangs_on_an_unfamiliar_region_is_flagged(explainer):
-    result = explainer.explain(with_specks((55, 70, 155, 170), 0.4))
-    assert (result.label, result.unfamiliar, len(result.unfamiliar_regions)) == ("fish", True, 1)
-    assert result.confidence < 0.6
+def test_an_answer_hangs_on_a_region_only_if_it_gets_the_attention():
+    novelty, attention = torch.tensor([[3.0] + [0.5] * 9] * 2), torch.ones(2, 10)
+    attention[1, 0] = 4
+    ignored, attended = judged({"region": -relied_on(novelty, attention)}, {"cosine": 0, "region": -1})
+    assert (ignored.is_unfamiliar, attended.is_unfamiliar) == (False, True)
+    assert ignored.chance_of_none < 0.001 < 0.999 < attended.chance_of_none
 
 
 def test_a_sticker_is_mapped_and_drawn_though_the_answer_stands(explainer):
     box = (128, 74, 192, 138)
-    result, clean = explainer.explain(with_specks(box, 1)), explainer.explain(FISH)
+    result, clean = explainer.explain(fish_with_specks(box)), explainer.explain(FISH)
     assert (clean.unfamiliar_regions, result.label, result.unfamiliar) == ((), "fish", False)
     [region] = result.unfamiliar_regions
     assert region == pytest.approx(box, abs=0.4 * (box[2] - box[0]))

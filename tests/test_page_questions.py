@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from photos import FISH, WINDMILL, fish_and_windmill, save_turned
+from photos import FISH, WINDMILL, fish_and_windmill, fish_with_specks, save_turned
 from PIL import Image
 from playwright.sync_api import expect
 from visiting import (
@@ -48,6 +48,15 @@ def expect_enlarged(page, pair, number):
 def test_one_sentence_says_what_happened(fish_page, explainer):
     confidence = text.percent(explainer.explain(FISH).confidence)
     expect(fish_page.locator(".sentence")).to_have_text(f"fish, {confidence}: these 5 patches match 5 fish photos.")
+
+
+def test_an_unfamiliar_region_is_marked_on_the_photo(fish_page, tmp_path):
+    expect(fish_page.locator(".regions, .marked-regions")).to_have_count(0)
+    expect(fish_page.locator("#verdict")).to_contain_text("Familiarity 0.9")
+    fish_with_specks((128, 74, 192, 138)).save(tmp_path / "sticker.png")
+    upload(fish_page, tmp_path / "sticker.png")
+    expect(fish_page.locator(".yours .regions image")).to_be_visible()
+    expect(fish_page.locator("#verdict")).to_contain_text("The pink region is unlike anything in the gallery.")
 
 
 def test_pointing_at_a_box_lights_and_enlarges_its_pair(fish_page, explainer):

@@ -13,7 +13,7 @@ from corr_demo.classify.familiarity.fit import fit_familiarity
 from corr_demo.classify.familiarity.judge import Judgement, Measures, judged
 from corr_demo.classify.familiarity.limits import lowest_usual
 from corr_demo.classify.familiarity.shift import usual_familiarity
-from corr_demo.classify.groups import DuplicateGroups
+from corr_demo.classify.groups import FEWEST_FOLDS, DuplicateGroups
 from corr_demo.classify.ranking import OutOfFold
 from corr_demo.classify.recipe import Recipe
 from corr_demo.classify.settings import Settings
@@ -22,6 +22,7 @@ from corr_demo.common.threads import one_blas_thread
 from corr_demo.gallery.gallery import Gallery
 
 _NEW_FALSE_ALARMS = 0.03
+_FEWEST_PHOTOS, _SMALL_CLASS = 150, 25
 
 
 @torch.inference_mode(False)  # in case the caller is in it, since calibration needs gradients
@@ -35,7 +36,9 @@ def fit(
     """
     duplicates, labels = DuplicateGroups.find(gallery), gallery.index.labels
     validator = CrossValidator(recipe, gallery, duplicates)
-    held_out: Sequence[OutOfFold] = list(validator.rankings(settings.replace(evidence=0), quiet=quiet))
+    held_out: Sequence[OutOfFold] = list(
+        validator.rankings(settings.replace(evidence=0), fewest_folds=_folds_for(gallery), quiet=quiet)
+    )
     photos, places = torch.tensor([each.photo for each in held_out], dtype=torch.long), validator.order.argsort()
     nearest = torch.tensor([float(each.ranking.cosines.max()) for each in held_out])
     limits, checks, judgements = fit_familiarity(validator.gallery, validator.duplicates, places[photos], nearest)
@@ -60,6 +63,12 @@ def fit(
     classifier = Classifier(recipe, gallery, fitted)
     classifier.duplicates = duplicates
     return classifier
+
+
+def _folds_for(gallery: Gallery) -> int:
+    """Small classes suffer most from losing a fold, so they get smaller folds if there are photos enough to tell."""
+    has_small_classes = _FEWEST_PHOTOS <= len(gallery) < _SMALL_CLASS * len(gallery.classes)
+    return 2 * FEWEST_FOLDS if has_small_classes else FEWEST_FOLDS
 
 
 @torch.inference_mode(False)

@@ -29,7 +29,7 @@ _PHOTOS_A_CLASS = 20  # a sample takes this many from each class before it takes
 _FOLDS, _CANDIDATES, _VOTERS = 3, 25, 10
 _FEWEST_GROUPS = 20
 _ALTERNATIVES: dict[str, Any] = {"frame": "whole", "layers": "mixed", "resolution": 336}  # tried in this order
-_STANDARD_ERRORS, _LEAST_GAIN = 1.0, 0.01  # by which an alternative has to lower the log loss
+_STANDARD_ERRORS, _LEAST_GAIN = 1.5, 0.01  # by which an alternative has to lower the log loss
 _NEGLIGIBLE_LOSS = 0.05
 
 
