@@ -77,7 +77,7 @@ def test_build_then_evaluate(run, small_source, tmp_path):
     code, out, err = run("build", small_source, "--out", tmp_path)
     assert not code
     assert "6 photos in 2 classes" in out
-    assert out.endswith("Cross-validated accuracy: 100.0% of 6 held-out photos, by EMD.\n")
+    assert out.endswith("Cross-validated accuracy: 100.0% of 6 held-out photos, by EMD; 95% interval 61.0 to 100.0.\n")
     assert "6/6" in err
     _, out, _ = run(
         "evaluate", small_source, "--gallery", tmp_path, "--method", "knn,emd", "--limit", 4, "--k", 1, "--json"

@@ -116,7 +116,7 @@ def test_shots_of_a_specimen_are_grouped_and_a_shared_pose_is_not(most_at_once, 
         return size * F.normalize(torch.randn(600, 384, generator=generator))[keys]
 
     vectors = F.normalize(effect(classes, 1) + effect(poses, 1) + effect(specimens, 0.7) + effect(photos, 0.3))
-    groups = connected(shots.shot_links(Vectors.of(vectors, torch.device("cpu")), classes, photos), 600)
+    groups = connected(shots.shot_links(Vectors.of(vectors, torch.device("cpu")), classes, photos, photos), 600)
     assert (groups.view(-1, 3) == groups[::3, None]).all(1).float().mean() > 0.95
     assert len(groups.unique()) >= 190
 

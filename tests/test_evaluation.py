@@ -23,7 +23,9 @@ from corr_demo.evaluation.truth import GroundTruth
 
 def rows(*answers):
     """Each is a truth, a label and a confidence."""
-    return [Row(said, sure, False, said, [], [], None, 0.02, 0.001, "a.jpg", (truth,)) for truth, said, sure in answers]
+    return [
+        Row(said, sure, 0.9, False, said, [], [], None, 0.02, 0.001, "a.jpg", (truth,)) for truth, said, sure in answers
+    ]
 
 
 def source_of(folder, **classes):

@@ -18,6 +18,7 @@ from corr_demo.building import build
 from corr_demo.classify.classifier import Classifier
 from corr_demo.classify.groups import connected, copy_links
 from corr_demo.classify.methods import METHODS
+from corr_demo.common.bundled import EXAMPLES
 from corr_demo.gallery import compression, store, vectors
 from corr_demo.gallery.cache import FeatureCache
 from corr_demo.gallery.vectors import Vectors
@@ -104,7 +105,8 @@ def test_a_gallery_without_patches_answers_as_one_with_them(any_explainer, tmp_p
     fitted = replace(
         fitted, scorer=lean.recipe.scorer.prepare(fitted.scorer, lean.gallery.photos, fitted.scorer.get("classes"))
     )
-    same_fit, query = Explainer(Classifier(lean.recipe, lean.gallery, fitted)), lean.embed(FISH)
+    same_fit = Explainer(Classifier(lean.recipe, lean.gallery, fitted))
+    query = lean.embed(EXAMPLES / "monument" / "monument_01.jpg")  # whose best neighbour is clearly the best
     few = any_explainer.settings.replace(n=10, k=5)
     for method in METHODS:
         ours, alike, theirs = (each.explain(query, method, settings=few) for each in (lean, same_fit, any_explainer))

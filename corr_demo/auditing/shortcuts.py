@@ -60,7 +60,7 @@ class _Suspect(NamedTuple):
 def find_shortcuts(explainer: Explainer) -> tuple[Shortcut, ...]:
     """Search a few separate photos of each class. The strongest shortcut comes first."""
     duplicates, order = explainer.classifier.duplicates, content_order(explainer.gallery.photos)
-    separate = order[one_of_each(duplicates.groups[order]).sort().values]
+    separate = order[one_of_each(duplicates.specimens[order]).sort().values]
     search = _Search(explainer)
     found: list[Shortcut] = []
     for places in tqdm(members_by(duplicates.classes[separate]), "Looking for shortcuts", unit="class", delay=1):
@@ -128,9 +128,9 @@ class _Search:
                 yield place, x, y
 
     def _answers(self, images: Sequence[Image.Image], hosts: list[int]) -> list[Prediction]:
-        """Classify altered gallery photos, without the originals and their groups."""
-        explainer, groups = self._explainer, self._explainer.classifier.duplicates.groups
-        among = ~torch.isin(groups, groups[hosts])
+        """Classify altered gallery photos, without the originals and their repeated shots."""
+        explainer, specimens = self._explainer, self._explainer.classifier.duplicates.specimens
+        among = ~torch.isin(specimens, specimens[hosts])
         n = min(explainer.settings.n, int(among.sum()))
         settings = explainer.settings.replace(n=n, k=min(explainer.settings.k, n))
         request = Request(explainer.encode(images, ["emd"]).features, "emd", settings, among=among)

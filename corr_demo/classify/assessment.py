@@ -49,8 +49,7 @@ def classes_needing_photos(
     labels: Sequence[str], duplicates: DuplicateGroups, weakest: Sequence[ClassAccuracy]
 ) -> tuple[str, ...]:
     """Return the classes with very few separate specimens, and the weak ones with no more than is usual here."""
-    pairs = duplicates.groups * (int(duplicates.classes.max()) + 1) + duplicates.classes
-    specimens = Counter(labels[photo] for photo in one_of_each(pairs).tolist())
+    specimens = Counter(labels[photo] for photo in one_of_each(duplicates.specimens).tolist())
     usual, weak = statistics.median(specimens.values()), {each.label for each in weakest}
     wanting = [
         label for label, count in specimens.items() if count < _FEWEST_SPECIMENS or (label in weak and count <= usual)

@@ -62,6 +62,11 @@ class DuplicateGroups:
             *(number_by_appearance(each[photos].tolist()) for each in (self.classes, self.copies, self.groups))
         )
 
+    @property
+    def specimens(self) -> Tensor:
+        """A number that the photos of one class share within a group. A given group may span classes."""
+        return self.groups * (int(self.classes.max()) + 1) + self.classes
+
     def can_be_held_out(self) -> Tensor:
         """Tell for each photo whether its class has another group."""
         return torch.stack([self.classes, self.groups]).unique(dim=1)[0].bincount()[self.classes] > 1

@@ -19,6 +19,7 @@ class VoteWeights(NamedTuple):
 
 _PRIOR = VoteWeights(log_temperature=-2.9, log_sharpness=-0.2, balance=0.5, background=0.2, mixing_logit=-4.2)
 _DEVIATIONS = VoteWeights(0.4, 0.5, 0.5, 0.15, 1.0)  # of the prior, around those means
+_FIRMNESS = 4  # of a gallery's own weights as the prior, so that a few unlucky photos do not overturn them
 
 
 class HeldOutScores(NamedTuple):
@@ -67,6 +68,7 @@ def fit_vote(
     smoothing = 1 / (len(truth) + 2)  # Platt's label smoothing: no run of right answers proves that all will be
     # Held-out photos seldom show where trust should end, so it is taken to end a little under their weakest matches.
     expected = prior or _PRIOR._replace(background=float(scores[:, 0].quantile(0.01)) - _DEVIATIONS.background)
+    firmness = 1 if prior is None else _FIRMNESS
     usual, deviations = (torch.tensor(each, dtype=torch.float64) for each in (expected, _DEVIATIONS))
 
     def log_loss(values: Tensor) -> Tensor:
@@ -78,7 +80,7 @@ def fit_vote(
     def objective(steps: Tensor) -> tuple[float, object]:
         with torch.enable_grad():
             steps = torch.tensor(steps, requires_grad=True)
-            total = len(truth) * log_loss(usual + deviations * steps) + steps.square().sum() / 2
+            total = len(truth) * log_loss(usual + deviations * steps) + firmness * steps.square().sum() / 2
             return total.item(), torch.autograd.grad(total, steps)[0].numpy()
 
     best = minimize(objective, [0.0] * len(usual), jac=True, bounds=[(-4, 4)] * len(usual), tol=1e-6)
