@@ -20,12 +20,12 @@ from corr_demo.classify.methods import method_named
 from corr_demo.classify.settings import given
 from corr_demo.classify.trials import choose_encoding
 from corr_demo.common.threads import in_parallel
-from corr_demo.datasets.bursts import find_bursts
+from corr_demo.datasets.indexing import index_of
 from corr_demo.datasets.objects import is_label, labelled_photos
 from corr_demo.datasets.photos import LabelledPhoto, content_hashes
 from corr_demo.errors import CorrDemoError, choose
 from corr_demo.explainer import Explainer
-from corr_demo.gallery.gallery import Gallery, Index
+from corr_demo.gallery.gallery import Gallery
 from corr_demo.gallery.shards import encode_shards, hashes_in
 from corr_demo.gallery.store import PhotoStore
 from corr_demo.images.photos import Photo, PhotoLike, each_photo, open_photo, snapshot
@@ -109,8 +109,7 @@ class CorrClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap
         left = {content: photo for photo, content in hashes.items() if content not in tried}
         shards += encode_shards(encoder, self._decoded(left, encoder.runtime.batch_size))
         rows = {content: row for row, content in enumerate(chain.from_iterable(map(hashes_in, shards)))}
-        index = Index.of((photo.source, photo.label, photo.group, rows[content]) for photo, content in hashes.items())
-        index = replace(index, bursts=None if index.groups else find_bursts(list(hashes)))
+        index = index_of({photo: rows[content] for photo, content in hashes.items()})
         gallery = Gallery(index, PhotoStore(shards, index.rows, encoder))
         settled = given(k=self.k, whole_photo=self.whole_photo)
         fitted = fit(recipe, gallery, settings, settled, quiet=not self.verbose).fitted

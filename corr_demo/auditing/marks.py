@@ -29,7 +29,7 @@ def small_copy(image: Image.Image) -> Tensor:
     """Shrink a photo for the search: (3, height, width). It is a little blurred, to forgive a shift of half a pixel."""
     scale = _SHORT_SIDE / min(image.size)
     width, height = (min(round(side * scale), _LONGEST_SIDE) for side in image.size)
-    pixels = torch.tensor(np.array(image.convert("RGB").resize((width, height), Image.Resampling.BILINEAR)))
+    pixels = torch.tensor(np.array(image.resize((width, height), Image.Resampling.BILINEAR)))
     return F.avg_pool2d(pixels.permute(2, 0, 1).float() - 128, 2, 1)
 
 

@@ -18,7 +18,7 @@ from tqdm import tqdm
 from corr_demo.auditing.duplicates import ShownPhoto
 from corr_demo.auditing.marks import find_mark, small_copy
 from corr_demo.auditing.surroundings import Colours, find_surrounding, ring_colours, surrounded
-from corr_demo.classify.groups import content_order, one_of_each
+from corr_demo.classify.groups import one_of_each_by_content
 from corr_demo.classify.ranking import Request
 from corr_demo.classify.voting.aggregator import Prediction
 from corr_demo.common.numbering import members_by
@@ -59,8 +59,8 @@ class _Suspect(NamedTuple):
 @torch.inference_mode()
 def find_shortcuts(explainer: Explainer) -> tuple[Shortcut, ...]:
     """Search a few separate photos of each class. The strongest shortcut comes first."""
-    duplicates, order = explainer.classifier.duplicates, content_order(explainer.gallery.photos)
-    separate = order[one_of_each(duplicates.specimens[order]).sort().values]
+    duplicates = explainer.classifier.duplicates
+    separate = one_of_each_by_content(explainer.gallery.photos, duplicates.specimens)
     search = _Search(explainer)
     found: list[Shortcut] = []
     for places in tqdm(members_by(duplicates.classes[separate]), "Looking for shortcuts", unit="class", delay=1):

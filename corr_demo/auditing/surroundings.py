@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-WIDTHS = {"border": 0.04, "background": 0.2}  # of the band around a photo, as a share of each side
+_WIDTHS = {"border": 0.04, "background": 0.2}  # of the band around a photo, as a share of each side
 _SIDE = 50
 _LEAST_SEPARATION = 0.95  # the chance that the band of one of the class's photos is nearer its usual colour
 _LEAST_DIFFERENCE = 25  # out of 255, between the band and the rest; otherwise it is the subject's own colour
-_NOTICEABLE = 5
+_NOTICEABLE = 5  # out of 255; a band must be nearer by this much to count as nearer
 _RIM, _BAND, _INSIDE, _CENTRE = range(4)
 
 Colours = NDArray[np.float64]
@@ -25,7 +25,7 @@ class Surrounding(NamedTuple):
 
 def ring_colours(image: Image.Image) -> Colours:
     """Return the median colours of a photo's rim, of a band within that, of a band further in, and of its centre."""
-    pixels = np.array(image.convert("RGB").resize((_SIDE, _SIDE), Image.Resampling.BOX), float)
+    pixels = np.array(image.resize((_SIDE, _SIDE), Image.Resampling.BOX), float)
     steps = np.minimum(np.arange(_SIDE), np.arange(_SIDE)[::-1])
     depth = np.minimum.outer(steps, steps) / _SIDE
     rings = depth == 0, (depth >= 0.06) & (depth < 0.14), (depth >= 0.12) & (depth < 0.2), depth >= 0.35
@@ -46,5 +46,5 @@ def find_surrounding(own: Colours, others: Colours) -> Surrounding | None:
 
 def surrounded(image: Image.Image, kind: str, colour: Colours) -> Image.Image:
     """Paint over the band around a photo."""
-    band = tuple(round(WIDTHS[kind] * side) for side in image.size) * 2
+    band = tuple(round(_WIDTHS[kind] * side) for side in image.size) * 2
     return ImageOps.expand(ImageOps.crop(image, band), band, tuple(colour.round().astype(int).tolist()))

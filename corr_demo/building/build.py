@@ -15,12 +15,12 @@ from corr_demo.classify.assessment import ClassAccuracy, classes_needing_photos,
 from corr_demo.classify.fit import fit
 from corr_demo.classify.settings import given
 from corr_demo.common.hub import is_address
-from corr_demo.datasets.bursts import find_bursts
+from corr_demo.datasets.indexing import index_of
 from corr_demo.datasets.photos import LabelledPhoto, content_hashes
 from corr_demo.datasets.sources import Source, SourceLike
 from corr_demo.errors import CorrDemoError, first_line
 from corr_demo.gallery.format import Manifest, load_shard
-from corr_demo.gallery.gallery import Gallery, Index
+from corr_demo.gallery.gallery import Gallery
 from corr_demo.gallery.store import PhotoStore
 from corr_demo.gallery.vectors import SMALL_GALLERY
 from corr_demo.gallery.writer import FinishedShard, GalleryWriter, check_destination
@@ -140,8 +140,7 @@ def build_gallery(
             )
             labels, share = [photo.label for photo in rows], choices.asked.get("whole_photo", suited.whole_photo)
             settings = suited.recipe.settings_for(labels, k, to_the_letter=recipe is not None)
-            index = Index.of((photo.source, photo.label, photo.group, row) for photo, row in rows.items())
-            index = replace(index, bursts=None if index.groups else find_bursts(list(rows)))
+            index = index_of(rows)
             opened = [load_shard(out, name, patches=writer.patches) for name in shards]
             gallery = Gallery(index, PhotoStore(opened, index.rows, encoder), credits)
             classifier = fit(suited.recipe, gallery, settings.replace(whole_photo=share), given(k=k, whole_photo=share))

@@ -39,8 +39,7 @@ class DuplicateGroups:
         copies = connected(links, len(classes))
         if given or not shots:
             return cls(classes, copies, torch.tensor(given) if given else copies).joining(links)
-        order = content_order(gallery.photos)
-        distinct = order[one_of_each(copies[order]).sort().values]
+        distinct = one_of_each_by_content(gallery.photos, copies)
         bursts = number_by_appearance(gallery.index.bursts or range(len(classes)))
         # Only one photo of each set of copies is clustered, so the others' bursts are joined here.
         in_bursts = torch.stack([torch.arange(len(bursts)), one_of_each(bursts)[bursts]], 1)
@@ -110,6 +109,12 @@ def connected(links: Tensor, count: int) -> Tensor:
 def one_of_each(groups: Tensor) -> Tensor:
     """Return the first photo of each group."""
     return torch.from_numpy(np.unique(groups.numpy(), return_index=True)[1])
+
+
+def one_of_each_by_content(photos: PhotoStore, groups: Tensor) -> Tensor:
+    """Return a photo of each group, in the order of their hashes, so that names make no difference."""
+    order = content_order(photos)
+    return order[one_of_each(groups[order]).sort().values]
 
 
 def even_sample(classes: Tensor, most: int) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor
 _BACKGROUND_WEIGHT, _RIDGE = 0.3, 1.0
 _OWN_KIND = 0.2  # a background photo that scores more shows one of the gallery's classes, and is left out
 _ROUNDS = 4
-_ALIKE = 1.5
+_ALIKE = 1.5  # times the length of the gallery's mean embedding
 _MOST_CLASSES = 100  # beyond this, they have no columns of their own
 
 

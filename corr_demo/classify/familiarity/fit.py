@@ -47,11 +47,12 @@ def fit_familiarity(
     regions, novelty = _fit_regions(gallery, duplicates, distinct, held_out, false_alarms)
     sample = distinct[even_sample(duplicates.classes[distinct], _MOST_PHOTOS)]
 
+    held_out_embeddings = gallery.embeddings[held_out]
     memberships, kinds = torch.zeros(2, len(held_out), device=gallery.device)
     for kept, held in folds(duplicates, torch.Generator().manual_seed(0), every_photo=True):
         classes, kinds_map = _fit_classes(gallery, duplicates, sample[torch.isin(sample, kept)])
         places = torch.isin(held_out, held)
-        embeddings = gallery.embeddings[held_out][places]
+        embeddings = held_out_embeddings[places]
         memberships[places] = classes.membership(embeddings)
         if kinds_map is not None:
             kinds[places] = kind_scores(embeddings, kinds_map)
@@ -70,9 +71,8 @@ def fit_familiarity(
 def _fit_classes(gallery: Gallery, duplicates: DuplicateGroups, photos: Tensor) -> tuple[ClassModel, Tensor | None]:
     embeddings, classes = gallery.embeddings[photos], duplicates.classes[photos].to(gallery.device)
     background = gallery.encoder.background
-    return ClassModel.fit(embeddings, classes), None if background is None else fit_kinds(
-        embeddings, classes, background
-    )
+    kinds = None if background is None else fit_kinds(embeddings, classes, background)
+    return ClassModel.fit(embeddings, classes), kinds
 
 
 def _fit_regions(

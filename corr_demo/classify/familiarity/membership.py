@@ -1,6 +1,6 @@
 """How much better a photo fits one class than it fits the gallery as a whole. A missing relative fits none.
 
-This is the relative Mahalanobis distance of Ren and others (2021), scaled by how far the photo is from the centre.
+This is the relative Mahalanobis distance, scaled by how far the photo is from the centre.
 """
 
 from dataclasses import dataclass

@@ -1,6 +1,6 @@
 """The default recipes' vote, in which a better match counts for more and the probabilities are calibrated."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 
 import numpy as np
@@ -51,19 +51,23 @@ class WeightedVote(Aggregator):
             losses = {each: fitted(each)[1] for each in (settings.replace(**{name: value}) for value in choices[name])}
             settings = next(each for each, loss in losses.items() if loss <= min(losses.values()) + tolerance)
         weights = (fitted(settings.replace(whole_photo=each))[0] for each in _SHARES_FITTED)
-        return settings, [dict(zip(_STORED_NAMES, each, strict=True)) for each in weights]
+        return settings, _stored(weights)
 
     def refit(self, ranked: Sequence[OutOfFold], settings: Settings) -> VoteParameters:
         weights = []
         for share, former in zip(_SHARES_FITTED, map(VoteWeights._make, self._weights.T.tolist()), strict=True):
             scores = _sorted_scores(ranked, self._classes, settings.replace(whole_photo=share))
             weights.append(fit_vote(scores, settings.k, self.class_sizes, former)[0])
-        return [dict(zip(_STORED_NAMES, each, strict=True)) for each in weights]
+        return _stored(weights)
 
     def probabilities(self, classes: Tensor, scores: Tensor, whole_photo: float) -> Tensor:
         weights = torch.tensor([np.interp(whole_photo, _SHARES_FITTED, each) for each in self._weights])
         [voted], unvoted = weighted_vote(scores.double()[None], classes[None], self.class_sizes, weights)
         return unvoted.repeat(len(self.class_sizes)).scatter(0, classes, voted)
+
+
+def _stored(weights: Iterable[VoteWeights]) -> VoteParameters:
+    return [dict(zip(_STORED_NAMES, each, strict=True)) for each in weights]
 
 
 def _choices(photos: int, candidates: int) -> dict[str, Sequence[float]]:
