@@ -15,6 +15,8 @@ from corr_demo.classify.familiarity.background import fit_kinds, kind_scores
 from corr_demo.classify.familiarity.judge import judged, relied_on
 from corr_demo.classify.familiarity.membership import ClassModel
 from corr_demo.classify.familiarity.shift import is_shifted, usual_familiarity
+from corr_demo.classify.fit import recalibrated
+from corr_demo.classify.ranking import OutOfFold
 from corr_demo.common.bundled import EXAMPLES, STARTER_GALLERY
 from corr_demo.models.runtime import Runtime
 from corr_demo.recipes import DINO_BASE, DINO_SMALL
@@ -161,6 +163,21 @@ def test_a_shifted_batch_is_noticed_until_the_gallery_is_recalibrated(misty, run
     fewer = shutil.copytree(misty / "train", tmp_path / "fewer")
     min(fewer.glob("fish/*")).unlink()
     assert "its recalibration ends" in run("build", fewer, "--out", gallery)[2]
+
+
+def test_stray_photos_do_not_move_the_limits_of_a_recalibration(explainer):
+    classifier, request = (
+        explainer.classifier,
+        explainer.request(explainer.encode([FISH], ["emd"]), "emd", explainer.settings),
+    )
+    with torch.inference_mode():
+        [ranking] = classifier.scorer.rank(request)
+    limits = classifier.fitted.limits
+    measures = {name: limit + torch.linspace(0.2, 0.3, 24) for name, limit in limits.items()}
+    for values in measures.values():
+        values[:2] -= 1
+    ranked = [OutOfFold(ranking.candidates[0], ranking)] * 24
+    assert recalibrated(classifier, ranked, measures).limits == limits
 
 
 def test_recalibrating_refuses_what_would_mislead_it(misty, tmp_path):

@@ -11,7 +11,7 @@ from corr_demo.classify.classifier import Classifier, Fitted
 from corr_demo.classify.cross_validation import CrossValidator
 from corr_demo.classify.familiarity.fit import fit_familiarity
 from corr_demo.classify.familiarity.judge import Judgement, Measures, judged
-from corr_demo.classify.familiarity.limits import lowest_usual
+from corr_demo.classify.familiarity.limits import lowest_usual, without_strays
 from corr_demo.classify.familiarity.shift import usual_familiarity
 from corr_demo.classify.groups import FEWEST_FOLDS, DuplicateGroups
 from corr_demo.classify.ranking import OutOfFold
@@ -76,7 +76,8 @@ def recalibrated(classifier: Classifier, ranked: Sequence[OutOfFold], measures: 
     """Widen the limits to take in new photos, and move the vote's weights as far as those photos warrant."""
     fitted = classifier.fitted
     limits = {
-        name: min(limit, lowest_usual(measures[name], _NEW_FALSE_ALARMS)) for name, limit in fitted.limits.items()
+        name: min(limit, lowest_usual(without_strays(measures[name]), _NEW_FALSE_ALARMS))
+        for name, limit in fitted.limits.items()
     }
     judgements = judged(measures, limits)
     with one_blas_thread():
