@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from corr_demo.auditing.audit import audit as audit
     from corr_demo.building.build import build_gallery as build_gallery
     from corr_demo.building.recalibration import recalibrate as recalibrate
+    from corr_demo.building.recalibration import undo_recalibration as undo_recalibration
     from corr_demo.classify.settings import Settings as Settings
     from corr_demo.errors import CorrDemoError as CorrDemoError
     from corr_demo.estimator import CorrClassifier as CorrClassifier
@@ -28,6 +29,7 @@ _MODULES = {
     "evaluate": "evaluation.evaluate",
     "publish": "publishing",
     "recalibrate": "building.recalibration",
+    "undo_recalibration": "building.recalibration",
 }
 __all__ = list(_MODULES)
 

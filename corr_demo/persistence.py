@@ -37,7 +37,7 @@ def load_classifier(folder: Path, runtime: Runtime) -> Classifier:
             manifest = Manifest.read(folder)
             recipe = _recipe_of(manifest.recipe, folder)
             gallery = DiskGallery(folder, manifest, recipe.encoder, runtime)
-            return Classifier(recipe, gallery, _read_fitted(gallery))
+            return Classifier(recipe, gallery, read_fitted(gallery, manifest.fitted))
         except (*UNREADABLE, AttributeError, TypeError) as error:
             if (folder / MANIFEST).read_bytes() == edition:  # or else a build has just replaced it
                 cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
@@ -92,9 +92,10 @@ def _recipe_of(record: RecipeRecord, folder: Path) -> Recipe:
     return recipe
 
 
-def _read_fitted(gallery: DiskGallery) -> Fitted:
+def read_fitted(gallery: DiskGallery, name: str) -> Fitted:
+    """Read the fitted values from the file of that name, and the tensors that go with them."""
     manifest = gallery.manifest
-    stored: dict[str, Any] = json.loads(gallery.path("fitted", manifest.fitted).read_bytes())
+    stored: dict[str, Any] = json.loads(gallery.path("fitted", name).read_bytes())
     if manifest.version == 1:  # it held only some settings, and the rest follows from the shards
         least = least_familiar_cosine(gallery.embeddings, DuplicateGroups.find(gallery, shots=False))
         return Fitted(Settings(**manifest.recipe.settings | stored), {"cosine": least})

@@ -14,11 +14,11 @@ from playwright.sync_api import expect
 from corr_demo import CorrDemoError, Explainer, evaluate
 from corr_demo.common.bundled import EXAMPLES
 from corr_demo.datasets.names import imagenet_names
+from corr_demo.datasets.truth import GroundTruth
 from corr_demo.evaluation import runs
 from corr_demo.evaluation.analyses import method_figures, paired_tests
 from corr_demo.evaluation.figures import difficulty
 from corr_demo.evaluation.table import Row
-from corr_demo.evaluation.truth import GroundTruth
 
 
 def rows(*answers):

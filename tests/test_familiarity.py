@@ -165,6 +165,22 @@ def test_a_shifted_batch_is_noticed_until_the_gallery_is_recalibrated(misty, run
     assert "its recalibration ends" in run("build", fewer, "--out", gallery)[2]
 
 
+def test_a_recalibration_replaces_the_last_one_and_can_be_undone(misty, run, tmp_path):
+    def files():
+        return {path: path.read_bytes() for path in gallery.rglob("*.json")}
+
+    gallery = shutil.copytree(misty / "gallery", tmp_path / "gallery")
+    as_built = files()
+    assert "nothing to undo" in run("recalibrate", "--undo", "--gallery", gallery)[0]
+    first, second = (recalibrate(misty / "test", gallery) for _ in range(2))
+    assert first.after != first.before
+    assert [*second.before, *second.after] == pytest.approx([*first.after] * 2, abs=1e-3)
+    for wrong in ([], [misty / "test", "--undo"]):
+        assert "either the photos" in run("recalibrate", *wrong, "--gallery", gallery)[0]
+    run("recalibrate", "--undo", "--gallery", gallery)
+    assert files() == as_built
+
+
 def test_stray_photos_do_not_move_the_limits_of_a_recalibration(explainer):
     classifier, request = (
         explainer.classifier,
@@ -184,7 +200,7 @@ def test_recalibrating_refuses_what_would_mislead_it(misty, tmp_path):
     gallery, manifest = misty / "gallery", (misty / "gallery/manifest.json").read_text()
     for source, folder, cause in (
         (misty / "train", gallery, "needs 20 different, readable photos that are not in the gallery, and .* has 0"),
-        (EXAMPLES, gallery, "no class 'bird'"),
+        (EXAMPLES, gallery, "does not know .* such as 'bird'"),
         (misty / "test", "hf://some/one", "Only a gallery in a local folder"),
         (misty / "test", FORMAT_4, "built by an earlier release"),
     ):

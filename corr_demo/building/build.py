@@ -188,7 +188,9 @@ def _keeping_recalibration(manifest: Manifest, previous: Manifest | None, folder
     """A recalibration holds only for the gallery that it was made on."""
     if previous is None or not previous.recalibrated:
         return manifest
-    kept = replace(manifest, fitted=previous.fitted, recalibrated=previous.recalibrated)
+    kept = replace(
+        manifest, fitted=previous.fitted, fitted_by_build=manifest.fitted, recalibrated=previous.recalibrated
+    )
     if kept == previous and not kept.changed_files(folder):
         return kept
     print("The gallery has changed, so its recalibration ends; run `corr-demo recalibrate` again", file=sys.stderr)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
@@ -14,15 +15,16 @@ from corr_demo.classify.familiarity.judge import Measures, judged
 from corr_demo.classify.fit import recalibrated
 from corr_demo.classify.groups import least_copy_cosine
 from corr_demo.classify.ranking import OutOfFold
-from corr_demo.datasets.names import labels_among
-from corr_demo.datasets.photos import LabelledPhoto, content_hashes, readable_batches, spread_sample
-from corr_demo.datasets.sources import SourceLike, list_photos, name_of
+from corr_demo.datasets.photos import LabelledPhoto, content_hashes, readable_batches
+from corr_demo.datasets.sources import SourceLike, name_of
+from corr_demo.datasets.truth import GroundTruth
 from corr_demo.errors import CorrDemoError, first_line
 from corr_demo.explainer import Explainer
 from corr_demo.gallery.disk import on_disk
 from corr_demo.gallery.format import MANIFEST, VERSION, Manifest
 from corr_demo.gallery.writer import GalleryWriter
-from corr_demo.persistence import store_values
+from corr_demo.models.runtime import Runtime
+from corr_demo.persistence import load_classifier, read_fitted, store_values
 
 _FEWEST_PHOTOS, _MOST_PHOTOS = 20, 1000
 
@@ -52,7 +54,7 @@ class Recalibration:
 def recalibrate(source: SourceLike, gallery: str | os.PathLike[str], *, device: str | None = None) -> Recalibration:
     """Fit a gallery's confidence and its limits of familiarity to photos that were taken under new conditions.
 
-    The photos are not added to the gallery. The result lasts until a build changes the gallery.
+    The photos are not added to the gallery. The result lasts until it is undone, or a build changes the gallery.
 
     Args:
         source: At least 20 labelled photos, in any form that `evaluate` takes.
@@ -62,13 +64,12 @@ def recalibrate(source: SourceLike, gallery: str | os.PathLike[str], *, device: 
     Returns:
         The photos' accuracy, mean confidence and share of unfamiliar ones, before and after.
     """
-    if not ((folder := Path(gallery).expanduser()) / MANIFEST).is_file():
-        raise CorrDemoError(f"Only a gallery in a local folder can be recalibrated, and {gallery} is not one")
-    explainer = Explainer.load(folder, device)
+    explainer = Explainer.load(folder := _local_folder(gallery), device)
     old, manifest = explainer.classifier, on_disk(explainer.gallery).manifest
     if manifest.version < VERSION:
         raise CorrDemoError(f"{folder} was built by an earlier release; build it again, and then recalibrate it")
-    photos = _known_photos(source, explainer)
+    truths = GroundTruth.of(source, explainer.gallery, limit=_MOST_PHOTOS).truths
+    photos = [replace(photo, label=label) for photo, (label,) in truths.items()]
     distinct = list({content: photo for photo, content in content_hashes(photos)}.values())
     seen = list(_ranked(distinct, explainer))
     if len(new := [each for each in seen if each]) < _FEWEST_PHOTOS:
@@ -78,24 +79,46 @@ def recalibrate(source: SourceLike, gallery: str | os.PathLike[str], *, device: 
         )
     ranked, each_photos = zip(*new, strict=True)
     measures = {name: torch.stack([each[name] for each in each_photos]) for name in each_photos[0]}
-    fitted = recalibrated(old, ranked, measures)
-    try:
-        with GalleryWriter(folder, manifest.fingerprint, patches=manifest.patches) as writer:
-            if Manifest.read(folder) != manifest:
-                raise CorrDemoError(f"{folder} was built again meanwhile; run the same command once more")
-            writer.commit(replace(manifest, fitted=store_values(fitted, writer), recalibrated=len(new)))
-    except OSError as error:
-        raise CorrDemoError(f"Cannot write to {folder}: {first_line(error)}. The gallery is as it was") from error
+    built = manifest.fitted_by_build or manifest.fitted  # an earlier recalibration is replaced, not added to
+    as_built = Classifier(old.recipe, old.gallery, read_fitted(on_disk(old.gallery), built))
+    fitted = recalibrated(as_built, ranked, measures)
+    with _changing(folder, manifest) as writer:
+        stored = store_values(fitted, writer)
+        writer.commit(replace(manifest, fitted=stored, fitted_by_build=built, recalibrated=len(new)))
     before, after = (_outlook(each, ranked, measures) for each in (old, Classifier(old.recipe, old.gallery, fitted)))
     return Recalibration(folder, len(new), len(photos) - len(distinct) + seen.count(None), before, after)
 
 
-def _known_photos(source: SourceLike, explainer: Explainer) -> list[LabelledPhoto]:
-    photos = list_photos(source, "test", explainer.classes)
-    known = labels_among(labels := {photo.label for photo in photos}, explainer.classes)
-    if unknown := sorted(labels - known.keys()):
-        raise CorrDemoError(f"The gallery has no class {unknown[0]!r}, which {name_of(source)} has; leave it out")
-    return [replace(photo, label=known[photo.label]) for photo in spread_sample(photos, _MOST_PHOTOS)]
+def undo_recalibration(gallery: str | os.PathLike[str]) -> None:
+    """Give a gallery back the confidence and the limits that its build fitted.
+
+    Args:
+        gallery: The gallery's folder, which is changed in place.
+    """
+    folder = _local_folder(gallery)
+    manifest = on_disk(load_classifier(folder, Runtime.choose("cpu")).gallery).manifest
+    if manifest.fitted_by_build is None:
+        raise CorrDemoError(f"{folder} is not recalibrated, so there is nothing to undo")
+    with _changing(folder, manifest) as writer:
+        writer.commit(replace(manifest, fitted=manifest.fitted_by_build, fitted_by_build=None, recalibrated=None))
+
+
+def _local_folder(gallery: str | os.PathLike[str]) -> Path:
+    if not ((folder := Path(gallery).expanduser()) / MANIFEST).is_file():
+        raise CorrDemoError(f"Only a gallery in a local folder can be recalibrated, and {gallery} is not one")
+    return folder
+
+
+@contextmanager
+def _changing(folder: Path, manifest: Manifest) -> Iterator[GalleryWriter]:
+    """Lock a gallery, which must still be as its `manifest` says."""
+    try:
+        with GalleryWriter(folder, manifest.fingerprint, patches=manifest.patches) as writer:
+            if Manifest.read(folder) != manifest:
+                raise CorrDemoError(f"{folder} was built again meanwhile; run the same command once more")
+            yield writer
+    except OSError as error:
+        raise CorrDemoError(f"Cannot write to {folder}: {first_line(error)}. The gallery is as it was") from error
 
 
 @torch.inference_mode()

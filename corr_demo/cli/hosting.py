@@ -149,12 +149,19 @@ def audit(
 
 
 def recalibrate(
-    source: Annotated[str, Argument(help="20 or more labelled photos from the new conditions.")],
     gallery: Annotated[Path, Option(envvar="CORR_DEMO_GALLERY", help="The gallery's folder, which is changed.")],
+    source: Annotated[str | None, Argument(help="20 or more labelled photos from the new conditions.")] = None,
+    undo: Annotated[bool, Option("--undo", help="Go back to what the build fitted. It takes no photos.")] = False,
 ) -> None:
     """Fit a gallery's confidence and familiarity to photos from a new camera or place."""
     from corr_demo.building import recalibration
 
+    if undo == (source is not None):
+        raise CorrDemoError("Give either the photos to recalibrate on, or --undo")
+    if source is None:
+        recalibration.undo_recalibration(gallery)
+        print(f"{gallery} is back to what its build fitted.")
+        return
     done = recalibration.recalibrate(source, gallery)
     before, after, copies = done.before, done.after, f" Copies left out: {done.copies}." if done.copies else ""
     print(f"Recalibrated {done.folder} on {done.photos} photos, of which {after.accuracy:.1f}% are right.{copies}")

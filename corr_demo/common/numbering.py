@@ -1,8 +1,9 @@
-"""Turn labels and groups into numbers."""
+"""Number things, and gather them, by their labels or groups."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from itertools import count
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +14,14 @@ def number_by_appearance(keys: Iterable[Hashable]) -> Tensor:
     """Give each key a number, counting from 0 in the order that the keys first appear."""
     numbers: dict[Hashable, int] = defaultdict(count().__next__)
     return torch.from_numpy(np.fromiter(map(numbers.__getitem__, keys), np.int64))
+
+
+def grouped[T](items: Iterable[T], key: Callable[[T], Any]) -> defaultdict[Any, list[T]]:
+    """Group the items by their keys, in order of appearance. A key that no item has gives an empty list."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
 
 
 def members_by(keys: Tensor) -> tuple[Tensor, ...]:

@@ -10,7 +10,8 @@ import numpy as np
 from scipy.stats import binomtest
 
 from corr_demo.common.intervals import wilson_interval
-from corr_demo.evaluation.figures import LEVELS, Figures, difficulty, grouped, percent
+from corr_demo.common.numbering import grouped
+from corr_demo.evaluation.figures import LEVELS, Figures, difficulty, percent
 from corr_demo.evaluation.table import Results, Row
 
 _BINS = 15

@@ -9,12 +9,12 @@ from corr_demo.classify.settings import Settings
 from corr_demo.common.outputs import check_output
 from corr_demo.datasets.keypoints import cub_birds, has_parts
 from corr_demo.datasets.sources import SourceLike, name_of
+from corr_demo.datasets.truth import GroundTruth
 from corr_demo.errors import CorrDemoError
 from corr_demo.evaluation.corruptions import Corruption
 from corr_demo.evaluation.figures import Figures
 from corr_demo.evaluation.runs import Run, claim_folder
 from corr_demo.evaluation.table import Results, write_results
-from corr_demo.evaluation.truth import GroundTruth
 from corr_demo.evaluation.variants import Variant
 from corr_demo.explainer import Explainer
 

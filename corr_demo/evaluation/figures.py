@@ -1,7 +1,6 @@
 """Definitions that the analyses of methods and of people's answers share."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from statistics import fmean
 from typing import Any
 
@@ -16,14 +15,6 @@ _UNSURE, _SURE = 0.35, 0.75
 def percent(flags: Iterable[float]) -> float | None:
     values = list(flags)
     return round(100 * fmean(values), 2) if values else None
-
-
-def grouped[T](items: Iterable[T], key: Callable[[T], Any]) -> defaultdict[Any, list[T]]:
-    """Group the items by their keys, in order of appearance. A key that no item has gives an empty list."""
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return groups
 
 
 def difficulty(confidence: float, correct: bool) -> str:

@@ -10,7 +10,7 @@ import torch
 from corr_demo.assembly import explanations
 from corr_demo.classify.ranking import Ranking, Request
 from corr_demo.classify.settings import Settings
-from corr_demo.evaluation.figures import grouped
+from corr_demo.common.numbering import grouped
 from corr_demo.explainer import Explainer
 from corr_demo.images.photos import Photo
 from corr_demo.queries import Batch

@@ -118,6 +118,7 @@ class Manifest:
     whole_photo: float | None = None  # the share that goes with a chosen encoding
     changes: int | None = None  # the photos that have come or gone since it was chosen; None if it never was
     recalibrated: int | None = None  # on how many photos, since it was built
+    fitted_by_build: str | None = None  # what `fitted` was before that
     version: int = VERSION
 
     @property
@@ -149,7 +150,7 @@ class Manifest:
 
     def _hashed_files(self) -> list[tuple[str, str]]:
         kinds = (kind for kind in SUFFIXES if kind not in (*SHARD_PARTS, "checksums", "search"))
-        singles = [(kind, getattr(self, kind)) for kind in kinds]
+        singles = [(kind, getattr(self, kind)) for kind in kinds] + [("fitted", self.fitted_by_build)]
         return [each for each in singles if each[1] is not None] + [("search", name) for name in self.searches.values()]
 
     def serialise(self) -> bytes:

@@ -14,8 +14,8 @@ from torchvision.transforms.functional import to_pil_image, to_tensor
 from corr_demo.classify.linear import TOASTER
 from corr_demo.common.outputs import numbered, write_output
 from corr_demo.datasets.photos import LabelledPhoto, readable_batches
+from corr_demo.datasets.truth import GroundTruth
 from corr_demo.errors import CorrDemoError
-from corr_demo.evaluation.truth import GroundTruth
 from corr_demo.explainer import Explainer
 from corr_demo.images.photos import open_photo
 from corr_demo.render.text import some_of

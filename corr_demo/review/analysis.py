@@ -6,9 +6,10 @@ from pathlib import PurePosixPath
 from statistics import median
 from zlib import crc32
 
+from corr_demo.common.numbering import grouped
 from corr_demo.common.spelling import label_spelling
 from corr_demo.errors import CorrDemoError
-from corr_demo.evaluation.figures import LEVELS, THRESHOLDS, Figures, difficulty, grouped, percent
+from corr_demo.evaluation.figures import LEVELS, THRESHOLDS, Figures, difficulty, percent
 from corr_demo.render.views import REVIEW_VIEWS
 from corr_demo.review.judgements import Judgement, Prediction
 

@@ -12,9 +12,9 @@ from corr_demo.common.spelling import label_spelling
 from corr_demo.datasets.names import as_shown, labels_among
 from corr_demo.datasets.photos import LabelledPhoto, spread_sample
 from corr_demo.datasets.sources import list_any_photos
+from corr_demo.datasets.truth import GroundTruth
 from corr_demo.errors import CorrDemoError, DamagedGalleryError
 from corr_demo.evaluation.runs import Run, claim_folder
-from corr_demo.evaluation.truth import GroundTruth
 from corr_demo.evaluation.variants import Variant
 from corr_demo.explainer import Explainer
 from corr_demo.gallery.disk import on_disk

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from operator import eq
 from pathlib import Path, PurePosixPath
 
+from corr_demo.common.numbering import grouped
 from corr_demo.datasets.names import imagenet_names, labels_among, path_spelling
 from corr_demo.datasets.photos import LabelledPhoto, spread_sample
 from corr_demo.datasets.sources import SourceLike, list_any_photos, list_photos, name_of
 from corr_demo.errors import CorrDemoError, first_line
-from corr_demo.evaluation.figures import grouped
 from corr_demo.gallery.gallery import Gallery
 
 _VALIDATION_PHOTO = re.compile(r"ILSVRC2012_val_(\d{8})", re.IGNORECASE)
