@@ -76,10 +76,9 @@ def _choices(photos: int, candidates: int) -> dict[str, Sequence[float]]:
     # The smaller the whole photo's share, the more of a score is drawn. But with few photos, boxes are less reliable.
     if photos < _FEW_PHOTOS:
         return {"whole_photo": (0.5, 0.75) if photos else (0.75,), "k": ks, "evidence": (0.0,)}
-    # So few can seldom tell the evidence's weights apart, and CHM, which they do not try, needs some.
-    if photos < _MANY_PHOTOS:
-        return {"whole_photo": (0.5, 0.25, 0.75, 0.0), "k": ks, "evidence": (0.06, 0.03, 0.0, 0.12, 0.24)}
-    return {"whole_photo": (0.25, 0.5, 0.75, 0.0), "k": ks, "evidence": (0.0, 0.03, 0.06, 0.12, 0.24)}
+    shares = (0.5, 0.25, 0.75, 0.0) if photos < _MANY_PHOTOS else (0.25, 0.5, 0.75, 0.0)
+    # Where the loss cannot tell the evidence's weights apart, some evidence is right more often than none.
+    return {"whole_photo": shares, "k": ks, "evidence": (0.06, 0.03, 0.0, 0.12, 0.24)}
 
 
 def _sorted_scores(held_out: Sequence[OutOfFold], classes: Tensor, settings: Settings) -> HeldOutScores | None:
