@@ -19,7 +19,7 @@ from corr_demo.results import NEIGHBORS_SHOWN, Candidate, Explanation, Match, Ne
 def explanations(classifier: Classifier, batch: Batch, request: Request, rankings: list[Ranking]) -> list[Explanation]:
     """Let the ranked candidates vote, and describe the outcome for each photo of the batch."""
     index, settings, results = classifier.gallery.index, request.settings, []
-    judgements = classifier.judge.judge(request.features, rankings)
+    judgements = classifier.judge.judge(request.features, rankings, request.among)
     outcomes = rankings, classifier.predict(request, rankings, judgements), judgements
     for row, (ranking, prediction, judgement) in enumerate(zip(*outcomes, strict=True)):
         winner, *runners_up = prediction.votes
@@ -27,11 +27,10 @@ def explanations(classifier: Classifier, batch: Batch, request: Request, ranking
             at: Candidate(index.sources[ranking.candidates[at]], index.labels[ranking.candidates[at]], at + 1, rank)
             for rank, at in enumerate(prediction.order, 1)
         }
-        shown = [at for at in prediction.order[: settings.k] if candidates[at].label == winner.label]
-        neighbors = (
+        shown = [
             neighbor(candidates[at], match(classifier.scorer, batch.frames[row], ranking, at, settings.whole_photo))
-            for at in shown[:NEIGHBORS_SHOWN]
-        )
+            for at in [at for at in prediction.order if candidates[at].label == winner.label][:NEIGHBORS_SHOWN]
+        ]
         results.append(
             Explanation(
                 **vars(winner),
@@ -41,7 +40,8 @@ def explanations(classifier: Classifier, batch: Batch, request: Request, ranking
                 **_novelty_fields(judgement.novelty, batch.frames[row], classifier.recipe),
                 calibrated=prediction.calibrated,
                 runners_up=tuple(runners_up),
-                neighbors=tuple(neighbors),
+                neighbors=tuple(shown[: winner.votes]),
+                non_voters=tuple(shown[winner.votes :]),
                 candidates=tuple(candidates.values()),
                 **result_fields(classifier, batch, request, row),
             )

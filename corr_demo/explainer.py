@@ -4,7 +4,8 @@ import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
-from itertools import batched
+from functools import cached_property
+from itertools import batched, compress
 
 import torch
 from numpy.typing import ArrayLike
@@ -19,18 +20,20 @@ from corr_demo.classify.voting.aggregator import Vote
 from corr_demo.common.digests import digest
 from corr_demo.common.threads import in_parallel
 from corr_demo.contrasts import contrasts
+from corr_demo.datasets.credits import credit_rows, credits_by_photo
+from corr_demo.datasets.names import as_shown
 from corr_demo.errors import CorrDemoError
 from corr_demo.gallery.gallery import Gallery, Index
 from corr_demo.gallery.location import locate_gallery
 from corr_demo.gallery.shards import encode_shards
 from corr_demo.gallery.store import PhotoStore
-from corr_demo.images.framing import Points
+from corr_demo.images.framing import Frame, Points
 from corr_demo.images.photos import Photo, PhotoLike, each_photo, open_photo, photo_or_problem, snapshot
 from corr_demo.models.matching.matchers import Transfer
 from corr_demo.models.runtime import Runtime
 from corr_demo.persistence import load_classifier
 from corr_demo.queries import Batch, Query
-from corr_demo.results import NEIGHBORS_SHOWN, Candidate, Comparison, Explanation, Rival
+from corr_demo.results import NEIGHBORS_SHOWN, Candidate, Comparison, Explanation, Neighbor, Rival
 
 _RIVAL_PHOTOS = 10  # the fewest of a rival's nearest photos that are scored
 
@@ -45,11 +48,13 @@ class Explainer:
     Attributes:
         classes: The labels that it may answer with.
         photos: How many gallery photos it compares with.
+        name: The gallery's folder or address as it was given, for reports.
     """
 
-    def __init__(self, classifier: Classifier) -> None:
+    def __init__(self, classifier: Classifier, name: str = "in memory") -> None:
         self.classifier, self.gallery, self.recipe = classifier, classifier.gallery, classifier.recipe
         self.classes, self.photos = list(self.gallery.classes), len(self.gallery)
+        self.name = name
         self._among: Tensor | None = None
         self.gallery.load_networks()
 
@@ -64,7 +69,9 @@ class Explainer:
         Returns:
             An explainer for that gallery.
         """
-        return cls(load_classifier(locate_gallery(gallery), Runtime.choose(device)))
+        return cls(
+            load_classifier(locate_gallery(gallery), Runtime.choose(device)), as_shown(os.fspath(gallery or "starter"))
+        )
 
     @property
     def settings(self) -> Settings:
@@ -146,27 +153,28 @@ class Explainer:
         """
         if result.method == "linear":
             raise CorrDemoError("The linear baseline compares no photos, so it cannot say why; use knn, emd or chm")
-        batch, scorer = self._batch_of(photo, result.method, result.focus), self.classifier.scorer
+        batch = self._batch_of(photo, result.method, result.focus)
         if batch.jpegs != [result.jpeg]:
             raise CorrDemoError("This result is of another photo")
-        request, index = self.request(batch, result.method, result.settings), self.gallery.index
-        strongest = result.next_best
+        request, strongest = self.request(batch, result.method, result.settings), result.next_best
         if strongest is None:
-            [nearest] = self._rank(replace(request, method="knn"), 1, ~self._photos_of(result.label)).candidates
-            strongest = index.labels[nearest]
+            others = self._allowed(~self._photos_of(result.label))
+            if not others.any():
+                raise CorrDemoError(f"There is no photo of any class but {result.label!r} to compare with")
+            [nearest] = self._rank(replace(request, method="knn"), 1, others).candidates
+            strongest = self.gallery.index.labels[nearest]
         label = strongest if label is None else self.gallery.class_named(label)
         label = strongest if label == result.label else label
+        if not (photos := self._allowed(self._photos_of(label))).any():
+            raise CorrDemoError(f"There is no other photo of {label!r} to compare with")
 
-        ranked = {each.source: each for each in result.candidates if each.label == label}
-        count, share = min(max(len(ranked), _RIVAL_PHOTOS), self.gallery.classes[label]), result.settings.whole_photo
-        ranking, neighbors = self._rank(request, count, self._photos_of(label)), []
-        for at in ranking.best_first(share)[:NEIGHBORS_SHOWN]:
-            source = index.sources[ranking.candidates[at]]
-            candidate = ranked.get(source, Candidate(source, label, None, None))
-            neighbors.append(assembly.neighbor(candidate, assembly.match(scorer, batch.frames[0], ranking, at, share)))
+        count = max(sum(each.label == label for each in result.candidates), _RIVAL_PHOTOS)
+        neighbors = self._best_among(photos, count, request, batch.frames[0], result)
         vote = next((each for each in result.runners_up if each.label == label), Vote(label, 0, 0.0))
-        telling = contrasts(self.classifier, request, batch.frames[0], result.neighbors, neighbors)
-        rival = Rival(**vars(vote), is_strongest=label == strongest, neighbors=tuple(neighbors), contrasts=telling)
+        boxes, telling = contrasts(self.classifier, request, result, neighbors)
+        rival = Rival(
+            **vars(vote), is_strongest=label == strongest, neighbors=neighbors, contrasts=telling, boxes=boxes
+        )
         return replace(result, rival=rival)
 
     @torch.inference_mode()
@@ -253,11 +261,20 @@ class Explainer:
 
     def only(self, classes: Collection[str]) -> "Explainer":
         """Return an explainer that answers with none but these classes."""
-        narrowed = copy(self)
         wanted = {self.gallery.class_named(name) for name in classes}
-        narrowed._among = torch.tensor([label in wanted for label in self.gallery.index.labels])
-        narrowed.classes, narrowed.photos = sorted(wanted), int(narrowed._among.sum())
+        return self.among(torch.tensor([label in wanted for label in self.gallery.index.labels]))
+
+    def among(self, photos: Tensor) -> "Explainer":
+        """Return an explainer that compares with none but the gallery photos for which `photos` is true."""
+        narrowed = copy(self)
+        narrowed._among, narrowed.photos = photos, int(photos.sum())
+        narrowed.classes = sorted(set(compress(self.gallery.index.labels, photos.tolist())))
         return narrowed
+
+    @cached_property
+    def credits(self) -> dict[str, list[str]]:
+        """The author, licence and the like of each gallery photo that has any, by its source."""
+        return credits_by_photo(credit_rows(self.gallery.credits), self.gallery.index.sources)
 
     def check(self, settings: Settings) -> None:
         """Raise if the gallery cannot be asked with these settings."""
@@ -276,7 +293,32 @@ class Explainer:
 
     def _explain(self, batch: Batch, method: str, settings: Settings | None) -> list[Explanation]:
         request = self.request(batch, method, settings or self.settings)
-        return assembly.explanations(self.classifier, batch, request, self.classifier.scorer.rank(request))
+        results = assembly.explanations(self.classifier, batch, request, self.classifier.scorer.rank(request))
+        return [self._filled_up(each, request.of(slice(row, row + 1))) for row, each in enumerate(results)]
+
+    def _filled_up(self, result: Explanation, request: Request) -> Explanation:
+        """If the candidates have too few photos of the winner to show, add its nearest other ones."""
+        if not 0 < len(result.shown) < min(NEIGHBORS_SHOWN, self.gallery.classes.get(result.label, 0)):
+            return result
+        photos = self._allowed(self._photos_of(result.label))
+        photos[[self.gallery.numbers[each.source] for each in result.shown]] = False
+        if not photos.any():
+            return result
+        frame, missing = Frame(result.size, result.frame), NEIGHBORS_SHOWN - len(result.shown)
+        return replace(result, non_voters=result.non_voters + self._best_among(photos, missing, request, frame, result))
+
+    def _best_among(
+        self, photos: Tensor, count: int, request: Request, frame: Frame, result: Explanation
+    ) -> tuple[Neighbor, ...]:
+        """Score the nearest `count` of some photos just as the result's candidates were, and return the best few."""
+        index, share = self.gallery.index, result.settings.whole_photo
+        ranking = self._rank(request, min(count, int(photos.sum())), photos)
+        ranked, neighbors = {each.source: each for each in result.candidates}, []
+        for at in ranking.best_first(share)[:NEIGHBORS_SHOWN]:
+            source, label = index.sources[ranking.candidates[at]], index.labels[ranking.candidates[at]]
+            match = assembly.match(self.classifier.scorer, frame, ranking, at, share)
+            neighbors.append(assembly.neighbor(ranked.get(source, Candidate(source, label, None, None)), match))
+        return tuple(neighbors)
 
     @torch.inference_mode()
     def _explain_photos(self, photos: Sequence[Photo], method: str, settings: Settings | None) -> list[Explanation]:
@@ -293,6 +335,9 @@ class Explainer:
 
     def _photos_of(self, label: str) -> Tensor:
         return self.gallery.class_numbers == list(self.gallery.classes).index(label)
+
+    def _allowed(self, photos: Tensor) -> Tensor:
+        return photos if self._among is None else photos & self._among
 
     def _rank(self, request: Request, count: int, among: Tensor) -> Ranking:
         settings = request.settings.replace(n=count, k=1)

@@ -3,7 +3,7 @@
 Points are (x, y) and boxes are (left, top, right, bottom), in pixels of the upright original photo.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any
 
@@ -64,22 +64,23 @@ class Neighbor(Match, Candidate):
 
 @dataclass(frozen=True)
 class Partner:
-    """The best match that one class has for a box of the query."""
+    """The best match that one gallery photo has for a box of the query."""
 
-    source: str  # one of the neighbours that are shown for that class
+    source: str  # one of the photos that are shown for the answer or the rival
     box: Box
     similarity: float
 
 
 @dataclass(frozen=True)
 class Contrast:
-    """A box of the query that tells the answer and a rival apart."""
+    """A box of the query, and how well the answer and a rival match it."""
 
     query_box: Box
-    answer: Partner
+    answer: Partner  # the best of that class's
     rival: Partner
     margin: float  # the answer's similarity less the rival's, so it is negative where the box favours the rival
     share: float  # that margin, scaled so that the sizes of all the boxes' shares sum to 1
+    partners: tuple[Partner, ...] = ()  # one in each photo that is shown, the answer's first
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,7 @@ class Rival(Vote):
     is_strongest: bool
     neighbors: tuple[Neighbor, ...]  # its best photos, whether or not they voted
     contrasts: tuple[Contrast, ...] = ()  # most telling first; kNN and the paper's recipe have none
+    boxes: tuple[Contrast, ...] = ()  # the same for each of the answer's boxes, in the order of `answer_boxes`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,6 +136,7 @@ class Explanation(Result, Vote):
             or the linear baseline's softmax.
         runners_up: The other classes that got a vote, best first.
         neighbors: The best voters for `label`, best first, each with its boxes.
+        non_voters: If fewer than five voted for `label`, its next best photos, which make up five where it has them.
         candidates: All n candidates after re-ranking, best first.
         rival: Another class's best photos, from `Explainer.why_not`.
     """
@@ -148,6 +151,17 @@ class Explanation(Result, Vote):
     neighbors: tuple[Neighbor, ...]
     candidates: tuple[Candidate, ...]
     rival: Rival | None = None
+    non_voters: tuple[Neighbor, ...] = ()
+
+    @property
+    def shown(self) -> tuple[Neighbor, ...]:
+        """The photos that are shown for the answer: the `neighbors`, and then the `non_voters`."""
+        return self.neighbors + self.non_voters
+
+    @property
+    def answer_boxes(self) -> dict[int, Box]:
+        """The query's boxes by their numbers. Where the neighbours have different ones, they are the best one's."""
+        return shared_boxes(self.shown) or shared_boxes(self.neighbors[:1])
 
     @property
     def next_best(self) -> str | None:
@@ -176,6 +190,12 @@ class Comparison(Result):
     """How two photos match. The first is the query, and `match` describes the second."""
 
     match: Match
+
+
+def shared_boxes(matches: Sequence[Match]) -> dict[int, Box]:
+    """Return the query's boxes by their numbers, or none if the matches give one number to different boxes."""
+    boxes = sorted({(pair.number, pair.query_box) for match in matches for pair in match.pairs})
+    return dict(boxes) if len(dict(boxes)) == len(boxes) else {}
 
 
 def plain(value: Any) -> Any:

@@ -12,6 +12,7 @@ from photos import STARTER
 from playwright.sync_api import expect
 from serving import listening
 from tiny import TINY
+from visiting import wait_for_answer
 
 from corr_demo import Explainer, build_gallery
 from corr_demo.building import choices
@@ -24,7 +25,9 @@ from corr_demo.research.benchmark.launching import chromium, served
 
 expect.set_options(timeout=30_000)
 
-SLOW_FILES = {f"test_{name}" for name in ("benchmark", "hosting", "hub", "measures", "packaging", "page", "scale")}
+SLOW_FILES = {
+    f"test_{name}" for name in ("benchmark", "hosting", "hub", "measures", "packaging", "page", "page_outages", "scale")
+}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -221,7 +224,9 @@ def open_report(browser):
         page.goto(path.as_uri())
         assert requests == [path.as_uri()]
         assert page.locator("img:not([src^='data:image/png']), script").count() == 0
-        assert page.evaluate("[...document.querySelectorAll('use')].every((use) => use.getBBox().width > 0)")
+        assert page.locator("use").evaluate_all(
+            "(all) => all.every((use) => document.querySelector(use.getAttribute('href'))?.getBBox().width > 0)"
+        )
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
         return page
 
@@ -233,7 +238,7 @@ def open_report(browser):
 def device(browser):
     """One browser profile for each kind of device, so that its cache serves every visit."""
     permissions = ["camera", "microphone", "clipboard-read", "clipboard-write"]
-    usual, profiles = {"viewport": {"width": 1440, "height": 1100}, "permissions": permissions}, {}
+    usual, profiles = {"viewport": {"width": 1280, "height": 800}, "permissions": permissions}, {}
 
     def device(options):
         if repr(options) not in profiles:
@@ -255,13 +260,23 @@ def open_page(device, address):
         page.on("console", lambda message: message.type == "error" and problems.append(message.text))
         page.on("request", lambda request: address in request.url or problems.append(request.url))
         page.goto(address)
-        expect(page.locator("#verdict")).to_contain_text("Upload, paste or take a photo")
+        wait_for_answer(page)
         return page
 
     yield open_page
     for page in pages:
         page.close()
     assert problems == []
+
+
+@pytest.fixture
+def unwatched_page(browser):
+    """A new visitor's empty page, for tests whose failed requests show in the console. A script's error still fails."""
+    page, errors = browser.new_context(viewport={"width": 1280, "height": 800}).new_page(), []
+    page.on("pageerror", lambda error: errors.append(error))
+    yield page
+    page.context.close()
+    assert errors == []
 
 
 @pytest.fixture

@@ -25,6 +25,13 @@ def test_explain_draws_a_figure(run, tmp_path):
     assert Image.open(tmp_path / "out.png").width > 1000
 
 
+def test_a_figure_has_close_ups_or_the_papers_layout_and_credits_either_way(run, tmp_path):
+    for options in ([], ["--paper-layout"]):
+        run("explain", FISH, "--figure", tmp_path / "out.svg", *options)
+        figure = (tmp_path / "out.svg").read_text()
+        assert ("Do the parts really look alike?" in figure, "Photo credits" in figure) == (not options, True)
+
+
 @pytest.mark.parametrize(
     "options",
     [
@@ -101,6 +108,7 @@ def test_build_then_evaluate(run, small_source, tmp_path):
         (["explain", FISH, "--focus", "beak"], "--focus takes X,Y in pixels"),
         (["explain", FISH, "--why-not", "windmil"], "no class 'windmil'; did you mean 'windmill'?"),
         (["explain", FISH, "--heat-map"], "add --figure"),
+        (["explain", FISH, "--paper-layout"], "add --figure"),
         (["explain", FISH, WINDMILL, "--n", 500], "109 photos"),
         (["compare", FISH, __file__], "not a photo"),
         (["compare", FISH, WINDMILL, "--method", "knn"], "kNN finds no correspondences"),

@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from datetime import date
 
 import pytest
 import torch
@@ -88,7 +89,7 @@ def test_it_resumes_and_reuses_nothing_that_changed(explainer, embedded, monkeyp
             run()
     assert run() == (100, 3)
     (source / "fish" / FISH.name).rename(source / "bird" / FISH.name)
-    assert run() == (87.5, 0)
+    assert run() == (87.5, 1)  # only to draw the mistake in the report
     assert [each["label"] for each in table(out / "results.csv") if each["correct"] == "0"] == ["fish"]
     assert run(limit=2, settings=explainer.settings.replace(k=1))[1] == 2
     assert run(limit=2, blur=1)[1] == 4  # and clean, in case they are duplicates
@@ -117,10 +118,26 @@ def test_the_report_explains_disagreements_and_names_stay_text(run, open_report,
     assert (fish["label"], fish["correct"], fish["neighbor_1"][:5]) == ("fish", "1", "fish/")
     page = open_report(tmp_path / "out" / "report.html")
     assert report["disagreements"] > 0
-    expect(page.locator(".evidence")).to_have_count(report["disagreements"])
+    expect(page.locator(".evidence.disagreements")).to_have_count(report["disagreements"])
     expect(page.locator(".evidence h3").first).to_contain_text(name)
     expect(page.locator(".evidence").first.locator(".mark")).not_to_have_count(0)
     expect(page.locator(".plots img")).to_have_count(3)
+
+
+@pytest.mark.parametrize("method", ["emd", "linear"])
+def test_a_report_says_what_it_is_about_and_shows_one_methods_mistakes(method, real_gallery, open_report, tmp_path):
+    source = source_of(tmp_path / "tests", fish=[FISH, WINDMILL])
+    (source / "fish" / "<b>torn.jpg").write_text("not a photo")
+    days = {str(date.today())}
+    report = evaluate(source, real_gallery, method=method, out=tmp_path / "out")
+    assert (report["shared_mistakes"], report["skipped_photos"]) == (1, ["fish/<b>torn.jpg"])
+    page = open_report(tmp_path / "out" / "report.html")
+    about = f"Gallery: {real_gallery}. Test set: {source}. Written on"
+    assert page.inner_text(".about") in {f"{about} {day}." for day in days | {str(date.today())}}
+    expect(page.locator(".skipped li")).to_have_text(report["skipped_photos"])
+    expect(page.locator(".mistakes h3")).to_contain_text(WINDMILL.name)
+    expect(page.locator(".mistakes .chips")).to_contain_text("windmill")
+    expect(page.locator(".mistakes svg").first).to_be_visible()
 
 
 def test_results_never_go_among_other_files(explainer, tmp_path):

@@ -19,6 +19,7 @@ from corr_demo.models.encoding import Encoding
 from corr_demo.render import html
 from corr_demo.render.figure import draw_figure
 from corr_demo.render.layout import lay_out
+from corr_demo.render.overview import overview
 from corr_demo.render.terminal import summarise
 from corr_demo.render.views import VIEWS
 
@@ -158,8 +159,8 @@ def test_a_box_that_favours_the_rival_says_so_in_every_output(marks, queries):
     result = marks.why_not(query := marks.embed(picture), marks.explain(query))
     assert {each.share > 0 for each in result.rival.contrasts[:2]} == {True, False}
     layout = lay_out(result, VIEWS["EMD-Corr"])
-    figure = " ".join(line.get_text() for line in draw_figure(layout).texts)
-    for words in (summarise(layout), html.render("evidence", layout=layout, upload="photo"), figure):
+    figure = " ".join(line.get_text() for line in draw_figure(overview(layout)).texts)
+    for words in (summarise(layout), html.render("close_ups", page=overview(layout), album=html.Album()), figure):
         assert "favours disc" in words
         assert "favours square" in words
 

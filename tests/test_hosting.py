@@ -7,11 +7,11 @@ from urllib.error import HTTPError
 from urllib.parse import parse_qs, urlsplit
 from urllib.request import Request, urlopen
 
+import httpx
 import pytest
 import torch
 from gradio_client import Client, handle_file
 from photos import FISH, WINDMILL
-from playwright.sync_api import expect
 from serving import Handler, listening
 
 from corr_demo import Explainer, publish
@@ -28,13 +28,18 @@ def ask(address, photo, view="EMD-Corr", **options):
         client.close()
 
 
+def upload_of(address):
+    [path] = httpx.post(f"{address}/gradio_api/upload", files={"files": FISH.read_bytes()}).json()
+    return {"upload": path}
+
+
 def test_a_published_space_runs_its_own_copy_on_its_private_gallery(hub, small_gallery, tmp_path):
     publish(small_gallery, "lab/fish")
     space = publish(small_gallery, "lab/fish", space=True, dry_run=tmp_path / "dry")["space"]
     # -S and a bare path, so that the checkout's editable install is out of sight.
     path = os.pathsep.join(each for each in sys.path if each.endswith("site-packages"))
     with served([sys.executable, "-S", "app.py"], cwd=space, PYTHONPATH=path, **hub.variables) as (address, _):
-        assert "6 labelled photos" in urlopen(address).read().decode()
+        assert "has 6 photos" in urlopen(address).read().decode()
         assert ask(address, FISH, "CHM-Corr")["label"] == "fish"
 
 
@@ -77,7 +82,11 @@ def test_on_zero_gpu_each_photo_is_embedded_in_the_forked_worker(zero_gpu, small
     with served([sys.executable, "-c", WITH_NO_GPU_TO_LEND, APP], **variables) as (address, _):
         assert [path for path, _ in calls] == ["/startup-report"]
         answers = {FISH: ask(address, FISH), WINDMILL: ask(address, WINDMILL, "CHM-Corr")}
-    assert [path for path, _ in calls[1:]] == ["/schedule", "/allow", "/release", "/schedule", "/release"]
+        page = httpx.post(
+            f"{address}/gradio_api/run/classify", json={"data": [{"photo": upload_of(address)}]}, timeout=60
+        )
+        assert "<h2>fish</h2>" in page.text
+    assert [path for path, _ in calls[1:]] == ["/schedule", "/allow", "/release", *["/schedule", "/release"] * 2]
     assert all(query["fail"] == ["false"] for path, query in calls if path == "/release")
     plain = Explainer.load(small_gallery, "cpu")
     for photo, answer in answers.items():
@@ -95,26 +104,18 @@ def test_on_zero_gpu_a_visitor_with_no_quota_is_still_answered(zero_gpu, tmp_pat
     assert list(tmp_path.glob("tensors/*")), "the weights wait on disk for a GPU"
 
 
-def test_a_password_guards_the_page_and_the_api(small_gallery, browser):
+def test_a_password_guards_the_page_and_the_api(small_gallery):
     command = [sys.executable, "-m", "corr_demo", "serve", "--gallery", small_gallery, "--auth", "lab:o:pen"]
     with served(command) as (address, _):
         assert "windmill" not in urlopen(address).read().decode()
-        for path, body in (("config", None), ("gradio_api/upload", b"{}"), ("gradio_api/call/explain", b"{}")):
+        for path, body in (
+            ("config", None),
+            ("gradio_api/upload", b"{}"),
+            ("gradio_api/call/explain", b"{}"),
+            ("gradio_api/run/browse", b"{}"),
+        ):
             with pytest.raises(HTTPError, match="401"):
                 urlopen(Request(f"{address}/{path}", body, {"Content-Type": "application/json"}))
         with pytest.raises(ValueError, match=r"Could not login|credentials"):
             ask(address, FISH, auth=("lab", "wrong"))
         assert ask(address, FISH, auth=("lab", "o:pen"))["label"] == "fish"
-
-        page, errors = browser.new_page(), []
-        page.on("pageerror", lambda error: errors.append(error))
-        page.goto(address)
-        page.locator("input[type=text]").fill("lab")
-        page.locator("input[type=password]").fill("o:pen")
-        page.get_by_role("button", name="Login").click()
-        page.locator("#photo input[type=file]").set_input_files(FISH)
-        expect(page.locator("#verdict h2")).to_have_text("fish")
-        page.locator("#evidence .mark").first.focus()
-        expect(page.locator("#loupe")).to_be_visible()
-        page.close()
-        assert errors == []

@@ -68,7 +68,7 @@ def test_the_page_shows_all_its_views(page):
     for view in VIEWS.values():
         choose_view(page, view.name)
         assert bool(page.locator(".match .box").count()) == view.has_boxes
-    click_at(page, page.locator(".picker"), (100, 100))
+    click_at(page, page.locator("#query"), (100, 100))
     expect(page.locator(".chosen")).to_have_count(1)
     assert download(page, "PNG").startswith(b"\x89PNG")
 

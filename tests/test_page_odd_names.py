@@ -15,7 +15,7 @@ from visiting import (
     expect_label,
     expect_no_sideways_scrolling,
     open_tab,
-    pick,
+    shown_result,
     upload,
 )
 
@@ -53,7 +53,10 @@ def test_names_stay_text_everywhere(open_page):
     open_tab(page, "Gallery")
     page.locator(".tile").first.click()
     expect(page.locator(".credit summary")).to_have_text("<b>Bold</b>")
-    pick(page, "class", RIVAL)
+    page.get_by_label("Find a class").fill(WINNER + "?")
+    expect(page.locator(".tile strong")).to_have_text([WINNER])
+    page.get_by_label("Find a class").fill("風車")
+    page.get_by_role("button", name=RIVAL).click()
     expect(page.locator(".tile .source").first).to_have_text("<svg onload=alert(windmill0)>.jpg")
     expect_no_sideways_scrolling(page)
     expect(page.locator("[onerror], [onload]")).to_have_count(0)
@@ -62,9 +65,25 @@ def test_names_stay_text_everywhere(open_page):
 def test_the_papers_recipe_focuses_only_inside_its_crop_and_not_for_knn(page):
     upload(page, FISH)
     for point in ((5, 120), (160, 120)):
-        click_at(page, page.locator(".picker"), point)
+        click_at(page, page.locator("#query"), point)
     expect(page.locator(".focus-change")).to_contain_text("Focus on 1 cell")
     choose_view(page, "kNN")
     expect(page.locator(".yours")).to_contain_text("whatever the focus")
     choose_view(page, "CHM-Corr")
-    expect(page.locator(".match").first.locator(".query .box")).to_have_count(1)
+    expect(page.locator("#query .box:visible")).to_have_count(1)
+
+
+def test_the_query_follows_the_neighbour_where_their_boxes_differ(page):
+    def boxes_on_the_query():
+        boxes = page.locator("#query .box:visible").all()
+        return [float(box.get_attribute("x")) + float(box.get_attribute("width")) / 2 for box in boxes]
+
+    upload(page, FISH)
+    neighbors = shown_result(page)["neighbors"]
+    expected = [[sum(pair["query_box"][::2]) / 2 for pair in each["pairs"]] for each in neighbors]
+    assert expected[0] != expected[2]
+    page.locator(".match").nth(2).hover()
+    assert boxes_on_the_query() == pytest.approx(expected[2], abs=0.01)
+    page.locator(".match").first.focus()
+    assert boxes_on_the_query() == pytest.approx(expected[0], abs=0.01)
+    expect(page.locator("#close-ups .part").first.locator(".close-up")).to_have_count(2 * 4)

@@ -10,19 +10,21 @@ import numpy as np
 import pytest
 from matplotlib.font_manager import findSystemFonts
 from matplotlib.ft2font import FT2Font
-from photos import FISH, WINDMILL
+from photos import FISH, WINDMILL, scene
 from PIL import Image, ImageColor
 
 from corr_demo.classify.methods import METHODS
+from corr_demo.gallery.shards import encode_shards, jpeg_at
 from corr_demo.images.photos import open_photo
 from corr_demo.render import html, text
 from corr_demo.render.figure import draw_figure, figure_bytes
 from corr_demo.render.layout import lay_out
+from corr_demo.render.overview import overview
 from corr_demo.render.picture import COLOURS
 from corr_demo.render.terminal import summarise
-from corr_demo.render.views import VIEWS
+from corr_demo.render.views import VIEWS, fullest_view
 from corr_demo.results import Rival, Vote
-from corr_demo.ui.visit import STRONGEST, Visit
+from corr_demo.ui.visit import Visit
 
 HOSTILE = '"><img src=x onerror=alert(1)> $\\oops{$'
 
@@ -36,29 +38,27 @@ def corr_layout(result, **options):
     return lay_out(result, VIEWS["EMD-Corr"], **options)
 
 
-def verdict(result, nearest=None):
-    return html.render("verdict", result=result, classes={result.label: 1}, strongest=STRONGEST, nearest=nearest)
-
-
-def evidence(result):
-    return html.render("evidence", layout=corr_layout(result), upload="photo")
+def evidence(result, nearest=None):
+    values = {"classes": {result.label: 1}, "nearest": nearest, "example": None, "name": HOSTILE, "album": html.Album()}
+    page = overview(corr_layout(result))
+    return "".join(html.render(panel, page=page, **values) for panel in ("verdict", "evidence", "close_ups"))
 
 
 def test_names_stay_text(result):
     neighbors = (replace(result.neighbors[0], source=HOSTILE),)
     odd = replace(result, label=HOSTILE, neighbors=neighbors, runners_up=(Vote(HOSTILE + "!", 1, 0.2),))
     pieces = [
-        verdict(odd),
-        verdict(replace(odd, unfamiliar=True)),
+        evidence(replace(odd, unfamiliar=True)),
         evidence(odd),
         html.render("methods", results=[odd, result]),
-        html.render("introduction", classes={HOSTILE: 1}),
+        html.render("introduction", classes={HOSTILE: 1}, has_login=True),
         html.render("credits", tables=[[[HOSTILE]]]),
-        html.message(HOSTILE),
+        html.render("credits", tables=[[[f"https://example.org/{HOSTILE}", "javascript:alert(1)"]]]),
     ]
     for piece in pieces:
         assert "&lt;img" in piece
         assert "<img" not in piece
+        assert 'href="javascript' not in piece
 
 
 @pytest.mark.parametrize("label", [HOSTILE, "--> ]]> &#0;", "$x^2$ 50%"])
@@ -78,9 +78,14 @@ def test_a_figure_finds_an_installed_font_for_a_script(result, label, kind):
         assert figure_bytes(corr_layout(replace(result, label=label, neighbors=result.neighbors[:1])), kind, dpi=20)
 
 
-def test_long_names_stay_on_the_figure(result):
+@pytest.mark.parametrize("arrange", [overview, lambda layout: layout], ids=["page", "paper"])
+def test_long_names_stay_on_the_figure(result, arrange):
     neighbors = (replace(result.neighbors[4], source="W" * 200),) * 5
-    figure = draw_figure(corr_layout(replace(result, label="long name " * 20, neighbors=neighbors)))
+    figure = draw_figure(
+        arrange(
+            corr_layout(replace(result, label="long name " * 20, neighbors=neighbors), credits={"W" * 200: ["x" * 400]})
+        )
+    )
     extents = [line.get_window_extent() for line in figure.texts]
     assert all(figure.bbox.contains(*each.p0) and figure.bbox.contains(*each.p1) for each in extents)
     assert not any(one.padded(-1).overlaps(other.padded(-1)) for one, other in combinations(extents, 2))
@@ -120,8 +125,8 @@ def test_disagreement_is_pointed_out(result):
     knn, chm = replace(result, method="knn", label="tape_measure"), replace(result, method="chm")
     table = html.render("methods", results=[knn, result, chm])
     assert re.search("disagreement.*The methods disagree: kNN says tape measure; EMD and CHM say fish.", table)
-    assert "kNN says tape measure" in verdict(result, knn)
-    assert "kNN" not in verdict(result, chm)
+    assert "kNN says tape measure" in evidence(result, knn)
+    assert "kNN" not in evidence(result, chm)
 
 
 # Machado, Oliveira and Fernandes, 2009, at full severity, on linear RGB.
@@ -182,6 +187,42 @@ def test_a_result_displays_itself_in_a_notebook(explainer, method):
     assert Image.open(io.BytesIO(base64.b64decode(image.get("src").split(",")[1]))).width > 1000
 
 
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("n", [2, 20])
+def test_five_photos_of_the_answer_are_shown_however_few_vote(any_explainer, method, n):
+    result = any_explainer.explain(FISH, method, settings=any_explainer.settings.replace(n=n, k=2))
+    assert len(result.neighbors) == result.votes
+    assert len({each.source for each in result.shown}) == 5
+    assert {each.label for each in result.shown} == {result.label}
+    cards = overview(lay_out(result, fullest_view(method))).cards
+    assert [card.has_voted for card in cards] == [at < result.votes for at in range(5)]
+
+
+@pytest.mark.parametrize("method", ["emd", "chm"])
+@pytest.mark.parametrize("focus", [None, [(150, 110), (200, 130)]])
+def test_with_a_rival_every_box_has_a_partner_in_every_photo(any_explainer, method, focus):
+    query = any_explainer.embed(FISH)
+    result = any_explainer.why_not(query, any_explainer.explain(query, method, focus=focus), "hammer")
+    best, photos = result.neighbors[0], [*result.shown, *result.rival.neighbors]
+    assert [each.query_box for each in result.rival.boxes] == list(result.answer_boxes.values())
+    for contrast in result.rival.boxes:
+        assert [each.source for each in contrast.partners] == [each.source for each in photos]
+        ours, theirs = np.reshape([each.similarity for each in contrast.partners], (2, 5)).max(1)
+        assert contrast.margin == pytest.approx(ours - theirs)
+    assert result.rival.boxes[0].partners[0].box == best.pairs[0].neighbor_box
+    assert all(len(row.answer) == len(row.rival) == 5 for row in overview(lay_out(result, fullest_view(method))).rows)
+
+
+def test_a_gallery_keeps_a_larger_copy_of_a_photo_whose_subject_is_small(explainer):
+    small = open_photo(scene(FISH, (3000, 2000), (1200, 800, 1900, 1300)))
+    [shard] = encode_shards(
+        explainer.gallery.encoder, [("00", small), ("01", open_photo(Image.open(FISH).resize((3000, 2250))))]
+    )
+    widths = [Image.open(io.BytesIO(jpeg_at((shard, row)))).width for row in range(2)]
+    assert widths[0] == small.image.width >= 1000
+    assert 512 <= widths[1] < 800
+
+
 def test_toggling_never_repeats_work(explainer, monkeypatch):
     calls = []
     for name in ("embed", "explain"):
@@ -191,5 +232,5 @@ def test_toggling_never_repeats_work(explainer, monkeypatch):
         )
     visit = Visit(explainer, open_photo(FISH))
     for view in [*VIEWS.values()] * 2:
-        visit.layout(view, (), explainer.settings, None, heat=False)
+        visit.layout(view, (), explainer.settings, "", heat=False)
     assert calls == [(), ("knn",), ("emd",), ("chm",)]

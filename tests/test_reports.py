@@ -37,9 +37,13 @@ def test_an_audit_finds_and_shows_what_was_planted(flawed, tmp_path, run, open_r
         (tmp_path / "test" / name).parent.mkdir(parents=True)
         shutil.copy(photo, tmp_path / "test" / name)
     Image.open(STARTER / "fish/fish_02.jpg").save(tmp_path / "test/fish/again.webp", quality=60)
+    (tmp_path / "test/fish/torn.jpg").write_text("not a photo")
     report = tmp_path / "audit.html"
     found = json.loads(run("audit", "--gallery", flawed, "--against", tmp_path / "test", "--out", report, "--json")[1])
 
+    assert found["skipped_photos"] == ["fish/torn.jpg"]
+    for words in (f"Gallery: {flawed}. Test set: {tmp_path / 'test'}. Written on", "<li>fish/torn.jpg</li>"):
+        assert words in report.read_text()
     assert sources(found["duplicates"]) == [
         ["bird/bird_02.jpg", "bird/copy.jpg"],
         ["bird/bird_03.jpg", "hammer/mirrored.jpg"],
@@ -120,6 +124,8 @@ def test_a_table_of_labels_is_not_overwritten(folder, run, tmp_path):
 def test_a_folder_as_a_report(folder, run, tmp_path, open_report):
     run("explain", folder, "--out", "answers.html", "--heat-map", "--why-not", "bird")
     page = open_report(tmp_path / "answers.html")
+    expect(page.locator(".about")).to_contain_text(f"Gallery: starter. Photos: {ODD}. Written on")
+    expect(page.locator(".evidence a[href^='https://']").first).to_be_attached()
     fish, broken, _ = page.locator(".evidence").all()
     expect(fish).to_contain_text(f"{ODD}/a.jpg")
     expect(fish).to_contain_text("Why not bird?")

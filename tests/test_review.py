@@ -10,7 +10,7 @@ from photos import FISH, STARTER, WINDMILL
 from PIL import Image
 from playwright.sync_api import expect
 from seeded import DATA
-from visiting import PHONE, expect_no_sideways_scrolling, settle
+from visiting import PHONE, expect_accessible, expect_no_sideways_scrolling, notice, wait_for_answer
 
 from corr_demo import CorrDemoError
 from corr_demo.common.bundled import EXAMPLES
@@ -140,6 +140,39 @@ def test_the_threshold_is_tuned_on_held_out_photos(paper, photos, view, tmp_path
     assert wrong.confidence >= 0.95 or review(held_out=tmp_path / "held").threshold > wrong.confidence
 
 
+def test_a_reviewer_on_a_phone_keeps_an_answer_through_a_lost_connection_and_a_reload(browser, photos, run, tmp_path):
+    def answer_from_below(number):
+        expect(page.locator(".progress")).to_have_text(f"ann: photo {number} of 3")
+        expect(page.locator(".whole")).to_be_in_viewport()
+        expect(yes).to_have_css("background-color", "rgba(0, 0, 0, 0)")
+        expect(yes).not_to_be_focused()
+        page.locator(".likenesses").scroll_into_view_if_needed()
+        page.wait_for_timeout(400)
+        yes.tap()
+
+    command = [*COMMAND, "review", photos, "--threshold", "2", "--out", tmp_path / "review"]
+    with served(command, CORR_DEMO_GALLERY="") as (address, _), browser.new_context(**PHONE) as context:
+        (page := context.new_page()).goto(address)
+        expect_accessible(page)
+        page.get_by_label("Your name or code").fill("ann")
+        page.get_by_role("button", name="Start").tap()
+        yes = page.get_by_role("button", name="Yes")
+        answer_from_below(1)
+        expect_accessible(page)
+        context.set_offline(True)
+        answer_from_below(2)
+        expect(notice(page)).to_contain_text("Keep this tab open, and no answer is lost")
+        page.route("**/run/review", lambda route: route.abort())
+        context.set_offline(False)
+        page.reload()
+        expect(notice(page)).to_contain_text("cannot be reached")
+        page.unroute("**/run/review")
+        expect(page.locator(".progress")).to_have_text("ann: photo 3 of 3")
+        page.get_by_role("button", name="Stop, or change the name").tap()
+        expect(page.get_by_label("Your name or code")).to_be_visible()
+    assert [row["accepted"] for row in exported(run, tmp_path / "review")] == ["1", "1"]
+
+
 def test_answers_outlive_a_killed_server_and_reach_the_team_table(browser, photos, run, tmp_path):
     out, name, problems = tmp_path / "review", "=Ann <b>", []
     command = [*COMMAND, "review", photos, "--view", "emd-corr", "--threshold", "2", "--out", out]
@@ -149,7 +182,8 @@ def test_answers_outlive_a_killed_server_and_reach_the_team_table(browser, photo
         page.on("pageerror", problems.append)
         page.on("request", lambda request: address in request.url or problems.append(request.url))
         page.goto(address)
-        settle(box := page.get_by_label("Your name or code"))
+        wait_for_answer(page)
+        box = page.get_by_label("Your name or code")
         box.fill(typed)
         box.press("Enter")
         return page
@@ -162,7 +196,7 @@ def test_answers_outlive_a_killed_server_and_reach_the_team_table(browser, photo
         page = sign_in(address, name)
         look(page, 1)
         expect(page.locator(".neighbor .box")).to_have_count(25)
-        expect(page.locator(".examples img")).to_have_count(6)
+        expect(page.locator(".likenesses img")).to_have_count(6)
         assert not any(each.name in page.content() for each in photos.rglob("*.jpg"))
         page.get_by_role("button", name="Yes").dblclick(delay=60)
         look(page, 2)
@@ -173,12 +207,12 @@ def test_answers_outlive_a_killed_server_and_reach_the_team_table(browser, photo
     with served(command, CORR_DEMO_GALLERY="") as (address, _):
         photos.rename(tmp_path / "unplugged")
         page = sign_in(address, f" {name.upper()} ", **PHONE)
-        expect(page.get_by_role("alert")).to_contain_text("cannot read the 1 photo still to judge, of 3")
+        expect(page.locator(".failed")).to_contain_text("cannot read the 1 photo still to judge, of 3")
         (tmp_path / "unplugged").rename(photos)
         page.get_by_role("button", name="Start").tap()
         look(page, 3)
         expect_no_sideways_scrolling(page)
-        page.locator(".examples").scroll_into_view_if_needed()
+        page.locator(".likenesses").scroll_into_view_if_needed()
         expect(page.get_by_role("button", name="No")).to_be_in_viewport()
         page.get_by_role("button", name="No").tap()
         expect(page.locator(".finished")).to_contain_text("your answers are saved")

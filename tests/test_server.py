@@ -16,9 +16,7 @@ import pytest
 from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 from photos import FISH, STARTER, WINDMILL
-from playwright.sync_api import expect
 from serving import Handler, listening
-from visiting import expect_label, upload
 
 from corr_demo import CorrDemoError
 from corr_demo.common.bundled import STARTER_GALLERY
@@ -45,8 +43,7 @@ cli.main(["serve"])
 def visit(address, plan):
     async def main():
         async with httpx.AsyncClient(base_url=f"{address}/gradio_api", timeout=60) as http:
-            config = (await http.get(f"{address}/config")).json()
-            return await plan(lambda: PageVisitor(http, config))
+            return await plan(lambda: PageVisitor(http))
 
     return asyncio.run(main())
 
@@ -74,14 +71,15 @@ def test_a_slow_chm_holds_nobody_up_uploads_expire_and_ctrl_c_waits_for_nothing(
             await slow.upload(FISH)
             waiting = asyncio.create_task(slow.view("CHM-Corr"))
             while not (tmp_path / "waiting").exists():
+                assert not waiting.done(), waiting.result()
                 await asyncio.sleep(0.05)
             await quick.upload(WINDMILL)
             assert "<h2>windmill</h2>" in await quick.view("EMD-Corr")
             for _ in range(100):
-                if len(list(uploads.rglob("fish_01.jpg"))) == 1:  # the example, which stays
+                if not list(uploads.rglob("fish_01.jpg")):
                     break
                 await asyncio.sleep(0.2)
-            assert len(list(uploads.rglob("fish_01.jpg"))) == 1
+            assert not list(uploads.rglob("fish_01.jpg"))
             assert not waiting.done()
             server.process.send_signal(signal.SIGINT)
             assert server.process.wait(30) == 0
@@ -125,28 +123,21 @@ def test_a_full_queue_says_so_and_recovers():
     assert worker(int, "7") == 7
 
 
-def test_a_photo_that_is_turned_away_gets_the_reason_and_no_stale_answer(browser, address, tmp_path):
-    page = browser.new_page()
-    page.goto(address)
-    upload(page, FISH)
-    expect_label(page, "fish")
-    page.route("**/queue/join*", lambda route: route.fulfill(status=503, json={"detail": "Queue is full."}))
-    upload(page, WINDMILL)
-    expect(page.locator("#verdict")).to_contain_text("busy")
-    expect(page.locator(".match")).to_have_count(0)
-    expect(page.get_by_text("Error", exact=True).locator("visible=true")).to_have_count(0)
-    page.unroute("**/queue/join*")
-    page.get_by_label("kNN", exact=True).check()
-    page.wait_for_timeout(1000)
-    expect(page.locator("#verdict")).to_contain_text("busy")
-    upload(page, FISH)
-    expect_label(page, "fish")
-    with (tmp_path / "film.jpg").open("wb") as file:
-        file.truncate(101 << 20)
-    upload(page, tmp_path / "film.jpg")
-    expect(page.get_by_text("film.jpg")).to_contain_text("maximum allowed size of 100")
-    expect(page.locator(".match")).to_have_count(0)
-    page.close()
+@pytest.mark.parametrize(
+    ("name", "choices", "reply"),
+    [
+        ("classify", {"photo": {"upload": str(FISH)}}, "resend"),
+        ("classify", {"view": "sift"}, "Unknown view 'sift'"),
+        ("classify", {"points": [[1, 1]] * 226}, "at most 225"),
+        ("classify", {"points": [[1, "a"]]}, "cannot take this points"),
+        ("classify", {"photo": {"example": "../starter/fish/fish_02.jpg"}, "rival": "gone"}, "bird/bird_01.jpg"),
+        ("compare", {"first": {"upload": str(FISH)}}, "resend"),
+        ("compare", {"download": "exe"}, "cannot take this download"),
+        ("browse", {"label": "gone", "page": 10**9}, "8 classes"),
+    ],
+)
+def test_odd_choices_get_a_plain_reply(address, name, choices, reply):
+    assert reply in httpx.post(f"{address}/gradio_api/run/{name}", json={"data": [choices]}, timeout=60).text
 
 
 def test_no_url_or_path_that_a_visitor_names_is_read(address):

@@ -3,13 +3,35 @@
 import json
 from pathlib import Path
 
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+TABS = {"Classify": "classify", "Two photos": "compare", "Gallery": "browse"}
 PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True}
 
 
-def upload(page, path, box="photo"):
+def wait_for_answer(page):
+    expect(page.locator("form:visible")).to_have_attribute("aria-busy", "false")
+
+
+def choose_file(page, path, box="photo"):
     page.set_input_files(f"#{box} input[type=file]", path)
+
+
+def upload(page, path, box="photo"):
+    choose_file(page, path, box)
+    expect(page.locator("form:visible [data-own]", has_text=Path(path).name).first).to_be_visible()
+
+
+def notice(page):
+    return page.locator("form:visible .notice [role=alert]")
+
+
+def log_in(page, name, password):
+    page.locator("input[type=text]").fill(name)
+    page.locator("input[type=password]").fill(password)
+    page.get_by_role("button", name="Login").click()
+    wait_for_answer(page)
 
 
 def expect_label(page, label):
@@ -23,19 +45,26 @@ def choose_view(page, name):
 
 def open_tab(page, name):
     page.get_by_role("tab", name=name).click()
-    settle(page.locator("[role=tabpanel]:visible input").first)
+    expect(page.get_by_role("tab", name=name)).to_have_attribute("aria-selected", "true")
+    expect(page.locator(f"form#{TABS[name]}")).to_be_visible()
+    wait_for_answer(page)
 
 
-def settle(control):
-    """Gradio mounts what was folded only once it opens, and sets its values a frame later, sooner than anyone types."""
-    control.evaluate(
-        "async () => { for (let frame = 0; frame < 5; frame++) await new Promise(requestAnimationFrame); }"
-    )
+def ask_why_not(page, name):
+    page.get_by_label("Why not…").select_option(label=name)
+    expect(page.locator(".rival h3")).to_contain_text(name)
 
 
-def pick(page, dropdown, name):
-    page.locator(f"#{dropdown} input").click()
-    page.get_by_role("option", name=name, exact=True).click()
+def slide(page, **values):
+    """Open the settings, if they are closed, and move their sliders."""
+    page.locator(".settings").evaluate("(settings) => (settings.open = true)")
+    for name, value in values.items():
+        page.locator(f"#slider-{name}").fill(str(value))
+    wait_for_answer(page)
+
+
+def names_of(pictures):
+    return [each.get_attribute("aria-label") for each in pictures.all()]
 
 
 def click_at(page, picture, point):
@@ -53,10 +82,20 @@ def download(page, kind):
 
 
 def shown_result(page):
-    return json.loads(download(page, "JSON"))
+    result = json.loads(download(page, "JSON"))
+    del result["credits"]
+    return result
 
 
 def expect_no_sideways_scrolling(page):
-    overflowing = """[...document.querySelectorAll('.html-container, .toolbar, html')]
+    overflowing = """[...document.querySelectorAll('.html-container, .toolbar, .panel, html')]
         .filter(each => each.offsetWidth && each.scrollWidth > each.clientWidth + 1).map(each => each.innerText)"""
     assert page.evaluate(overflowing) == []
+
+
+def expect_accessible(page):
+    wait_for_answer(page)
+    found = Axe().run(page).response
+    assert found["passes"]
+    serious = [each for each in found["violations"] if each["impact"] in ("serious", "critical")]
+    assert [(each["id"], node["html"]) for each in serious for node in each["nodes"]] == []

@@ -14,7 +14,7 @@ from corr_demo.classify.assessment import accuracy_interval
 from corr_demo.classify.classifier import Classifier
 from corr_demo.classify.cross_validation import CrossValidator
 from corr_demo.classify.ranking import OutOfFold
-from corr_demo.datasets.names import labels_among
+from corr_demo.datasets.names import as_shown, labels_among
 from corr_demo.datasets.sources import SourceLike, list_photos, name_of
 from corr_demo.errors import CorrDemoError
 from corr_demo.explainer import Explainer
@@ -68,6 +68,7 @@ class Audit:
     wrong_labels: tuple[Mistake, ...]  # likeliest first
     confusions: tuple[Confusion, ...]  # most mistakes first
     shortcuts: tuple[Shortcut, ...]  # strongest first
+    skipped_photos: tuple[str, ...]  # the test photos that could not be read
 
     def to_dict(self) -> dict[str, Any]:
         """Return the fields as a dict that is ready for JSON. The pictures are left out."""
@@ -89,7 +90,7 @@ def audit(gallery: str | os.PathLike[str] | Explainer | None = None, *, against:
     opened, classifier = explainer.gallery, explainer.classifier
     known = labels_among({photo.label for photo in tested}, opened.classes)
     tested = [replace(photo, label=known.get(photo.label, photo.label)) for photo in tested]
-    compared = list(duplicates_against(opened, tested))
+    compared = dict(duplicates_against(opened, tested))
     if against is not None and not compared:
         raise CorrDemoError(f"No readable photos in {name_of(against)}")
 
@@ -112,10 +113,11 @@ def audit(gallery: str | os.PathLike[str] | Explainer | None = None, *, against:
         unchecked_classes=groups.unchecked(opened.index.labels),
         duplicates=tuple(duplicates_within(opened, links)),
         test_photos=len(compared),
-        test_duplicates=tuple(sorted(filter(None, compared), key=lambda each: -each.similarity)),
+        test_duplicates=tuple(sorted(filter(None, compared.values()), key=lambda each: -each.similarity)),
         wrong_labels=tuple(mistake for mistake in mistakes if mistake.is_clear),
         confusions=_confusions(mistakes, opened.classes),
         shortcuts=find_shortcuts(explainer),
+        skipped_photos=tuple(as_shown(photo.source) for photo in tested if photo not in compared),
     )
 
 

@@ -53,7 +53,9 @@ def duplicates_within(gallery: Gallery, links: Tensor) -> list[Duplicates]:
     return sorted(found, key=lambda each: -each.similarity)
 
 
-def duplicates_against(gallery: Gallery, photos: Sequence[LabelledPhoto]) -> Iterator[Duplicates | None]:
+def duplicates_against(
+    gallery: Gallery, photos: Sequence[LabelledPhoto]
+) -> Iterator[tuple[LabelledPhoto, Duplicates | None]]:
     """Yield each readable test photo together with its copies in the gallery, or None if it has none."""
     least = least_copy_cosine(gallery.embeddings)
     for batch in readable_batches(photos, "Comparing", gallery.encoder.runtime.batch_size):
@@ -62,8 +64,9 @@ def duplicates_against(gallery: Gallery, photos: Sequence[LabelledPhoto]) -> Ite
             found = gallery.embeddings.nearest(features.embeddings, min(_MOST_COPIES, len(gallery)))
         for (labelled, photo), cosines, nearest in zip(batch, *found, strict=True):
             if not (copies := nearest[cosines >= least].tolist()):
-                yield None
+                yield labelled, None
                 continue
             own = ShownPhoto(labelled.source, labelled.label, photo.display_jpeg())
             identical = labelled.sha256() in map(gallery.photos.sha256, copies)
-            yield Duplicates((own, *(ShownPhoto.of(gallery, copy) for copy in copies)), identical, float(cosines[0]))
+            shown = (own, *(ShownPhoto.of(gallery, copy) for copy in copies))
+            yield labelled, Duplicates(shown, identical, float(cosines[0]))

@@ -15,7 +15,7 @@ from corr_demo.errors import CorrDemoError, DamagedGalleryError
 from corr_demo.render.views import DEFAULT_VIEW, VIEWS, view_named
 
 if TYPE_CHECKING:
-    from corr_demo.render.layout import Layout, PairLayout
+    from corr_demo.render.figure import Drawing
 
 
 @takes_settings()
@@ -27,6 +27,7 @@ def explain(
     out: Annotated[Path | None, Option(help="Write the results to this .jsonl, .csv or .html file.")] = None,
     figure: FigureFile = None,
     heat_map: HeatMap = False,
+    paper_layout: Annotated[bool, Option("--paper-layout", help="Draw the figure as the paper does.")] = False,
     focus: Focus = None,
     why_not: Annotated[str | None, Option(metavar="CLASS", help="Show this class's best matches too.")] = None,
     **changes: Any,
@@ -35,10 +36,12 @@ def explain(
     from tqdm import tqdm
 
     from corr_demo.classify.familiarity.shift import is_shifted
+    from corr_demo.common.spelling import some_names
     from corr_demo.datasets.files import photo_files
     from corr_demo.datasets.names import as_shown
     from corr_demo.render.batches import json_line, writer_for
     from corr_demo.render.layout import Layout, lay_out
+    from corr_demo.render.overview import overview
     from corr_demo.render.terminal import summarise
     from corr_demo.render.text import SHIFTED
 
@@ -47,12 +50,17 @@ def explain(
     def notice() -> str:
         return SHIFTED if is_shifted(explainer.classifier.fitted.usual_familiarity, answered) else ""
 
-    shown, points, write = view_named(view), _points("--focus", focus), writer_for(out, notice) if out else None
+    def about() -> dict[str, str]:
+        return {"gallery": explainer.name, "source": as_shown(some_names(list(map(str, photos)))), "notice": notice()}
+
+    shown, points, write = view_named(view), _points("--focus", focus), writer_for(out, about) if out else None
     files = photo_files(photos)
     if out and as_json:
         raise CorrDemoError("--json prints the results and --out writes them; choose one, such as --out answers.jsonl")
     if figure and len(files) > 1:
         raise CorrDemoError(f"--figure draws one photo, and {len(files)} were given")
+    if paper_layout and not figure:
+        raise CorrDemoError("--paper-layout is for a figure; add --figure FILE")
     is_report = out is not None and out.suffix.lower() == ".html"  # an HTML report can show heat maps too
     _check_figure(figure, heat_map and not is_report, files)
     explainer = load(gallery)
@@ -77,9 +85,15 @@ def explain(
         automatic = explainer.explain(query, shown.method, settings=settings) if shows_change else None
         if rival is not None:
             result = explainer.why_not(query, result, rival)
-        layout = lay_out(result, shown, heat=heat_map, automatic=automatic)
+        layout = lay_out(
+            result,
+            shown,
+            heat=heat_map,
+            automatic=automatic,
+            credits=explainer.credits if figure or is_report else None,
+        )
         if figure:
-            _draw(layout, figure)
+            _draw(layout if paper_layout else overview(layout), figure)
         return layout
 
     def answers() -> Iterator[tuple[str, Layout | str]]:
@@ -158,7 +172,7 @@ def _check_figure(figure: Path | None, heat_map: bool, photos: list[Path]) -> No
         check_output(figure, "figure")
 
 
-def _draw(layout: "Layout | PairLayout", figure: Path) -> None:
+def _draw(drawing: "Drawing", figure: Path) -> None:
     from corr_demo.render.figure import save_figure  # matplotlib would slow every other run
 
-    save_figure(layout, figure)
+    save_figure(drawing, figure)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Abort, Argument, Option, confirm
 
-from corr_demo.cli.options import AsJson, Auth, Gallery, Source, login_from
+from corr_demo.cli.options import AsJson, Auth, Gallery, Source, load, login_from
 from corr_demo.errors import CorrDemoError
 
 
@@ -134,8 +134,9 @@ def audit(
     if out.suffix.lower() != ".html":
         raise CorrDemoError(f"Cannot write {out}: --out takes a name that ends in .html")
     check_output(out, "audit")
-    found = auditing.audit(gallery, against=against or None)
-    write_output(out, "audit", html.render("audit", audit=found, album=html.Album()).encode())
+    found = auditing.audit(explainer := load(gallery), against=against or None)
+    about = {"gallery": explainer.name, "source": against, "skipped": found.skipped_photos}
+    write_output(out, "audit", html.render("audit", audit=found, album=html.Album(), **about).encode())
     counts = [
         f"{counted(len(found.duplicates), 'set')} of duplicates",
         f"{len(found.test_duplicates)} of {found.test_photos} test photos in the gallery" if against else "",

@@ -1,11 +1,14 @@
-"""Compare and list names that people have typed."""
+"""Compare, search and list names that people have typed."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from difflib import get_close_matches
 from itertools import islice
-from unicodedata import normalize
+from unicodedata import category, combining, normalize
 
 _NAMES_SHOWN = 5
+_NEAR_MISS = 0.75
+_POSSESSIVE = re.compile(r"['’]s\b")
 _INVISIBLE = re.compile("[\u00ad\u200b\u2060\ufeff]")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]00?")
 _NO_VALUE = re.compile(r"#(n/a|nv|n/d|n/b)|#[^\s#]+[!?]|n/a|<na>|nan|null|", re.IGNORECASE)
@@ -16,6 +19,25 @@ def label_spelling(label: str) -> tuple[str, ...]:
     words = _INVISIBLE.sub("", normalize("NFKC", str(label))).casefold().replace("_", " ").split()
     number = _WHOLE_NUMBER.fullmatch(" ".join(words))
     return (number[1],) if number else tuple(words)
+
+
+def search_labels(search: str, labels: Sequence[str]) -> tuple[list[str], bool]:
+    """Return the labels that hold every word of a search, whatever their case, accents and punctuation.
+
+    If none does, return those that nearly do, with True.
+    """
+    wanted, words = _plain_words(search), {label: _plain_words(label) for label in labels}
+    if found := [label for label in labels if all(word in "".join(words[label]) for word in wanted)]:
+        return found, False
+    known = {word for some in words.values() for word in some}
+    close = [set(get_close_matches(word, known, cutoff=_NEAR_MISS)) | {word} for word in wanted]
+    return [label for label in labels if all(some.intersection(words[label]) for some in close)], True
+
+
+def _plain_words(name: str) -> list[str]:
+    letters = "".join(each for each in normalize("NFKD", name) if not combining(each)).casefold()
+    letters = _POSSESSIVE.sub("", letters)
+    return "".join(" " if category(each)[0] in "PZC" else each for each in letters).split()
 
 
 def is_missing(cell: str) -> bool:

@@ -10,15 +10,15 @@ from corr_demo.datasets.sources import SourceLike
 from corr_demo.evaluation.analyses import method_figures, paired_tests, seconds_per_1000
 from corr_demo.evaluation.diversity import diversities, measures_named
 from corr_demo.evaluation.experiment import Experiment, PathLike
-from corr_demo.evaluation.report import Disagreement, write_evaluation
-from corr_demo.evaluation.table import Results
+from corr_demo.evaluation.report import Case, write_evaluation
+from corr_demo.evaluation.table import Row
 from corr_demo.evaluation.variants import Variant
 from corr_demo.explainer import Explainer
 from corr_demo.images.photos import open_photo
 from corr_demo.render.layout import lay_out
 from corr_demo.render.views import fullest_view
 
-_DISAGREEMENTS_DRAWN = 12
+_CASES_DRAWN = 12  # of the disagreements, and of the mistakes that all methods share
 
 
 def evaluate(
@@ -65,22 +65,23 @@ def evaluate(
         "shifted": is_shifted(classifier.fitted.usual_familiarity, answers),
         **conditions,
     }
-    differing = [
-        at for at, rows in enumerate(zip(*results.values(), strict=True)) if len({row.label for row in rows}) > 1
-    ]
-    report["disagreements"] = len(differing)
+    by_photo = list(zip(*results.values(), strict=True))
+    differing = [rows[0] for rows in by_photo if len({row.label for row in rows}) > 1]
+    wrong = [rows[0] for rows in by_photo if len({row.label for row in rows}) == 1 and not rows[0].correct]
+    report |= {"disagreements": len(differing), "shared_mistakes": len(wrong)}
     if experiment.report:
-        drawn = _explained(experiment, results, differing[:_DISAGREEMENTS_DRAWN])
-        write_evaluation(report, drawn, experiment.report)
+        wrong.sort(key=lambda row: -row.reported_confidence)
+        disagreements, mistakes = (list(_explained(experiment, methods, rows)) for rows in (differing, wrong))
+        write_evaluation(report, disagreements, mistakes, experiment.report)
     return report
 
 
-def _explained(experiment: Experiment, results: Results, places: Sequence[int]) -> Iterator[Disagreement]:
+def _explained(experiment: Experiment, methods: Sequence[str], rows: Sequence[Row]) -> Iterator[Case]:
     explainer, by_source = experiment.explainer, {photo.source: photo for photo in experiment.tests.photos}
-    for at in places:
-        image, truths = next((rows[at].image, rows[at].truths) for rows in results.values())
-        query = explainer.embed(experiment.run.corruption(open_photo(by_source[image].path)), methods=list(results))
-        answers = [explainer.explain(query, method, settings=experiment.settings) for method in results]
-        yield Disagreement(
-            image, truths, answers, [lay_out(each, fullest_view(each.method)) for each in answers if each.neighbors]
-        )
+    for row in rows[:_CASES_DRAWN]:
+        query = explainer.embed(experiment.run.corruption(open_photo(by_source[row.image].path)), methods=methods)
+        answers = [explainer.explain(query, method, settings=experiment.settings) for method in methods]
+        layouts = [
+            lay_out(each, fullest_view(each.method), credits=explainer.credits) for each in answers if each.neighbors
+        ]
+        yield Case(row.image, row.truths, answers, layouts)

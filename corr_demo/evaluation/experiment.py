@@ -8,6 +8,7 @@ from pathlib import Path
 from corr_demo.classify.settings import Settings
 from corr_demo.common.outputs import check_output
 from corr_demo.datasets.keypoints import cub_birds, has_parts
+from corr_demo.datasets.names import as_shown
 from corr_demo.datasets.sources import SourceLike, name_of
 from corr_demo.datasets.truth import GroundTruth
 from corr_demo.errors import CorrDemoError
@@ -62,6 +63,7 @@ class Experiment:
         duplicates = [{"image": row.image, "duplicate_of": row.duplicate_of} for row in rows if row.duplicate_of]
         if not rows:
             raise CorrDemoError(f"No readable photos in {self._source}")
+        answered = {row.image for row in rows}
         if self._without_duplicates:
             if len(duplicates) == len(rows):
                 raise CorrDemoError(f"Every photo of {self._source} is a duplicate of one in the gallery")
@@ -69,7 +71,10 @@ class Experiment:
         if self.out:
             write_results(results, self.out / f"{self.run.purpose}.csv")
         return results, {
+            "gallery": self.explainer.name,
+            "source": as_shown(self._source),
             "skipped": len(self.tests.photos) - len(rows),
+            "skipped_photos": [as_shown(photo.source) for photo in self.tests.photos if photo.source not in answered],
             "unlabelled": self.tests.unlabelled,
             "duplicates": duplicates,
             "without_duplicates": self._without_duplicates,

@@ -1,7 +1,7 @@
 """Presents the figures of `evaluate` and `sweep` as sentences, tables and HTML reports."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,7 +30,9 @@ _DIVERSITY = {"ms-ssim": "MS-SSIM (lower is more diverse)", "lpips": "LPIPS (hig
 _ROWS_IN_A_TERMINAL = 6
 
 
-class Disagreement(NamedTuple):
+class Case(NamedTuple):
+    """A test photo that a report draws."""
+
     image: str
     truths: tuple[str, ...]
     answers: Sequence[Explanation]
@@ -51,7 +53,7 @@ def sweep_lines(report: Figures) -> str:
     return "\n".join([as_lines(_sweep_tables(report)), "", *_conditions(report)])
 
 
-def write_evaluation(report: Figures, disagreements: Iterable[Disagreement], path: Path) -> None:
+def write_evaluation(report: Figures, disagreements: Sequence[Case], mistakes: Sequence[Case], path: Path) -> None:
     from corr_demo.evaluation.plots import evaluation_plots  # matplotlib would slow a run that draws nothing
 
     methods = report["methods"]
@@ -68,18 +70,20 @@ def write_evaluation(report: Figures, disagreements: Iterable[Disagreement], pat
         report,
         [accuracy, *_evaluation_tables(report)],
         plots=evaluation_plots(methods),
-        disagreements=list(disagreements),
+        disagreements=disagreements,
+        mistakes=mistakes,
     )
 
 
 def write_sweep(report: Figures, path: Path) -> None:
-    _write(path, "Top-1 over settings", report, _sweep_tables(report), plots={}, disagreements=[])
+    _write(path, "Top-1 over settings", report, _sweep_tables(report), plots={}, disagreements=[], mistakes=[])
 
 
 def _write(path: Path, title: str, report: Figures, tables: list[Table], **more: object) -> None:
     pairs = [list(each.values()) for each in report["duplicates"]]
     tables = [*tables, Table("Test photos that are in the gallery", ["Test photo", "Gallery photo"], pairs, names=2)]
     values = {"heading": title, "report": report, "conditions": _conditions(report), "tables": tables}
+    values |= {"gallery": report["gallery"], "source": report["source"], "skipped": report["skipped_photos"]}
     write_output(path, "report", html.render("findings", album=html.Album(), **values, **more).encode())
 
 

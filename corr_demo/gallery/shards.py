@@ -9,10 +9,12 @@ import torch
 from torch import Tensor
 
 from corr_demo.common.threads import in_parallel
-from corr_demo.images.photos import Photo
+from corr_demo.images.framing import Frame
+from corr_demo.images.photos import DISPLAY_SIDE, Photo
 from corr_demo.models.encoders import Encoder, Features
 
 SHARD_PHOTOS = 256
+_MOST_ENLARGEMENT = 2.5
 PATCH_KEYS = frozenset({"patches", "scales", "attention", "descriptions"})
 """What a gallery may leave out, and compute when it is needed."""
 
@@ -49,8 +51,8 @@ def _encode_shard(encoder: Encoder, photos: Iterable[tuple[str, Photo]], patches
     jpegs, columns = [], defaultdict(list)
     for batch in batched(photos, encoder.runtime.batch_size):
         hashes, decoded = zip(*batch, strict=True)
-        jpegs += in_parallel(Photo.display_jpeg, decoded)
         frames, features = encoder.encode(decoded, "target", describe=patches)
+        jpegs += in_parallel(_display_copy, decoded, frames)
         found = stored(features) | {
             "sha256": _byte_tensor(bytes.fromhex("".join(hashes))).view(len(hashes), -1),
             "sizes": torch.tensor([photo.size for photo in decoded]),
@@ -60,6 +62,12 @@ def _encode_shard(encoder: Encoder, photos: Iterable[tuple[str, Photo]], patches
         for key in _kept(found, patches):
             columns[key].append(found[key].cpu())
     return with_jpegs({key: torch.cat(values) for key, values in columns.items()}, jpegs) if jpegs else None
+
+
+def _display_copy(photo: Photo, frame: Frame) -> bytes:
+    """The smaller the frame, the larger the copy, so that close-ups of its boxes are sharp."""
+    start, end = frame.corners
+    return photo.display_jpeg(round(DISPLAY_SIDE * min(max(photo.size) / max(end - start), _MOST_ENLARGEMENT)))
 
 
 def repack(places: Sequence[Place], *, patches: bool) -> Shard:

@@ -31,12 +31,12 @@ _COLUMNS = (
 )
 
 
-def writer_for(path: Path, notice: Callable[[], str]) -> Callable[[Answers, Path], None]:
-    """`notice` gives any words about the batch as a whole, once all of its answers are in."""
+def writer_for(path: Path, about: Callable[[], dict[str, str]]) -> Callable[[Answers, Path], None]:
+    """Once all the answers are in, `about` gives a report its `gallery`, its `source` and any `notice`."""
     writers: dict[str, Callable[[Answers, Path], None]] = {
         ".jsonl": _write_json_lines,
         ".csv": _write_csv,
-        ".html": partial(_write_report, notice=notice),
+        ".html": partial(_write_report, about=about),
     }
     if path.suffix.lower() not in writers:
         raise CorrDemoError(f"Cannot tell what to write in {path}: end its name in {' or '.join(writers)}")
@@ -69,12 +69,12 @@ def _cells(answer: Layout | str) -> dict[str, Any]:
     return cells
 
 
-def _write_report(answers: Answers, path: Path, notice: Callable[[], str]) -> None:
+def _write_report(answers: Answers, path: Path, about: Callable[[], dict[str, str]]) -> None:
     """Write an HTML report. Each answer is rendered as it arrives, because keeping a result costs a megabyte."""
     album, entries = html.Album(), []
     for photo, answer in answers:
         evidence = html.render("answer", layout=answer, album=album) if isinstance(answer, Layout) else ""
         entries.append({"photo": photo, "evidence": evidence} | _cells(answer))
     counts = Counter(entry["label"] for entry in entries if "label" in entry and not entry["unfamiliar"])
-    page = html.render("answers", entries=entries, counts=counts, notice=notice(), album=album)
+    page = html.render("answers", entries=entries, counts=counts, album=album, **about())
     write_output(path, "answers", page.encode())

@@ -1,16 +1,22 @@
 """Renders the parts of the page as HTML, with SVG over the photos. Jinja escapes all text that comes from users."""
 
 import base64
+from datetime import date
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2.utils import urlize
+from markupsafe import Markup
+from xxhash import xxh3_64_hexdigest
 
 from corr_demo.classify.methods import METHOD_NAMES
 from corr_demo.common.bundled import ASSETS
-from corr_demo.images.photos import Photo
+from corr_demo.images.photos import DISPLAY_SIDE, Photo
 from corr_demo.render import text
+from corr_demo.render.overview import overview, pair_rows
 from corr_demo.render.picture import HEAT_COLOURS, HEAT_OPACITY, PINK
 
 _THUMBNAIL_SIDE = 320
+_LARGE_COPY_BYTES = 80_000
 
 
 def inlined(tag: str, *patterns: str) -> str:
@@ -19,18 +25,24 @@ def inlined(tag: str, *patterns: str) -> str:
     return "".join(f"<{tag}>{path.read_text('utf-8')}</{tag}>" for path in paths)
 
 
-class Album:
-    """The photos of a report. Each is stored once, and drawn by its id as often as it is needed."""
+def small_copy(jpeg: bytes, side: int = _THUMBNAIL_SIDE) -> bytes:
+    return Photo.from_copy(jpeg, (1, 1)).display_jpeg(side)
 
-    def __init__(self) -> None:
-        self.ids: dict[tuple[bytes, tuple[int, int]], str] = {}
+
+class Album:
+    """The photos of a page or a report. Each is stored once, and drawn by its id as often as it is needed."""
+
+    def __init__(self, *, sharp: bool = False) -> None:
+        self.photos: dict[str, tuple[bytes, tuple[int, int]]] = {}
+        self._sharp = sharp  # a report can hold thousands, so there a large copy is reduced
 
     def id_of(self, jpeg: bytes, size: tuple[int, int]) -> str:
-        return self.ids.setdefault((jpeg, size), f"photo-{len(self.ids)}")
-
-    def reduced(self, jpeg: bytes, size: tuple[int, int]) -> str:
-        """Store a smaller copy of a query, and return its id."""
-        return self.id_of(Photo.from_copy(jpeg, size).display_jpeg(), size)
+        """Store a photo. Its id follows from its content, so a browser that has it need not be sent it again."""
+        name = f"photo-{xxh3_64_hexdigest(jpeg)}-{size[0]}-{size[1]}"
+        if name not in self.photos:
+            is_kept = self._sharp or len(jpeg) < _LARGE_COPY_BYTES
+            self.photos[name] = jpeg if is_kept else small_copy(jpeg, DISPLAY_SIDE), size
+        return name
 
     def thumbnail(self, jpeg: bytes) -> tuple[str, tuple[int, int]]:
         """Store a thumbnail of a photo, and return its id and size."""
@@ -54,13 +66,19 @@ _environment.globals.update(
     HEAT_COLOURS=HEAT_COLOURS,
     HEAT_OPACITY=HEAT_OPACITY,
     PINK=PINK,
+    overview=overview,
+    pair_rows=pair_rows,
+    today=date.today,
 )
 _environment.filters.update(
     readable=text.readable,
     percent=text.percent,
     counted=text.counted,
+    small=small_copy,
+    linked=lambda words: Markup(urlize(words, rel="noopener noreferrer", target="_blank")),
     data_url=lambda content, kind="jpeg": f"data:image/{kind};base64,{base64.b64encode(content).decode()}",
 )
+_environment.tests["address"] = lambda words: "://" in words
 
 
 def render(template: str, **values: object) -> str:
@@ -68,9 +86,5 @@ def render(template: str, **values: object) -> str:
     return render_file(f"{template}.html", **values)
 
 
-def render_file(name: str, **values: object) -> str:
+def render_file(name: str, /, **values: object) -> str:
     return _environment.get_template(name).render(values)
-
-
-def message(words: str, *, is_error: bool = False) -> str:
-    return render("message", words=words, is_error=is_error)

@@ -1,6 +1,6 @@
-"""Arranges a result in the paper's layout, which both the page and the figures then draw."""
+"""A result with all that is to be shown of it, and its columns in the paper's layout."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle
 from string import ascii_uppercase
@@ -10,15 +10,18 @@ from corr_demo.classify.recipe import Recipe
 from corr_demo.images.framing import Frame, Point
 from corr_demo.recipes import RECIPES
 from corr_demo.render import text
-from corr_demo.render.picture import Picture, close_up, heat_map, marked, novelty_tint, square_around
+from corr_demo.render.picture import Picture, heat_map, marked, novelty_tint, square_around
 from corr_demo.render.views import View
-from corr_demo.results import Comparison, Explanation, Match, Neighbor, Pair, Result, Rival
+from corr_demo.results import Comparison, Explanation, Match, Neighbor, Pair, Result
 
 Landing = tuple[Point, Point]
 """A point of the first photo, and its counterpart in the second."""
 
+Credits = Mapping[str, Sequence[str]]
+"""The author, licence and the like of some photos, by their sources."""
+
 _UNBOXED = "#9ca3af"
-_CLOSE_UP_TAG, _WHOLE_PHOTO_TAG = 0.043, 0.022
+_CLOSE_UP_TAG, _WHOLE_PHOTO_TAG = 0.036, 0.018
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Term:
 
 @dataclass(frozen=True)
 class Column:
-    source: str
+    match: Neighbor
     score: str
     rank: str
     parts: dict[str, float]  # the parts of the score, with all the boxes as one part
@@ -42,26 +45,15 @@ class Column:
 
 
 @dataclass(frozen=True)
-class ContrastRow:
-    """A part of the query, between the best matches that the answer and the rival have for it."""
-
-    name: str  # a letter
-    pictures: tuple[Picture, Picture, Picture]  # close-ups: the answer's, the query's and the rival's
-    similarities: tuple[float, float]
-    share: float
-    words: str
-
-
-@dataclass(frozen=True)
 class Layout:
     view: View
     result: Explanation
     query: Picture  # the whole photo
     columns: tuple[Column, ...]
     rival_columns: tuple[Column, ...]
-    contrasts: tuple[ContrastRow, ...]
     focus_change: str  # says how the focus changed the answer; empty without a focus
     wants_heat: bool
+    credits: Credits  # of the photos that are shown
 
     @property
     def sentence(self) -> str:
@@ -84,6 +76,7 @@ class PairLayout:
     result: Comparison
     pictures: tuple[Picture, Picture]  # the whole photos
     landings: tuple[Landing, ...]
+    credits: Credits
 
     @property
     def sentence(self) -> str:
@@ -93,54 +86,49 @@ class PairLayout:
         return self.result.to_dict() | {"points": [[list(first), list(second)] for first, second in self.landings]}
 
 
-def lay_out(result: Explanation, view: View, *, heat: bool = False, automatic: Explanation | None = None) -> Layout:
+def lay_out(
+    result: Explanation,
+    view: View,
+    *,
+    heat: bool = False,
+    automatic: Explanation | None = None,
+    credits: Credits | None = None,
+) -> Layout:
     """Arrange an explanation for a view. If it has a focus, `automatic` is the answer without that focus."""
     winners, rivals = (
         tuple(_column(result, neighbor, view, heat) for neighbor in neighbors)
-        for neighbors in (result.neighbors, result.rival.neighbors if result.rival else ())
+        for neighbors in (result.shown, result.rival.neighbors if result.rival else ())
     )
     tint = novelty_tint(result.novelty, Frame(result.size, result.frame), _recipe_of(result))
     whole = Picture(
         result.jpeg, result.size, Frame.whole(result.size).box, tint=tint, regions=result.unfamiliar_regions
     )
-    contrasts = tuple(_contrast_rows(result, result.rival)) if result.rival and view.has_boxes else ()
     change = text.focus_change(result, automatic) if automatic else ""
-    return Layout(view, result, whole, winners, rivals, contrasts, change, heat)
+    sources = (column.match.source for column in winners + rivals)
+    shown = {source: credits[source] for source in sources if credits and source in credits}
+    return Layout(view, result, whole, winners, rivals, change, heat, shown)
 
 
 def lay_out_pair(result: Comparison, landings: Sequence[Landing] = (), *, heat: bool = False) -> PairLayout:
     pictures = _pictures(result, result.match, boxes=True, heat=heat, whole=True, landings=landings)
-    return PairLayout(result, pictures, tuple(landings))
+    return PairLayout(result, pictures, tuple(landings), {})
 
 
 def _recipe_of(result: Result) -> Recipe:
     return RECIPES[result.recipe].with_encoding(result.encoding)
 
 
-def _contrast_rows(result: Explanation, rival: Rival) -> Iterator[ContrastRow]:
-    shown = {each.source: each for each in (*result.neighbors, *rival.neighbors)}
-    for letter, each in zip(cycle(ascii_uppercase), rival.contrasts):
-        words = text.what_a_box_favours(result, rival, each)
-        first, second = ((shown[side.source], side.box) for side in (each.answer, each.rival))
-        answer, query, other = (
-            close_up((photo.jpeg, photo.size), box, f"Part {letter} {words}")
-            for photo, box in (first, (result, each.query_box), second)
-        )
-        similarities = each.answer.similarity, each.rival.similarity
-        yield ContrastRow(letter, (answer, query, other), similarities, each.share, words)
-
-
 def _column(result: Explanation, neighbor: Neighbor, view: View, heat: bool) -> Column:
     on_query, on_neighbor = _pictures(result, neighbor, boxes=view.has_boxes, heat=heat, whole=False)
     parts = text.score_parts(neighbor)
     terms = [
-        Term(pair.term, mark.colour, mark.note) for pair, mark in zip(neighbor.pairs, on_query.marks, strict=False)
+        Term(pair.term, mark.colour, _note(pair)) for pair, mark in zip(neighbor.pairs, on_query.marks, strict=False)
     ]
     terms += (Term(value, _UNBOXED, f"{name}: adds {value:.3f}") for name, value in parts.items() if name != "boxes")
     return Column(
-        neighbor.source,
+        neighbor,
         text.score_of(neighbor),
-        text.rank_change(neighbor, result.method),
+        text.standing(neighbor, result),
         parts,
         tuple(terms) if view.has_boxes else (),
         on_neighbor,
@@ -157,16 +145,16 @@ def _pictures(
 ) -> tuple[Picture, Picture]:
     """Return pictures of the query and its match, in which paired boxes have the same numbers."""
     pairs = match.pairs if boxes else ()
-    shown = [(str(pair.number), (pair.query_box, pair.neighbor_box), _note(pair)) for pair in pairs]
+    shown = [(str(pair.number), (pair.query_box, pair.neighbor_box)) for pair in pairs]
     for letter, (first, second) in zip(cycle(ascii_uppercase), landings):
-        shown.append((letter, ((*first, *first), (*second, *second)), f"Point {letter}, and where it lands"))
+        shown.append((letter, ((*first, *first), (*second, *second))))
 
     def picture(side: int, photo: Result | Match) -> Picture:
         frame, importance = Frame(photo.size, photo.frame), (match.query_importance, match.importance)[side]
         return marked(
             (photo.jpeg, photo.size),
             Frame.whole(photo.size).box if whole else square_around(frame),
-            [(name, both[side], note) for name, both, note in shown],
+            [(name, both[side]) for name, both in shown],
             heat_map(importance, frame, _recipe_of(result)) if heat else None,
             _WHOLE_PHOTO_TAG if whole else _CLOSE_UP_TAG,
         )

@@ -19,7 +19,8 @@ HEAT_OPACITY = 0.6
 PINK = "#ff2d95"  # for unfamiliar regions; no box has this colour
 _FAINTEST_PINK, _STRONGEST_PINK = 0.2, 0.35
 _DARK_COLOURS = {"#0072b2"}
-_SURROUNDINGS = 2.4  # a close-up's side, in boxes
+_SURROUNDINGS = 1.7  # a close-up's side, in boxes
+_AROUND_A_POINT = 0.2  # the same for a point, as a share of the photo
 _LINE = 0.1  # about the width of a box's outline, as a share of its side
 
 
@@ -29,7 +30,6 @@ class Mark:
     box: Box  # for a point, both corners are the same
     tag: Point  # the centre of the disc that shows its name
     colour: str
-    note: str
 
     @property
     def ink(self) -> str:
@@ -59,37 +59,48 @@ class Picture:
     tint: Heat | None = None  # over the regions that are unlike anything in the gallery
     regions: tuple[Box, ...] = ()  # and a box around each
 
+    @property
+    def shape(self) -> float:
+        """The window's width over its height."""
+        return shape_of(self.window)
+
+
+def shape_of(box: Box) -> float:
+    return (box[2] - box[0]) / (box[3] - box[1])
+
 
 def marked(
     photo: tuple[bytes, tuple[int, int]],
     window: Box,
-    notes: Sequence[tuple[str, Box, str]],
+    named: Sequence[tuple[str, Box]],
     heat: Heat | None,
     tag: float,
 ) -> Picture:
-    """Return a picture with a labelled mark for each (name, box, note) in `notes`.
+    """Return a picture with a labelled mark for each (name, box) in `named`.
 
     `tag` is the radius of a label's disc, as a share of the window's longer side. Outlines stay inside their patches,
     and nest where pairs share a patch, so that no colour hides another.
     """
-    radius, boxes = tag * max(window[2] - window[0], window[3] - window[1]), [box for _, box, _ in notes]
+    radius, boxes = tag * max(window[2] - window[0], window[3] - window[1]), [box for _, box in named]
     marks: list[Mark] = []
     shade = -1
-    for at, (name, box, note) in enumerate(notes):
+    for at, (name, box) in enumerate(named):
         shade = int(name) - 1 if name.isdecimal() else shade + 1  # a number keeps its colour where others are skipped
         colour = COLOURS[shade % len(COLOURS)]
         left, top, right, bottom = box
         inset = (0.5 + boxes[:at].count(box)) * min(_LINE, 0.5 / boxes.count(box))
         dx, dy = inset * (right - left), inset * (bottom - top)
         place = _place_tag(box, radius, window, boxes, [mark.tag for mark in marks])
-        marks.append(Mark(name, (left + dx, top + dy, right - dx, bottom - dy), place, colour, note))
+        marks.append(Mark(name, (left + dx, top + dy, right - dx, bottom - dy), place, colour))
     return Picture(*photo, window, tuple(marks), radius, heat)
 
 
-def close_up(photo: tuple[bytes, tuple[int, int]], box: Box, note: str) -> Picture:
-    """Return a picture of one unnamed box, with enough around it to tell what it shows."""
-    window = square_around(Frame(photo[1], box).grown(_SURROUNDINGS))
-    return Picture(*photo, window, (Mark("", box, box[:2], COLOURS[1], note),))
+def close_up(photo: tuple[bytes, tuple[int, int]], box: Box, colour: str) -> Picture:
+    """Return a picture of one unnamed box or point, with enough around it to tell what it shows."""
+    corners = np.reshape(box, (2, 2))
+    side = _SURROUNDINGS * max(corners[1] - corners[0]) or _AROUND_A_POINT * max(photo[1])
+    window = square_around(Frame.around(photo[1], corners.mean(0) + np.array([[-side / 2], [side / 2]])), side)
+    return Picture(*photo, window, (Mark("", box, box[:2], colour),), side / 20)
 
 
 def heat_map(importance: Array | None, frame: Frame, recipe: Recipe) -> Heat | None:
@@ -115,10 +126,10 @@ def _over_cells(cells: Image.Image, frame: Frame, recipe: Recipe) -> Heat:
     return Heat(stream.getvalue(), frame.grown(cells.width / recipe.grid).box)  # centres each value on its cell
 
 
-def square_around(frame: Frame) -> Box:
-    """Return the smallest square around a frame, so that panels line up. It stays inside the photo if it fits."""
+def square_around(frame: Frame, side: float = 0) -> Box:
+    """Return a square around a frame, of at least that side. It stays inside the photo if it fits."""
     start, end = frame.corners
-    side = max(end - start)
+    side = max(side, *(end - start))
     room = np.subtract(frame.size, side)
     left, top = np.where(room < 0, room / 2, ((start + end - side) / 2).clip(0, room)).tolist()
     return left, top, left + float(side), top + float(side)
@@ -127,7 +138,7 @@ def square_around(frame: Frame) -> Box:
 def _place_tag(box: Box, radius: float, window: Box, boxes: Sequence[Box], tags: Sequence[Point]) -> Point:
     """Return the place beside a box where its tag hides the least. Hiding another tag is worse than hiding a box."""
     left, top, right, bottom = box
-    out = radius * (1.6 if left == right else 0.7)
+    out = radius * (1.6 if left == right else 1.05)
     across, down = ((left + right) / 2, left - out, right + out), (top - out, bottom + out, (top + bottom) / 2)
     places = np.array([(x, y) for x, y in product(across, down) if (x, y) != (across[0], down[2])])
     # Prefer the middle of a side to a corner, where it is less clear which box a tag belongs to.

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from corr_demo.classify.methods import METHOD_NAMES
-from corr_demo.results import Candidate, Comparison, Contrast, Explanation, Match, Result, Rival, Vote
+from corr_demo.results import Candidate, Comparison, Contrast, Explanation, Match, Result, Rival, Vote, shared_boxes
 
 UNFAMILIAR = "Unlike anything in the gallery"
 SHIFTED = (
@@ -13,7 +13,8 @@ SHIFTED = (
     "Add some like them to the gallery, or label a few dozen and run corr-demo recalibrate."
 )
 POINTS_KEY = "Lettered points are moved by the CHM matcher, whichever method draws the boxes."
-CONTRASTS = "The parts that tell them apart"
+CLOSE_UPS = "Do the parts really look alike?"
+HIDDEN_PART = "not found here"
 _LABELS_NAMED = 8
 
 
@@ -68,19 +69,27 @@ def tally(vote: Vote, k: int) -> str:
     return f"{vote.votes} of {counted(k, 'vote')}"
 
 
+def how_voted(result: Explanation) -> str:
+    others = [f"{readable(vote.label)} {percent(vote.confidence)}" for vote in result.runners_up[:2]]
+    rest = f" Next: {_listed(others)}." if others and not result.unfamiliar else ""
+    return f"{tally(result, result.settings.k)} went to {readable(result.label)}.{rest}"
+
+
 def headline(result: Explanation, label: str) -> str:
     return f"{UNFAMILIAR}; nearest: {label}" if result.unfamiliar else f"{label}, {percent(result.confidence)}"
 
 
 def what_happened(result: Explanation, has_boxes: bool) -> str:
-    label = readable(result.label)
-    photos, patches = counted(len(result.neighbors), f"{label} photo"), _shared_boxes(result.neighbors)
-    if result.unfamiliar:
-        return f"{headline(result, label)}, which is not a close match."
-    if not has_boxes or patches == 0:
-        return f"{headline(result, label)}: this photo is most like {photos}."
-    match = {None: "the boxed patches match", 1: "this patch matches"}.get(patches, f"these {patches} patches match")
-    return f"{headline(result, label)}: {match} {photos}."
+    start = headline(result, readable(result.label))
+    return f"{start}, which is not a close match." if result.unfamiliar else f"{start}: {reason(result, has_boxes)}."
+
+
+def reason(result: Explanation, has_boxes: bool) -> str:
+    photos, patches = counted(len(result.shown), f"{readable(result.label)} photo"), len(shared_boxes(result.shown))
+    if not has_boxes:
+        return f"this photo is most like {photos}"
+    match = {0: "the boxed patches match", 1: "this patch matches"}.get(patches, f"these {patches} patches match")
+    return f"{match} {photos}"
 
 
 def how_compared(result: Comparison) -> str:
@@ -114,6 +123,15 @@ def rank_change(candidate: Candidate, method: str) -> str:
     return f"rank {candidate.rank_before}" + ("" if method == "knn" else f" → {candidate.rank_after}")
 
 
+def has_voted(candidate: Candidate, result: Explanation) -> bool:
+    return candidate.rank_after is not None and candidate.rank_after <= result.settings.k
+
+
+def standing(candidate: Candidate, result: Explanation) -> str:
+    is_outranked = candidate.rank_after is not None and not has_voted(candidate, result)
+    return rank_change(candidate, result.method) + (", no vote" if is_outranked else "")
+
+
 def close_vote(result: Explanation, rival: Vote) -> str:
     """Explain why a rival lost although it had at least as many votes as the winner. Return "" if it had fewer."""
     if rival.confidence == result.confidence:
@@ -140,6 +158,20 @@ def why_rival_lost(result: Explanation, rival: Rival) -> str:
     else:
         sentences.append(f"Its best photo scores {scores}, but one photo does not decide.")
     return " ".join(filter(None, sentences))
+
+
+def table_key(result: Explanation, parts: Sequence[str], *, is_shared: bool) -> str:
+    """Say how to read the table of close-ups, whose rows are the named `parts`."""
+    photos = f"each {readable(result.label)} photo"
+    if not is_shared:
+        return f"Each pair shows a part of the photo on the left, and its partner in {photos} on the right."
+    if not result.rival:
+        return f"Each row shows a part of the photo, and then its partner in {photos}."
+    lettered = " Lettered parts are others that tell the two apart." if not parts[-1].isdecimal() else ""
+    return (
+        f"Each row shows a part of the photo, its best match in {photos}, and then in each "
+        f"{readable(result.rival.label)} photo. The bar leans to the side with the closest match.{lettered}"
+    )
 
 
 def what_a_box_favours(result: Explanation, rival: Rival, contrast: Contrast) -> str:
@@ -181,12 +213,6 @@ def score_parts(match: Match) -> dict[str, float]:
 def as_sum(parts: dict[str, float]) -> str:
     """Write the parts of a score as a sum. Return "" if there are fewer than two."""
     return " + ".join(f"{name} {value:.3f}" for name, value in parts.items()) if len(parts) > 1 else ""
-
-
-def _shared_boxes(matches: Sequence[Match]) -> int | None:
-    """Return the number of boxes on the query, or None if the matches do not all use the same boxes."""
-    first, *others = ([pair.query_box for pair in match.pairs] for match in matches)
-    return len(first) if all(boxes == first for boxes in others) else None
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -10,16 +10,17 @@ class View:
     name: str
     method: str
     has_boxes: bool
+    words: str = ""  # what it is, for a visitor
 
 
 VIEWS = {
     view.name: view
     for view in (
-        View("kNN", "knn", has_boxes=False),
-        View("EMD-NN", "emd", has_boxes=False),
-        View("EMD-Corr", "emd", has_boxes=True),
-        View("CHM-NN", "chm", has_boxes=False),
-        View("CHM-Corr", "chm", has_boxes=True),
+        View("kNN", "knn", has_boxes=False, words="whole photos"),
+        View("EMD-NN", "emd", has_boxes=False, words="by parts"),
+        View("EMD-Corr", "emd", has_boxes=True, words="by parts, boxed"),
+        View("CHM-NN", "chm", has_boxes=False, words="by layout"),
+        View("CHM-Corr", "chm", has_boxes=True, words="by layout, boxed"),
     )
 }
 REVIEW_VIEWS = VIEWS | {"Linear": View("Linear", "linear", has_boxes=False)}  # the control, which shows no reasons

@@ -1,19 +1,25 @@
 """The tab that shows the gallery, class by class."""
 
 import math
-from collections import defaultdict
-from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import gradio as gr
+from pydantic import Field
 
-from corr_demo.datasets.credits import credits_by_photo
-from corr_demo.gallery.gallery import Gallery
-from corr_demo.render import html
-from corr_demo.ui import parts
-from corr_demo.ui.parts import PRIVATE
+from corr_demo.common.numbering import grouped
+from corr_demo.common.spelling import search_labels
+from corr_demo.explainer import Explainer
+from corr_demo.render.text import readable
+from corr_demo.ui.endpoints import Choices, Reply, endpoint, form, panels
 
 _TILES_A_PAGE = 24
+_LONGEST_SEARCH = 200
+
+
+class Place(Choices, frozen=True):
+    search: str = Field("", max_length=_LONGEST_SEARCH)
+    page: int = 0  # of the classes
+    label: str = ""  # the class that is open
+    label_page: int = 0  # of its photos
 
 
 class Tile(NamedTuple):
@@ -24,40 +30,28 @@ class Tile(NamedTuple):
     credit: list[str]
 
 
-def build_tab(tab: gr.Tab, gallery: Gallery, credit_rows: list[list[str]]) -> None:
-    sources, labels = gallery.index.sources, gallery.index.labels
-    credits = cache(partial(credits_by_photo, credit_rows, sources))  # on first use, so that the page starts sooner
-    members = defaultdict(list)
-    for photo, label in enumerate(labels):
-        members[label].append(photo)
-    choices = parts.class_choices(members)
-    covers = [members[label][0] for _, label in choices]
+class GalleryTab:
+    def __init__(self, explainer: Explainer) -> None:
+        self._explainer, self._gallery = explainer, explainer.gallery
+        self._members = grouped(range(len(self._gallery)), self._gallery.index.labels.__getitem__)
+        self._labels = sorted(self._members, key=lambda label: readable(label).casefold())
 
-    def tile(photo: int) -> Tile:
-        source, label = sources[photo], labels[photo]
-        return Tile(source, label, gallery.classes[label], gallery.photos.jpeg(photo), credits().get(source, []))
+    def build(self) -> None:
+        form("browse", "startGallery", longest_search=_LONGEST_SEARCH)
+        endpoint("browse", Place, self._answer)
 
-    def show(label: str | None, page: int) -> tuple[tuple[str | None, int], str | None, str]:
-        label = label if label in gallery.classes else None
-        photos = covers if label is None else members[label]
-        tiles = map(tile, photos[page * _TILES_A_PAGE :][:_TILES_A_PAGE])
-        pages, home = math.ceil(len(photos) / _TILES_A_PAGE), covers.index(photos[0]) // _TILES_A_PAGE
-        values = {"label": label, "tiles": tiles, "page": page, "pages": pages, "home": home, "total": len(photos)}
-        return (label, page), label, html.render("gallery", **values)
+    def _answer(self, place: Place) -> Reply:
+        label = place.label if place.label in self._members else None
+        found, is_near_miss = search_labels(place.search, self._labels)
+        photos = [self._members[each][0] for each in found] if label is None else self._members[label]
+        pages = max(math.ceil(len(photos) / _TILES_A_PAGE), 1)
+        page = (place.page if label is None else place.label_page) % pages
+        tiles = map(self._tile, photos[page * _TILES_A_PAGE :][:_TILES_A_PAGE])
+        values = {"label": label, "search": place.search.strip(), "is_near_miss": is_near_miss, "total": len(photos)}
+        return panels(place, {"browser": "gallery"}, {}, tiles=tiles, page=page, pages=pages, **values)
 
-    def follow(event: gr.EventData) -> tuple[tuple[str | None, int], str | None, str]:
-        return show(*event.sent)
-
-    place = gr.State((None, 0))
-    with gr.Row(elem_classes="toolbar"):
-        parts.caption("Find a class")
-        chosen = gr.Dropdown(choices, value=None, label="Find a class", container=False, elem_id="class")
-    browser = parts.panel("browser")
-    drawn: dict[str, Any] = {
-        "outputs": [place, chosen, browser],
-        "show_progress": "minimal",
-        "show_progress_on": browser,
-    }
-    tab.select(lambda place: show(*place), place, **drawn, **PRIVATE)
-    chosen.input(lambda label: show(label, 0), chosen, **drawn, **PRIVATE)
-    browser.submit(follow, **drawn, **PRIVATE)
+    def _tile(self, photo: int) -> Tile:
+        gallery = self._gallery
+        source, label = gallery.index.sources[photo], gallery.index.labels[photo]
+        credit = self._explainer.credits.get(source, [])
+        return Tile(source, label, gallery.classes[label], gallery.photos.jpeg(photo), credit)

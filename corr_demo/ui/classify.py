@@ -1,118 +1,95 @@
 """The first tab, which classifies a photo and shows the evidence in five views, with a focus or a rival class."""
 
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
+from functools import lru_cache
 
-import gradio as gr
+from pydantic import Field
 
 from corr_demo.classify.methods import METHOD_NAMES
 from corr_demo.classify.settings import Settings
-from corr_demo.errors import CorrDemoError
 from corr_demo.explainer import Explainer
 from corr_demo.images.framing import Point
-from corr_demo.render import html
-from corr_demo.render.layout import Layout
+from corr_demo.render.overview import overview
 from corr_demo.render.views import DEFAULT_VIEW, VIEWS, view_named
-from corr_demo.ui import parts
-from corr_demo.ui.parts import PRIVATE, result_or_message
-from corr_demo.ui.settings import SettingsPanel
-from corr_demo.ui.uploads import Upload, open_upload
-from corr_demo.ui.visit import STRONGEST, Visit
+from corr_demo.ui.endpoints import Choices, Reply, download, endpoint, form, panels
+from corr_demo.ui.examples import Examples
+from corr_demo.ui.settings import chosen_settings, sliders_for
+from corr_demo.ui.uploads import ChosenPhoto, open_chosen
+from corr_demo.ui.visit import Visit
 
-_PROMPT = "Upload, paste or take a photo to see what it is, and why."
+_VISITS_KEPT = 200
 _MOST_POINTS = 225
+_PANELS = {"verdict": "verdict", "evidence": "evidence", "close-ups": "close_ups"}
 
 
-def build_tab(explainer: Explainer, examples: list[Path]) -> None:
-    classes = explainer.gallery.classes
-    visit, is_open = gr.State(), gr.State(False)
-    with gr.Row():
-        with gr.Column():
-            photo = parts.photo_box("Your photo", "photo", height=190 if examples else 250)
-            if examples:
-                label = "Or try one that the gallery has not seen"
-                gr.Examples(list(map(str, examples)), photo, label=label, elem_id="examples")
-        with gr.Column():
-            verdict = parts.panel("verdict", html.message(_PROMPT))
-    with gr.Row(elem_classes="toolbar"):
-        view = gr.Radio(list(VIEWS), value=DEFAULT_VIEW, label="View", container=False, elem_id="view")
-        heat = gr.Checkbox(label="Heat map", container=False, elem_classes="needs-answer")
-        with gr.Row(elem_classes=["toolbar", "needs-answer"]):
-            parts.caption("Why not…")
-            rivals: list[tuple[str, str | int]] = [("the strongest rival", STRONGEST), *parts.class_choices(classes)]
-            rival = gr.Dropdown(rivals, value=None, label="Why not…", container=False, elem_id="rival")
-    evidence, copy, point_store = parts.panel("evidence"), parts.hidden_html(), parts.point_store()
-    with gr.Accordion(
-        "What re-ranking did, and whether the methods agree", open=False, elem_classes="needs-answer"
-    ) as more:
-        methods = parts.panel("methods")
-    settings = SettingsPanel(explainer)
+class Question(Choices, frozen=True):
+    photo: ChosenPhoto = ChosenPhoto()
+    view: str = DEFAULT_VIEW
+    points: tuple[Point, ...] = Field((), max_length=_MOST_POINTS)
+    rival: str = ""  # the winner's label stands for its strongest rival
+    heat: bool = False
+    scores: bool = False
+    whole: bool = False  # whether to show the whole photo, however small its subject is
+    paper: bool = False  # whether a download has the paper's layout
+    n: int | None = None
+    k: int | None = None
+    threshold: float | None = None
+    boxes: int | None = None
 
-    def receive(upload: Upload | None) -> tuple[Any, ...]:
-        new, points = (
-            result_or_message(lambda: Visit(explainer, open_upload(upload))) if upload else None,
-            parts.no_points(),
+
+class ClassifyTab:
+    def __init__(self, explainer: Explainer, examples: Examples) -> None:
+        self._explainer, self._examples, self._sliders = explainer, examples, sliders_for(explainer)
+        self._visit_of = lru_cache(_VISITS_KEPT)(lambda photo: Visit(explainer, open_chosen(photo)))
+
+    def build(self) -> None:
+        values = {"views": VIEWS.values(), "default_view": DEFAULT_VIEW, "sliders": self._sliders}
+        form(
+            "classify",
+            "startClassify",
+            examples=self._examples.offered,
+            classes=self._explainer.gallery.classes,
+            **values,
         )
-        shown = [("photo", points["id"], new.query.jpeg, new.query.frame.size)] if isinstance(new, Visit) else []
-        return new, html.render("uploads", photos=shown, panel=evidence.elem_id), points, None
+        endpoint("classify", Question, self._answer)
+        endpoint("methods", Question, self._compare_methods)
 
-    def focus_and_settings(points: dict[str, Any], values: tuple[Any, ...]) -> tuple[tuple[Point, ...], Settings]:
-        if len(points["points"]) > _MOST_POINTS:
-            raise CorrDemoError(f"A focus can have at most {_MOST_POINTS} points")
-        return tuple((x, y) for x, y in points["points"]), settings.read(values)
-
-    def lay_out(
-        visit: Visit | str | None, points: dict[str, Any], view: str, rival: str | int | None, heat: bool, *values: Any
-    ) -> Layout | str:
-        if not points["id"]:
-            return parts.UNANSWERED
-        if not isinstance(visit, Visit):
-            return visit or _PROMPT
-        return result_or_message(
-            lambda: visit.layout(view_named(view), *focus_and_settings(points, values), rival, heat)
-        )
-
-    def show(visit: Any, points: dict[str, Any], *choices: Any) -> tuple[str, str]:
-        layout = lay_out(visit, points, *choices)
-        if isinstance(layout, str):
-            return html.message(layout, is_error=visit is not None), ""
-        result = layout.result
-        nearest = None if result.focus else visit.result("knn", (), result.settings)
-        return (
-            html.render("verdict", result=result, classes=classes, strongest=STRONGEST, nearest=nearest),
-            html.render("evidence", layout=layout, upload=points["id"]),
+    def _answer(self, question: Question) -> Reply:
+        question, visit, settings = self._read(question)
+        view, name = view_named(question.view), question.photo.example
+        layout = visit.layout(view, question.points, settings, question.rival, question.heat)
+        result, credits = layout.result, self._examples.credits
+        if question.download:
+            shown = [name, *(column.match.source for column in layout.columns + layout.rival_columns)]
+            layout = replace(layout, credits={each: credits[each] for each in shown if each in credits})
+        page = overview(layout, zoom=not question.whole, scores=question.scores)
+        if question.download:
+            return download(question.download, "explanation", layout if question.paper else page)
+        settled = {"rival": result.rival.label if result.rival else "", "winner": result.label}
+        return panels(
+            question,
+            _PANELS,
+            settled | ({"photo": {"example": name}, "points": question.points} if name else {}),
+            page=page,
+            classes=self._explainer.gallery.classes,
+            nearest=None if result.focus else visit.result("knn", (), settings),
+            example=self._examples.offered.get(name),
+            left_out=self._explainer.photos - visit.photos,
+            name=question.photo.name,
         )
 
-    def show_methods(is_open: bool, visit: Visit | str | None, points: dict[str, Any], *values: Any) -> str:
-        """Compare the methods, but only while their panel is open, because CHM is slow."""
-        if not is_open or not isinstance(visit, Visit):
-            return ""
-        results = result_or_message(
-            lambda: [visit.result(method, *focus_and_settings(points, values)) for method in METHOD_NAMES]
-        )
-        return (
-            html.message(results, is_error=True)
-            if isinstance(results, str)
-            else html.render("methods", results=results)
-        )
+    def _compare_methods(self, question: Question) -> Reply:
+        """The browser asks for this only while its panel is open, because CHM is slow."""
+        question, visit, settings = self._read(question)
+        results = [visit.result(method, question.points, settings) for method in METHOD_NAMES]
+        return panels(question, {"methods": "methods"}, {}, results=results)
 
-    def choose_rival(event: gr.EventData) -> str | int | None:
-        return event.sent
-
-    inputs: list[Any] = [visit, point_store, view, rival, heat, *settings.sliders]
-    parts.downloads(lay_out, inputs, "explanation")
-
-    received = photo.change(
-        receive, photo, [visit, copy, point_store, rival], show_progress="minimal", show_progress_on=verdict, **PRIVATE
-    )
-    gr.on([verdict.submit, evidence.submit], choose_rival, None, rival, show_progress="hidden", **PRIVATE)
-    # All changes share one event, so that answers cannot overtake each other.
-    changes = [each.change for each in inputs[1:]]
-    shown = gr.on(changes, show, inputs, [verdict, evidence], show_progress="minimal", **PRIVATE)
-    parts.on_failure(received, shown, point_store, verdict, evidence)
-    opened = more.expand(lambda: True, None, is_open, **PRIVATE)
-    more.collapse(lambda: False, None, is_open, **PRIVATE)
-    for event in (shown, opened):
-        event.then(
-            show_methods, [is_open, visit, point_store, *settings.sliders], methods, show_progress="minimal", **PRIVATE
-        )
+    def _read(self, question: Question) -> tuple[Question, Visit, Settings]:
+        """Drop what the gallery lacks, since the server may have started again with another one."""
+        if question.rival not in self._explainer.gallery.classes:
+            question = question.model_copy(update={"rival": ""})
+        if not question.photo.upload and question.photo.example not in self._examples.offered:
+            question = question.model_copy(update={"photo": ChosenPhoto(example=self._examples.opening), "points": ()})
+        photo = question.photo
+        visit = self._visit_of(photo) if photo.upload else self._examples.visit(photo.example)
+        return question, visit, chosen_settings(self._explainer.settings, self._sliders, vars(question))

@@ -4,7 +4,7 @@ import os
 import shutil
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from tempfile import mkdtemp
 from typing import Any
 
@@ -17,19 +17,26 @@ from corr_demo.render import html
 from corr_demo.ui.middleware import RequestLimits
 from corr_demo.ui.workers import MOST_WAITING, WORKERS
 
+_SHARED_SCRIPTS = ("storage", "server", "visit")
 _UPLOAD_SECONDS = 3600
 _MOST_QUEUED = 100  # requests that may wait in Gradio's queue, besides those in the workers' queues
 
 
-def serve(title: str, fill: Callable[[], object], login: tuple[str, str] | None, **options: Any) -> None:
-    """Serve the page whose components `fill` adds. Run until interrupted, and then delete all uploads."""
+def serve(
+    title: str,
+    fill: Callable[[gr.Blocks], object],
+    scripts: Sequence[str],
+    login: tuple[str, str] | None,
+    **options: Any,
+) -> None:
+    """Serve the page whose components `fill` adds, with its own `scripts`. When interrupted, delete all uploads."""
     os.environ.setdefault("GRADIO_ANALYTICS_ENABLED", "False")
     os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", "1000")  # by default it sums up after every event
     own_folder = None
     if not os.environ.get("GRADIO_TEMP_DIR"):  # any user or Gradio app can read the default folder
         own_folder = os.environ["GRADIO_TEMP_DIR"] = mkdtemp(prefix="corr-demo-uploads-")
-    with gr.Blocks(title=title, delete_cache=(_UPLOAD_SECONDS, _UPLOAD_SECONDS)) as page:
-        fill()
+    with gr.Blocks(title=title, fill_width=True, delete_cache=(_UPLOAD_SECONDS, _UPLOAD_SECONDS)) as page:
+        fill(page)
 
     server = os.getpid()
 
@@ -47,11 +54,13 @@ def serve(title: str, fill: Callable[[], object], login: tuple[str, str] | None,
     page.queue(max_size=_MOST_QUEUED, default_concurrency_limit=threads).launch(
         theme=gr.themes.Default(primary_hue="blue", font=["system-ui", "sans-serif"], font_mono=["monospace"]),
         # Gradio's own `css` rewrites selectors, and cannot read nested ones.
-        head=html.inlined("style", "styles/*.css") + html.inlined("script", "scripts/*.js"),
+        head=html.inlined("style", "styles/*.css")
+        + html.inlined("script", *(f"scripts/{name}.js" for name in (*_SHARED_SCRIPTS, *scripts))),
         run_history=False,
         enable_monitoring=False,
         share=os.environ.get("GRADIO_SHARE", "").lower() == "true",  # a hosted notebook would turn it on
         auth=login,
+        auth_message=html.render("login", title=title),
         ssr_mode=False,  # a Space would turn it on, and the scripts expect to meet a page that the browser drew
         max_file_size=MOST_BYTES,
         max_threads=threads,

@@ -1,6 +1,6 @@
 """Reads the photo that a visitor sent.
 
-Handlers take the raw payload of `gr.Image`, because Gradio's own decoding can drop the EXIF rotation, alpha and bit
+Handlers take the uploaded file itself, because Gradio's own decoding can drop the EXIF rotation, alpha and bit
 depth, and answers a bad file with a traceback.
 """
 
@@ -10,12 +10,37 @@ from typing import Any
 
 from gradio.processing_utils import save_base64_to_cache
 from gradio.utils import get_upload_folder, is_in_or_equal
+from pydantic import BaseModel
 
 from corr_demo.errors import CorrDemoError
 from corr_demo.images.photos import Photo, open_photo
 from corr_demo.ui.workers import DECODING
 
 Upload = dict[str, Any]
+"""A file as Gradio's API clients describe it."""
+
+
+class ChosenPhoto(BaseModel, frozen=True):
+    """A photo as the page describes it: one that was uploaded, or an example."""
+
+    upload: str = ""  # its path on the server
+    name: str = ""  # its name on the visitor's machine
+    example: str = ""
+
+
+class ExpiredUploadError(Exception):
+    """The server no longer has a photo, so the browser has to send it again."""
+
+
+def open_chosen(photo: ChosenPhoto) -> Photo:
+    if not is_uploaded(photo.upload):
+        raise ExpiredUploadError
+    try:
+        return open_upload({"path": photo.upload, "orig_name": photo.name})
+    except CorrDemoError as error:
+        if isinstance(error.__cause__, FileNotFoundError):
+            raise ExpiredUploadError from error
+        raise
 
 
 def is_uploaded(path: object) -> bool:

@@ -1,6 +1,6 @@
-"""One visitor's photos, and the work already done on them."""
+"""The work already done on a visitor's photos. It is only a cache, since the browser can send them again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
 
 from corr_demo.classify.settings import Settings
@@ -14,30 +14,29 @@ from corr_demo.render.views import View
 from corr_demo.results import Explanation
 from corr_demo.ui.workers import NETWORKS, worker_for
 
-STRONGEST = -1
-"""Stands in for a rival's label, to ask for whichever rival is strongest."""
 _MOST_LANDINGS = 26  # one for each letter
 _ANSWERS_KEPT = 7  # enough for each method with and without a focus
 
 
 class Visit:
-    """One uploaded photo. It is embedded once, and recent answers about it are cached."""
+    """One photo. It is embedded once, and recent answers about it are cached."""
 
     def __init__(self, explainer: Explainer, photo: Photo) -> None:
         self.query, self._recipe = NETWORKS(explainer.embed, photo), explainer.recipe
+        self.photos = explainer.photos  # that it is compared with
         self._explain = lru_cache(_ANSWERS_KEPT)(partial(_explain, explainer, self.query))
         self._why_not = lru_cache(2)(partial(_why_not, explainer, self.query))
 
     def result(self, method: str, focus: tuple[Point, ...], settings: Settings) -> Explanation:
+        if settings.n > self.photos > 0:  # an example has fewer photos than the gallery to compare with
+            settings = settings.replace(n=self.photos, k=min(settings.k, self.photos))
         return self._explain(method, focus if self._recipe.can_focus(method) else (), settings)
 
-    def layout(
-        self, view: View, focus: tuple[Point, ...], settings: Settings, rival: str | int | None, heat: bool
-    ) -> Layout:
+    def layout(self, view: View, focus: tuple[Point, ...], settings: Settings, rival: str, heat: bool) -> Layout:
         result = self.result(view.method, focus, settings)
         automatic = self.result(view.method, (), settings) if result.focus else None
-        if rival is not None:
-            result = self._why_not(result, None if rival == STRONGEST else rival)
+        if rival:
+            result = self._why_not(result, rival)
         return lay_out(result, view, heat=heat, automatic=automatic)
 
 
@@ -47,21 +46,21 @@ def _explain(
     return worker_for(method)(explainer.explain, query, method, focus=focus, settings=settings)
 
 
-def _why_not(explainer: Explainer, query: Query, result: Explanation, label: str | None) -> Explanation:
+def _why_not(explainer: Explainer, query: Query, result: Explanation, label: str) -> Explanation:
     return worker_for(result.method)(explainer.why_not, query, result, label)
 
 
 class Pairing:
-    """Two uploaded photos. Both methods compare them right away, so that only their small copies need to be kept."""
+    """Two photos. Both methods compare them right away, so that only their small copies need to be kept."""
 
     def __init__(self, explainer: Explainer, first: Photo, second: Photo) -> None:
         query = NETWORKS(explainer.embed, first)
         self._results = {method: NETWORKS(explainer.compare, query, second, method) for method in ("emd", "chm")}
-        self.copies = [(each.jpeg, each.size) for each in (self._results["emd"], self._results["emd"].match)]
-        transfer_from = cache(partial(_transfer, explainer, self.copies))
+        copies = [(each.jpeg, each.size) for each in (self._results["emd"], self._results["emd"].match)]
+        transfer_from = cache(partial(_transfer, explainer, copies))
         self._landing = lru_cache(_MOST_LANDINGS)(partial(_landing, transfer_from))
 
-    def layout(self, method: str, points: list[tuple[float, float, int]], heat: bool) -> PairLayout:
+    def layout(self, method: str, points: Sequence[tuple[float, float, int]], heat: bool) -> PairLayout:
         """Lay out the comparison. Each point is (x, y, side), where side is 0 or 1 for the photo that it is in."""
         landings = [self._landing(*point) for point in points[-_MOST_LANDINGS:]]
         return lay_out_pair(self._results[method], landings, heat=heat)

@@ -8,7 +8,10 @@ from threading import BoundedSemaphore
 from corr_demo.errors import CorrDemoError
 
 MOST_WAITING = 32  # in each queue
-BUSY = "The server is busy: its queue is full. Try again in a moment."
+
+
+class BusyError(CorrDemoError):
+    """A queue is full, so the same request may succeed later."""
 
 
 class Worker:
@@ -19,7 +22,7 @@ class Worker:
 
     def __call__[**P, T](self, work: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> T:
         if not self._places.acquire(blocking=False):
-            raise CorrDemoError(BUSY)
+            raise BusyError("The server is busy: its queue is full. Try again in a moment.")
         try:
             context = copy_context()  # ZeroGPU identifies the visitor by context variables
             return self._thread.submit(lambda: context.run(work, *arguments, **keywords)).result()
@@ -27,7 +30,8 @@ class Worker:
             self._places.release()
 
 
-DECODING, NETWORKS, _RANKING, _MATCHING = WORKERS = Worker(), Worker(), Worker(), Worker()
+# Figures are drawn one at a time, since matplotlib's settings are global.
+DECODING, NETWORKS, DRAWING, _RANKING, _MATCHING = WORKERS = Worker(), Worker(), Worker(), Worker(), Worker()
 
 
 def worker_for(method: str) -> Worker:

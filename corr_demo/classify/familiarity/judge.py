@@ -83,16 +83,19 @@ class Judge:
         self._gallery, self._limits = gallery, limits
         self._checks = Checks.read(parameters, gallery.device) if parameters else None
 
-    def measure(self, features: Features, rankings: Sequence[Ranking]) -> tuple[Measures, Tensor | None]:
+    def measure(
+        self, features: Features, rankings: Sequence[Ranking], among: Tensor | None = None
+    ) -> tuple[Measures, Tensor | None]:
         least, candidates = self._limits["cosine"], [each.candidates for each in rankings]
         exact_under = least + 3 * _COSINE_STEP * (1 - least)
-        cosines = best_cosines(self._gallery.embeddings, features.embeddings, candidates, exact_under)
+        cosines = best_cosines(self._gallery.embeddings, features.embeddings, candidates, exact_under, among)
         nearest = torch.stack([each.cosines.max() for each in rankings])
         measures, novelty = self._checks.measure(features, nearest) if self._checks else ({}, None)
         return {"cosine": cosines} | {name: each.cpu() for name, each in measures.items()}, novelty
 
-    def judge(self, features: Features, rankings: Sequence[Ranking]) -> list[Judgement]:
-        measures, novelty = self.measure(features, rankings)
+    def judge(self, features: Features, rankings: Sequence[Ranking], among: Tensor | None = None) -> list[Judgement]:
+        """Judge ranked photos. `among` is true for the gallery photos that may vouch for them; by default all may."""
+        measures, novelty = self.measure(features, rankings, among)
         judgements = judged(measures, self._limits)
         if novelty is None:
             return judgements

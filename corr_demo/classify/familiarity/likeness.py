@@ -28,7 +28,9 @@ def least_familiar_cosine(embeddings: Vectors, duplicates: DuplicateGroups) -> f
     return float(min(student_bound(nearest, _FALSE_ALARMS).clamp_min(_UNRELATED), nearest.quantile(_FALSE_ALARMS)))
 
 
-def best_cosines(gallery: Vectors, embeddings: Tensor, likely: list[list[int]], exact_under: float) -> Tensor:
+def best_cosines(
+    gallery: Vectors, embeddings: Tensor, likely: list[list[int]], exact_under: float, among: Tensor | None
+) -> Tensor:
     """Return each query's highest cosine with a gallery photo, on the CPU. A high one may be a little too low.
 
     It uses the encoder's own embeddings, since a scorer learns to overlook whatever does not tell classes apart.
@@ -36,5 +38,5 @@ def best_cosines(gallery: Vectors, embeddings: Tensor, likely: list[list[int]], 
     # One of the `likely` photos is nearly always close, which saves a second search.
     cosines = (gallery[torch.tensor(likely)] @ embeddings[..., None]).amax((1, 2)).cpu()
     if len(doubtful := (cosines < exact_under).nonzero()[:, 0]):
-        cosines[doubtful] = gallery.nearest(embeddings[doubtful], 1)[0][:, 0]
+        cosines[doubtful] = gallery.nearest(embeddings[doubtful], 1, among)[0][:, 0]
     return cosines

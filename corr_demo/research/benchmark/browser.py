@@ -1,17 +1,19 @@
 """Times the page in Chromium, from a visitor's action to the frame that shows the answer."""
 
+import secrets
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
-from playwright.sync_api import Page
+from playwright.sync_api import FilePayload, Page
 
 from corr_demo.research.benchmark.bench import Bench, Figures, Measurements
 from corr_demo.research.benchmark.launching import chromium, own_megabytes
 from corr_demo.research.benchmark.processes import page_server
 
-_BOXES = '[data-view="EMD-Corr"] .box'
+_BOXES = '#classify:not(.outdated) [data-view="EMD-Corr"]:has(.origin[data-own]) .box'
+_COMPARED = "#compare:not(.outdated) [data-slot=second] [data-own]"
 _DRAWN = "(selector) => document.querySelector(selector)"
 _SETTLE_MS = 300
 
@@ -21,7 +23,7 @@ Step = tuple[Callable[[], object], str]
 
 def browser(bench: Bench) -> Measurements:
     with page_server(bench) as server, chromium() as program:
-        page, rounds = program.new_page(viewport={"width": 1440, "height": 1100}), len(bench.few)
+        page, rounds = program.new_page(viewport={"width": 1280, "height": 800}), len(bench.few)
         page.goto(server.address)
 
         def timed(steps: Iterable[Step]) -> Figures:
@@ -32,13 +34,13 @@ def browser(bench: Bench) -> Measurements:
         yield "CHM-Corr for a new photo", timed(_after_uploads(page, bench.few, _view(page, "CHM-Corr")))
         toggles = [_view(page, name) for name in ("EMD-Corr", "CHM-Corr", "kNN")]
         yield "toggle to a ready view", timed(islice(cycle(toggles), rounds))
-        yield "focus", timed(_after_uploads(page, bench.few, _click(page, ".picker", ".chosen")))
-        yield "why not", timed(_after_uploads(page, bench.few, _click(page, ".why-not", ".side.rival")))
+        yield "focus", timed(_after_uploads(page, bench.few, _click(page, "#query", ".chosen")))
+        yield "why not", timed(_after_uploads(page, bench.few, _click(page, ".why-not", ".rival")))
 
         page.get_by_role("tab", name="Two photos").click()
-        page.set_input_files("#first input[type=file]", bench.photos[-1])
-        yield "two photos", timed(_upload(page, path, "second", ".comparison .box") for path in bench.few)
+        yield "two photos", timed(_upload(page, path, "second", _COMPARED) for path in bench.few)
         page.get_by_role("tab", name="Gallery").click()
+        page.locator(".tile").first.wait_for()
         browsing = [
             _click(page, ".tile", ".tile .source"),
             _click(page, ".browser .link", ".tile:not(:has(.source))"),
@@ -60,11 +62,15 @@ def _take(page: Page, step: Step) -> None:
 
 
 def _upload(page: Page, path: Path, box: str = "photo", drawn: str = _BOXES) -> Step:
-    if page.locator(drawn).count():
-        page.locator(f"#{box}").get_by_role("button", name="Remove Image").click()
-        page.locator(drawn).first.wait_for(state="detached")
-    page.locator(f"#{box} input[type=file]").wait_for(state="attached")
-    return partial(page.set_input_files, f"#{box} input[type=file]", path), drawn
+    """Go back to an example first, so that the last photo's boxes are not taken for this one's."""
+    page.locator("form:visible [data-example]").first.click()
+    page.locator("form:visible[aria-busy=false]").wait_for()
+    return partial(page.set_input_files, f"#{box} input[type=file]", _unseen(path)), drawn
+
+
+def _unseen(path: Path) -> FilePayload:
+    """Add bytes after a photo's end, or the server would answer from its memory of the same file."""
+    return {"name": path.name, "mimeType": "", "buffer": path.read_bytes() + secrets.token_bytes(8)}
 
 
 def _after_uploads(page: Page, paths: Iterable[Path], step: Step) -> Iterator[Step]:
@@ -75,7 +81,7 @@ def _after_uploads(page: Page, paths: Iterable[Path], step: Step) -> Iterator[St
 
 
 def _view(page: Page, name: str) -> Step:
-    return _click(page, f'#view input[value="{name}"]', f'[data-view="{name}"]')
+    return _click(page, f'[name=view][value="{name}"]', f'[data-view="{name}"]')
 
 
 def _click(page: Page, target: str, drawn: str) -> Step:

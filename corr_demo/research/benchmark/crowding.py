@@ -3,7 +3,7 @@
 import asyncio
 import json
 import random
-import secrets
+import re
 import signal
 import statistics
 from collections import defaultdict
@@ -28,38 +28,38 @@ _SAMPLES = 5
 
 
 class PageVisitor:
-    """Sends the same events as a browser. Twenty real browsers would leave no processor time for the server."""
+    """Sends the same requests as a browser. Twenty real browsers would leave no processor time for the server."""
 
-    def __init__(self, http: httpx.AsyncClient, config: dict[str, Any]) -> None:
-        self._http, self._session = http, secrets.token_hex(8)
-        self._events = {event["api_name"]: event for event in config["dependencies"]}
-        self._usual = {each["id"]: each["props"].get("value") for each in config["components"]}
-        self._points = None
+    def __init__(self, http: httpx.AsyncClient) -> None:
+        self._http, self._choices = http, dict[str, Any]()
 
     async def upload(self, photo: Path) -> None:
-        _, _, self._points, _ = await self._send("receive", [await self._uploaded(photo)])
+        self._photo = photo
+        self._choices = {"photo": {"upload": await self._uploaded(photo), "name": photo.name}}
 
     async def view(self, name: str) -> str:
-        """Ask for a view, and return the HTML of the verdict and the evidence."""
-        usual = [self._usual[each] for each in self._events["show"]["inputs"]]
-        return "".join(await self._send("show", [None, self._points, name, *usual[3:]]))
+        """Ask for a view, and return the HTML of the answer and of the photos that are new in it."""
+        response = await self._http.post("/run/classify", json={"data": [self._choices | {"view": name}]})
+        [reply] = response.raise_for_status().json()["data"]
+        if "resend" in reply:
+            await self.upload(self._photo)
+            return await self.view(name)
+        if "panels" not in reply:
+            raise CorrDemoError(str(reply))
+        self._choices["held"] = reply["photos"]
+        return "".join([*reply["panels"].values(), reply["album"]])
 
     async def explain(self, photo: Path, view: str) -> dict[str, Any]:
-        return (await self._send("explain", [await self._uploaded(photo), view]))[0]
+        data = [{"path": await self._uploaded(photo)}, view]
+        event = (await self._http.post("/call/explain", json={"data": data})).raise_for_status().json()["event_id"]
+        stream = (await self._http.get(f"/call/explain/{event}")).text
+        if not (found := re.search("event: complete\ndata: (.*)", stream)):
+            raise CorrDemoError(stream)
+        return json.loads(found[1])[0]
 
-    async def _uploaded(self, photo: Path) -> dict[str, str]:
+    async def _uploaded(self, photo: Path) -> str:
         [path] = (await self._http.post("/upload", files={"files": (photo.name, photo.read_bytes())})).json()
-        return {"path": path}
-
-    async def _send(self, event: str, data: list[Any]) -> list[Any]:
-        body = {"data": data, "fn_index": self._events[event]["id"], "session_hash": self._session}
-        (await self._http.post("/queue/join", json=body)).raise_for_status()
-        stream = await self._http.get("/queue/data", params={"session_hash": self._session})
-        messages = (json.loads(line[5:]) for line in stream.text.split("\n") if line.startswith("data:"))
-        [output] = (each["output"] for each in messages if each["msg"] == "process_completed")
-        if "data" not in output:
-            raise CorrDemoError(str(output.get("error")))
-        return output["data"]
+        return path
 
 
 def crowd(bench: Bench) -> Measurements:
@@ -99,9 +99,9 @@ async def _crowd(bench: Bench, server: Server) -> tuple[dict[str, list[float]], 
             faults.append(step)
         waits[step].append(perf_counter() - asked)
 
-    async def visit(number: int, http: httpx.AsyncClient, config: dict[str, Any]) -> None:
+    async def visit(number: int, http: httpx.AsyncClient) -> None:
         visitor, generator, path = (
-            PageVisitor(http, config),
+            PageVisitor(http),
             random.Random(number),
             bench.scratch / f"visitor-{number}.jpg",
         )
@@ -119,9 +119,8 @@ async def _crowd(bench: Bench, server: Server) -> tuple[dict[str, list[float]], 
         return samples
 
     async with httpx.AsyncClient(base_url=f"{server.address}/gradio_api", timeout=None) as http:
-        config = (await http.get(f"{server.address}/config")).json()
         memory = asyncio.create_task(watch())
-        await asyncio.gather(*(visit(number, http, config) for number in range(VISITORS)))
+        await asyncio.gather(*(visit(number, http) for number in range(VISITORS)))
         return waits, faults, await memory
 
 
@@ -129,7 +128,7 @@ async def _ask(
     visitor: PageVisitor, photo: Path, size: tuple[int, int], kind: int, timed: Callable[..., Awaitable[None]]
 ) -> None:
     def is_drawn(page: str) -> bool:
-        return f'viewBox="0 0 {size[0]} {size[1]}"' in page
+        return f'data-size="{size[0]} {size[1]}"' in page
 
     async def first_answer() -> str:
         await visitor.upload(photo)

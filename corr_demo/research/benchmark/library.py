@@ -11,6 +11,7 @@ from corr_demo.images.photos import open_photo
 from corr_demo.queries import Query
 from corr_demo.render.figure import figure_bytes
 from corr_demo.render.layout import lay_out
+from corr_demo.render.overview import overview
 from corr_demo.render.views import fullest_view
 from corr_demo.research.benchmark import bench as setup
 from corr_demo.research.benchmark.bench import Bench, Measurements
@@ -47,7 +48,7 @@ def python(bench: Bench) -> Measurements:
     on_answers: dict[str, Callable[[Any], object]] = {
         "focus": lambda asked: explainer.explain(asked[0], focus=[_middle(asked[0])]),
         "why_not": lambda asked: explainer.why_not(*asked),
-        "figure": lambda asked: figure_bytes(lay_out(asked[1], fullest_view("emd")), "png"),
+        "figure": lambda asked: figure_bytes(overview(lay_out(asked[1], fullest_view("emd"))), "png"),
     }
     for size, paths in bench.by_size.items():
         for name, call in on_files.items():

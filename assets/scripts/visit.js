@@ -1,0 +1,140 @@
+// A visit to one form. It holds the visitor's choices, sends them whenever they change, and draws the reply.
+//
+// A named control is a choice. A `data-choose` attribute has further choices as JSON, which are made when its element
+// is used, and `data-reveal` names what to scroll to once they are answered.
+class Visit {
+  #shown = {}; // the choices behind the answer on the screen
+  #request;
+  #hasChanged;
+  #toReveal;
+  #photoIds = new Set();
+
+  constructor(form, kept = "Your photo and choices are kept.") {
+    this.form = form;
+    this.kept = kept;
+    this.album = form.querySelector(".album");
+    this.choices = memory.read(form.id) ?? {};
+    this.#setControls();
+    form.addEventListener("submit", (event) => event.preventDefault());
+    form.addEventListener("input", ({ target }) => target.name && this.#use(target, { [target.name]: valueOf(target) }));
+    form.addEventListener("click", ({ target }) => {
+      const button = target.closest("button");
+      if (button?.dataset.choose) this.#use(button, {});
+      if (button?.dataset.download) this.#download(button);
+      if (button?.matches(".dismiss")) this.say();
+      if (button?.matches(".log-in")) location.reload();
+    });
+  }
+
+  // One request runs at a time, so no answer overtakes another. Only a new photo cuts a running one short.
+  choose(changes = {}) {
+    const before = ownPhotos(this.choices);
+    this.choices = { ...this.choices, ...changes };
+    this.#keep();
+    this.#hasChanged = true;
+    if (before.some((photo) => !ownPhotos(this.choices).includes(photo))) this.#request?.abort();
+    if (!this.#request) this.#answerAll();
+  }
+
+  say(words = "", kind = "") {
+    const notice = this.form.querySelector(".notice");
+    notice.dataset.kind = kind;
+    if (notice.firstElementChild.textContent !== words) notice.firstElementChild.textContent = words;
+  }
+
+  call(endpoint, more = {}, signal = new AbortController().signal) {
+    const choices = () => ({ ...this.choices, held: [...this.album.children].map((photo) => photo.id), ...more });
+    return call(endpoint, choices, signal, (error) => {
+      if (error instanceof LoggedOut) this.say(`Your login has ended, as it does when the server restarts. ${this.kept}`, "logged-out");
+      else this.say(`${error.message} ${this.kept} Trying again…`, "waiting");
+    }).finally(() => this.form.querySelector(".notice").dataset.kind !== "refused" && this.say());
+  }
+
+  draw(panels) {
+    const focused = this.form.contains(document.activeElement) && document.activeElement.id;
+    for (const [id, html] of Object.entries(panels)) document.getElementById(id).innerHTML = html;
+    if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  }
+
+  #use({ dataset }, changes) {
+    this.#toReveal = dataset.reveal;
+    this.say();
+    this.choose({ ...JSON.parse(dataset.choose ?? "{}"), ...changes });
+  }
+
+  async #answerAll() {
+    this.form.ariaBusy = true;
+    while (this.#hasChanged) {
+      this.#hasChanged = false;
+      this.#request = new AbortController();
+      try {
+        const reply = await this.call(this.form.id, {}, this.#request.signal);
+        if (!this.#hasChanged) this.#show(reply);
+      } catch (error) {
+        if (!this.#hasChanged) this.#goBack(error);
+      }
+    }
+    this.#request = null;
+    this.form.ariaBusy = false;
+  }
+
+  #show({ panels, settled, photos = [], album = "" }) {
+    this.#shown = this.choices = { ...this.choices, ...settled };
+    this.#keep();
+    for (const photo of [...this.album.children]) if (!photos.includes(photo.id)) photo.remove();
+    this.album.insertAdjacentHTML("beforeend", album);
+    this.draw(panels);
+    if (this.#toReveal) reveal(this.form.querySelector(this.#toReveal));
+    this.#toReveal = null;
+    this.form.dispatchEvent(new Event("answered"));
+  }
+
+  // After a refusal, it asks once more with the choices behind the answer on the screen, or else with none.
+  #goBack(error) {
+    this.say(error.message, "refused");
+    this.#hasChanged = this.choices !== this.#shown;
+    this.choices = this.#shown;
+    this.#keep();
+  }
+
+  #keep() {
+    memory.write(this.form.id, this.choices);
+    const needed = new Set([...ownPhotos(this.choices), ...ownPhotos(this.#shown)].map(({ id }) => id));
+    for (const id of this.#photoIds) if (!needed.has(id)) photoStore.delete(id);
+    this.#photoIds = needed;
+    const photos = (choices) => [choices.photo, choices.first, choices.second].map((each) => each?.id ?? each?.example).join();
+    this.form.classList.toggle("outdated", photos(this.choices) !== photos(this.#shown));
+    this.#setControls();
+  }
+
+  #setControls() {
+    for (const control of this.form.querySelectorAll("[name]")) {
+      const value = this.choices[control.name];
+      if (control.type === "radio") control.checked = value ? control.value === value : control.defaultChecked;
+      else if (control.type === "checkbox") control.checked = value ?? control.defaultChecked;
+      else if (control.value !== String(value)) control.value = value ?? control.defaultValue ?? "";
+      if (control.type === "range") control.parentElement.querySelector("output").value = control.value;
+    }
+  }
+
+  async #download(button) {
+    button.ariaBusy = true;
+    try {
+      const { name, content } = await this.call(this.form.id, { download: button.dataset.download });
+      const href = URL.createObjectURL(new Blob([Uint8Array.from(atob(content), (byte) => byte.charCodeAt())]));
+      Object.assign(document.createElement("a"), { href, download: name }).click();
+      setTimeout(URL.revokeObjectURL, 60_000, href);
+    } catch (error) {
+      this.say(error.message, "refused");
+    }
+    button.ariaBusy = false;
+  }
+}
+
+const valueOf = (control) => ({ checkbox: control.checked, range: control.valueAsNumber })[control.type] ?? control.value;
+
+function reveal(element) {
+  const { top } = element.getBoundingClientRect();
+  if (top < 0 || top > innerHeight / 3) element.scrollIntoView();
+  if (document.activeElement === document.body) element.focus({ preventScroll: true });
+}
