@@ -11,7 +11,7 @@ from corr_demo.classify.classifier import Classifier
 from corr_demo.classify.ranking import Request
 from corr_demo.images.framing import Box, Frame
 from corr_demo.models.cells import cells_around
-from corr_demo.results import Contrast, Explanation, Neighbor, Partner
+from corr_demo.results import Contrast, Explanation, Neighbor, Partner, shared_boxes
 
 Contrasts = tuple[Contrast, ...]
 
@@ -29,12 +29,16 @@ def contrasts(
     if cells is None:  # the paper's weights can be 0, and such a cell would flow to no partner
         request = replace(request, settings=request.settings.replace(emd_weights="uniform"))
     partners = _partners(classifier, request, frame, [*dict.fromkeys(boxes + telling)], [*answer, *rival])
-    count = min(len(answer), len(rival))  # more photos would give a side more chances
+    sources = {each.source for each in answer}
+    for neighbor in answer if shared_boxes(answer) else ():  # a part that is hidden there stays without a partner
+        for box in set(boxes) - {pair.query_box for pair in neighbor.pairs}:
+            del partners[box][neighbor.source]
 
     def contrast(box: Box) -> Contrast:
-        sides = partners[box][:count], partners[box][len(answer) :][:count]
-        ours, theirs = (max(side, key=attrgetter("similarity")) for side in sides)
-        return Contrast(box, ours, theirs, ours.similarity - theirs.similarity, 0.0, tuple(partners[box]))
+        found, similarity = tuple(partners[box].values()), attrgetter("similarity")
+        ours = max((each for each in found if each.source in sources), key=similarity)
+        theirs = max((each for each in found if each.source not in sources), key=similarity)
+        return Contrast(box, ours, theirs, ours.similarity - theirs.similarity, 0.0, found)
 
     most_telling = sorted(map(contrast, telling), key=lambda each: -abs(each.margin))[: request.settings.boxes]
     return _with_shares(list(map(contrast, boxes))), _with_shares(most_telling)
@@ -42,14 +46,14 @@ def contrasts(
 
 def _partners(
     classifier: Classifier, request: Request, query: Frame, boxes: list[Box], neighbors: Sequence[Neighbor]
-) -> dict[Box, list[Partner]]:
-    """Find each box's partner in each neighbour. One that is drawn there already stays where it is."""
+) -> dict[Box, dict[str, Partner]]:
+    """Find each box's partner in each neighbour, by its source. One that is drawn there already stays where it is."""
     scorer, photos = classifier.scorer, [classifier.gallery.numbers[each.source] for each in neighbors]
     centres = torch.tensor(query.to_unit(np.reshape(boxes, (-1, 2, 2)).mean(1)))
     cells = cells_around(centres, scorer.grid, scorer.span).to(classifier.gallery.device)
     every_cell = replace(request, focus=cells, settings=request.settings.replace(boxes=len(cells)))
     [found] = scorer.match(every_cell, torch.tensor(photos)).split(len(photos))
-    partners: dict[Box, list[Partner]] = {box: [] for box in boxes}
+    partners: dict[Box, dict[str, Partner]] = {box: {} for box in boxes}
     columns = (each.tolist() for each in (found.query_cells, found.candidate_cells, found.similarities))
     for neighbor, *row in zip(neighbors, *columns, strict=True):
         frame = Frame(neighbor.size, neighbor.frame)
@@ -59,7 +63,7 @@ def _partners(
         }
         matched |= {pair.query_box: (pair.neighbor_box, pair.similarity) for pair in reversed(neighbor.pairs)}
         for box in boxes:
-            partners[box].append(Partner(neighbor.source, *matched[box]))
+            partners[box][neighbor.source] = Partner(neighbor.source, *matched[box])
     return partners
 
 

@@ -80,7 +80,7 @@ class Contrast:
     rival: Partner
     margin: float  # the answer's similarity less the rival's, so it is negative where the box favours the rival
     share: float  # that margin, scaled so that the sizes of all the boxes' shares sum to 1
-    partners: tuple[Partner, ...] = ()  # one in each photo that is shown, the answer's first
+    partners: tuple[Partner, ...] = ()  # one in each shown photo, the answer's first, unless it is hidden there
 
 
 @dataclass(frozen=True)
@@ -160,8 +160,9 @@ class Explanation(Result, Vote):
 
     @property
     def answer_boxes(self) -> dict[int, Box]:
-        """The query's boxes by their numbers. Where the neighbours have different ones, they are the best one's."""
-        return shared_boxes(self.shown) or shared_boxes(self.neighbors[:1])
+        """The query's boxes, each under its first number. If the neighbours' differ, they are the best one's."""
+        boxes = shared_boxes(self.shown) or shared_boxes(self.neighbors[:1])
+        return {number: box for at, (number, box) in enumerate(boxes.items()) if box not in [*boxes.values()][:at]}
 
     @property
     def next_best(self) -> str | None:

@@ -102,6 +102,41 @@ def test_an_expired_upload_is_sent_again(page, server_files, tmp_path):
     expect(page.locator(".both figcaption").first).to_have_text("First: first.jpg")
 
 
+def test_a_bad_file_that_waits_for_the_server_costs_no_other_photo(unwatched_page, address, tmp_path):
+    (tmp_path / "notes.jpg").write_text("not a photo")
+    (page := unwatched_page).goto(address)
+    before = ask_a_lot(page)
+    page.route("**/gradio_api/**", lambda route: route.abort())
+    choose_file(page, tmp_path / "notes.jpg")
+    expect(notice(page)).to_contain_text("cannot be reached")
+    page.reload()
+    expect(notice(page)).to_contain_text("cannot be reached")
+    page.unroute("**/gradio_api/**")
+    expect(notice(page)).to_contain_text("Cannot read notes.jpg")
+    assert shown_result(page) == before
+
+    open_tab(page, "Two photos")
+    page.context.set_offline(True)
+    choose_file(page, WINDMILL, "first")
+    choose_file(page, tmp_path / "notes.jpg", "second")
+    expect(notice(page)).to_contain_text("cannot be reached")
+    page.context.set_offline(False)
+    expect(notice(page)).to_contain_text("Cannot read notes.jpg")
+    expect(page.locator(".both figcaption").first).to_contain_text(WINDMILL.name)
+
+
+def test_a_restart_with_another_gallery_renews_the_page_and_keeps_the_photo(unwatched_page, real_gallery):
+    page, command = unwatched_page, [sys.executable, "-m", "corr_demo", "serve"]
+    with served(command, CORR_DEMO_GALLERY="") as (address, _):
+        page.goto(address)
+        ask_a_lot(page)
+    with served([*command, "--gallery", real_gallery], GRADIO_SERVER_PORT=str(urlsplit(address).port)):
+        page.get_by_label("kNN", exact=True).click()
+        expect(page.locator(".known")).to_contain_text("6 photos of 2 classes")
+        expect(page.locator('[data-view="kNN"] .origin')).to_contain_text(FISH.name)
+        expect(page.locator(".rival")).to_have_count(0)
+
+
 def test_a_browser_that_forbids_storage_still_works(unwatched_page, address):
     forbid = 'Object.defineProperty(window, "{}", {{ get() {{ throw new DOMException("", "SecurityError"); }} }});'
     (page := unwatched_page).add_init_script(forbid.format("sessionStorage") + forbid.format("indexedDB"))

@@ -91,7 +91,7 @@ def test_a_search_replaces_the_last_one_and_says_when_nothing_matches(page):
         ("Brewer’s blackbird", BIRDS[1:2], False),
         ("pe\u0301trel geant", BIRDS[2:3], False),
         ("clark's", BIRDS[4:], False),
-        ("clarks", BIRDS[4:], True),
+        ("clarks", BIRDS[4:], False),
         ("sokonge", BIRDS[3:4], True),
         ("albatros blak", BIRDS[:1], True),
         ("", BIRDS, False),

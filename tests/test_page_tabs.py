@@ -68,6 +68,8 @@ def test_a_heic_first_photo_is_shown_and_a_point_inside_a_box_is_solid(two_photo
     two_photos.mouse.move(*(first.locator(".box").first.bounding_box()[axis] + 5 for axis in "xy"))
     for part in first.locator(".mark, .tag, .point").all():
         expect(part).to_have_css("opacity", "1")
+    first.locator(".point").click()
+    expect(first.locator(".point")).to_have_count(0)
 
 
 def test_a_bad_photo_of_two_is_named_and_the_other_stays(two_photos, tmp_path):

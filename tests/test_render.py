@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+import torch
 from matplotlib.font_manager import findSystemFonts
 from matplotlib.ft2font import FT2Font
 from photos import FISH, WINDMILL, scene
@@ -23,7 +24,7 @@ from corr_demo.render.overview import overview
 from corr_demo.render.picture import COLOURS
 from corr_demo.render.terminal import summarise
 from corr_demo.render.views import VIEWS, fullest_view
-from corr_demo.results import Rival, Vote
+from corr_demo.results import Rival, Vote, shared_boxes
 from corr_demo.ui.visit import Visit
 
 HOSTILE = '"><img src=x onerror=alert(1)> $\\oops{$'
@@ -39,7 +40,14 @@ def corr_layout(result, **options):
 
 
 def evidence(result, nearest=None):
-    values = {"classes": {result.label: 1}, "nearest": nearest, "example": None, "name": HOSTILE, "album": html.Album()}
+    values = {
+        "classes": {result.label: 1},
+        "nearest": nearest,
+        "possible": "ab",
+        "example": None,
+        "name": HOSTILE,
+        "album": html.Album(),
+    }
     page = overview(corr_layout(result))
     return "".join(html.render(panel, page=page, **values) for panel in ("verdict", "evidence", "close_ups"))
 
@@ -200,17 +208,35 @@ def test_five_photos_of_the_answer_are_shown_however_few_vote(any_explainer, met
 
 @pytest.mark.parametrize("method", ["emd", "chm"])
 @pytest.mark.parametrize("focus", [None, [(150, 110), (200, 130)]])
-def test_with_a_rival_every_box_has_a_partner_in_every_photo(any_explainer, method, focus):
+def test_with_a_rival_every_box_has_a_partner_wherever_it_is_not_hidden(any_explainer, method, focus):
     query = any_explainer.embed(FISH)
     result = any_explainer.why_not(query, any_explainer.explain(query, method, focus=focus), "hammer")
-    best, photos = result.neighbors[0], [*result.shown, *result.rival.neighbors]
+    best = result.neighbors[0]
     assert [each.query_box for each in result.rival.boxes] == list(result.answer_boxes.values())
     for contrast in result.rival.boxes:
-        assert [each.source for each in contrast.partners] == [each.source for each in photos]
-        ours, theirs = np.reshape([each.similarity for each in contrast.partners], (2, 5)).max(1)
+        similarities = {each.source: each.similarity for each in contrast.partners}
+        boxed = [each for each in result.shown if contrast.query_box in (pair.query_box for pair in each.pairs)]
+        found = boxed if shared_boxes(result.shown) else result.shown
+        assert list(similarities) == [each.source for each in (*found, *result.rival.neighbors)]
+        ours, theirs = (max(similarities[each.source] for each in side) for side in (found, result.rival.neighbors))
         assert contrast.margin == pytest.approx(ours - theirs)
+    assert len({each.query_box for each in result.rival.boxes}) == len(result.rival.boxes)
     assert result.rival.boxes[0].partners[0].box == best.pairs[0].neighbor_box
     assert all(len(row.answer) == len(row.rival) == 5 for row in overview(lay_out(result, fullest_view(method))).rows)
+
+
+def test_a_hidden_part_stays_hidden_beside_a_rival_and_every_shown_photo_counts(explainer):
+    query = explainer.embed(FISH)
+    first, *others = (result := explainer.explain(query)).neighbors
+    result = replace(result, neighbors=(replace(first, pairs=first.pairs[1:]), *others))
+    sources = explainer.gallery.index.sources
+    narrowed = explainer.among(torch.tensor([each.startswith(("fish/", "hammer/hammer_02")) for each in sources]))
+    result = narrowed.why_not(query, replace(result, settings=result.settings.replace(n=5)), "hammer")
+    rows = overview(corr_layout(result)).rows
+    assert rows[0].answer[0] is None
+    for row, contrast in zip(rows, result.rival.boxes, strict=False):
+        [theirs] = row.rival
+        assert contrast.margin == max(each.similarity for each in row.answer if each) - theirs.similarity
 
 
 def test_a_gallery_keeps_a_larger_copy_of_a_photo_whose_subject_is_small(explainer):

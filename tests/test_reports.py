@@ -129,6 +129,9 @@ def test_a_folder_as_a_report(folder, run, tmp_path, open_report):
     fish, broken, _ = page.locator(".evidence").all()
     expect(fish).to_contain_text(f"{ODD}/a.jpg")
     expect(fish).to_contain_text("Why not bird?")
-    assert fish.locator(".match").first.locator(".box").count() == 10
+    names = fish.locator(".badge").all_text_contents()
+    assert names[:5] == list("12345")
+    for picture in (fish.locator(".whole"), fish.locator(".neighbor").first, fish.locator(".neighbor").last):
+        expect(picture.locator(".tag")).to_have_text(names)
     assert fish.locator(".heat").count()
     expect(broken).to_contain_text("not a photo")

@@ -162,15 +162,18 @@ def test_a_reviewer_on_a_phone_keeps_an_answer_through_a_lost_connection_and_a_r
         context.set_offline(True)
         answer_from_below(2)
         expect(notice(page)).to_contain_text("Keep this tab open, and no answer is lost")
+        page.get_by_role("button", name="Stop, or change the name").tap()
         page.route("**/run/review", lambda route: route.abort())
         context.set_offline(False)
         page.reload()
         expect(notice(page)).to_contain_text("cannot be reached")
+        page.get_by_label("Your name or code").fill("bob")
+        page.get_by_role("button", name="Start").tap()
         page.unroute("**/run/review")
-        expect(page.locator(".progress")).to_have_text("ann: photo 3 of 3")
-        page.get_by_role("button", name="Stop, or change the name").tap()
-        expect(page.get_by_label("Your name or code")).to_be_visible()
-    assert [row["accepted"] for row in exported(run, tmp_path / "review")] == ["1", "1"]
+        expect(page.locator(".progress")).to_have_text("bob: photo 1 of 3")
+        page.reload()
+        expect(page.locator(".progress")).to_have_text("bob: photo 1 of 3")
+    assert [(row["participant"], row["accepted"]) for row in exported(run, tmp_path / "review")] == [("ann", "1")] * 2
 
 
 def test_answers_outlive_a_killed_server_and_reach_the_team_table(browser, photos, run, tmp_path):

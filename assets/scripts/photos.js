@@ -8,7 +8,6 @@ function takePhotos(visit) {
     if (file.size > limit) return visit.say(`Cannot read ${file.name}: it is over ${limit >> 20} MB.`, "refused");
     try {
       const id = photoStore.add(new Blob([await file.arrayBuffer()])); // a copy, since the file may move or change
-      visit.say();
       visit.choose({ [slot]: { id, name: file.name ?? "photo" }, points: [], rival: "" });
     } catch {
       visit.say(`Cannot read ${file.name}: it is a folder, or it has gone.`, "refused");

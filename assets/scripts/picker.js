@@ -23,21 +23,28 @@ function pickPoints(visit) {
     return true;
   }
 
-  function cursorOf(picker) {
-    const { bounds } = read(picker);
-    const point = cursors[picker.id];
-    return point && holds(bounds, point) ? point : [(bounds[0] + bounds[2]) / 2, (bounds[1] + bounds[3]) / 2];
+  function windowOf({ viewBox }) {
+    const { x, y, width, height } = viewBox.baseVal;
+    return [x, y, x + width, y + height];
   }
 
-  function toggle(picker) {
+  function cursorOf(picker) {
+    const [left, top, right, bottom] = windowOf(picker);
+    const point = cursors[picker.id];
+    return point && holds(windowOf(picker), point) ? point : [(left + right) / 2, (top + bottom) / 2];
+  }
+
+  function toggle(picker, point) {
     if (form.matches(".outdated")) return; // the photo on the screen is about to be replaced
-    const point = cursorOf(picker);
-    const dropped = [...picker.querySelectorAll(".chosen")]
+    const added = picker.dataset.side ? [...point, Number(picker.dataset.side)] : point;
+    const { step } = read(picker);
+    const hit = [...picker.querySelectorAll(".chosen")]
       .filter((cell) => cell.isPointInFill(new DOMPoint(...point)))
       .map((cell) => String(JSON.parse(cell.dataset.point)));
-    const added = picker.dataset.side ? [...point, Number(picker.dataset.side)] : point;
+    const isSame = (other) => other[2] === added[2] && step.every((side, axis) => Math.abs(other[axis] - point[axis]) < side / 2);
     const { points = [] } = visit.choices;
-    visit.choose({ points: dropped.length ? points.filter((each) => !dropped.includes(String(each))) : [...points, added] });
+    const kept = points.filter((each) => !hit.includes(String(each)) && !isSame(each));
+    visit.choose({ points: kept.length < points.length ? kept : [...points, added] });
   }
 
   const on = (name, listener) =>
@@ -48,13 +55,14 @@ function pickPoints(visit) {
 
   on("pointermove", (picker, event) => moveCursor(picker, pointOf(picker, event)));
   on("focusin", (picker) => moveCursor(picker, cursorOf(picker)));
-  on("click", (picker, event) => moveCursor(picker, pointOf(picker, event)) && toggle(picker));
+  on("click", (picker, event) => moveCursor(picker, pointOf(picker, event)) && toggle(picker, cursors[picker.id]));
   on("keydown", (picker, event) => {
     const arrow = ARROWS[event.key];
     if (!(arrow || ["Enter", " "].includes(event.key))) return;
     event.preventDefault();
-    if (!arrow) return toggle(picker);
+    if (!arrow) return toggle(picker, cursorOf(picker));
     const { step, span } = read(picker);
-    moveCursor(picker, cursorOf(picker).map((value, axis) => value + arrow[axis] * step[axis] * (span || 1)));
+    const next = cursorOf(picker).map((value, axis) => value + arrow[axis] * step[axis] * (span || 1));
+    if (holds(windowOf(picker), next)) moveCursor(picker, next);
   });
 }

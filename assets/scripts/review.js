@@ -7,14 +7,10 @@ function startReview(form) {
   function answer(button) {
     const waited = performance.now() - shownAt;
     if (!button || form.ariaBusy === "true" || waited < LOOK_MS) return;
-    visit.say();
     visit.choose({ answer: { ...JSON.parse(button.dataset.answer), seconds: waited / 1000 } });
   }
 
-  form.addEventListener("submit", () => {
-    visit.say();
-    visit.choose({ participant: form.querySelector("#participant").value, answer: null });
-  });
+  form.addEventListener("submit", () => visit.choose({ participant: form.querySelector("#participant").value }));
   form.addEventListener("click", ({ target }) => answer(target.closest("[data-answer]")));
   document.addEventListener("keydown", ({ key, repeat, target, ctrlKey, metaKey, altKey }) => {
     if (!(repeat || ctrlKey || metaKey || altKey || target.matches("input")))

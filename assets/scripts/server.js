@@ -1,10 +1,13 @@
 // Calls the server's endpoints. A request that gets no answer is sent again until it does.
 const RETRY_MS = 1500;
 const PATIENCE_MS = 120_000; // a connection can die without a word
+const SLOWEST_BYTES_A_MS = 10;
 
-class Refusal extends Error {} // sending the same again would not help
+class Refusal extends Error {} // sending the same again would not help; its `cause` may be a photo
 class LoggedOut extends Error {}
 class NoAnswer extends Error {}
+
+const patient = (signal, extra = 0) => AbortSignal.any([signal, AbortSignal.timeout(Math.round(PATIENCE_MS + extra))]);
 
 async function post(route, request) {
   const { root, api_prefix } = window.gradio_config;
@@ -23,9 +26,9 @@ async function post(route, request) {
 async function upload(photo, signal) {
   const body = new FormData();
   const blob = await photoStore.get(photo.id);
-  if (!blob) throw new Refusal(`The server no longer has ${photo.name}. Choose it again.`);
+  if (!blob) throw new Refusal(`The server no longer has ${photo.name}. Choose it again.`, { cause: photo });
   body.append("files", blob, "photo");
-  [photo.upload] = await post("upload", { body, signal });
+  [photo.upload] = await post("upload", { body, signal: patient(signal, blob.size / SLOWEST_BYTES_A_MS) });
 }
 
 async function callOnce(endpoint, choices, signal, hasResent = false) {
@@ -34,14 +37,15 @@ async function callOnce(endpoint, choices, signal, hasResent = false) {
   const { data: [reply] } = await post(`run/${endpoint}`, {
     headers: { "Content-Type": "application/json" },
     body: JSON.stringify({ data: [choices] }),
-    signal: AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MS)]),
+    signal: patient(signal),
   });
   if (reply.resend && !hasResent) {
     for (const photo of photos) delete photo.upload;
     return callOnce(endpoint, choices, signal, true);
   }
-  if (reply.busy || reply.resend) throw new NoAnswer("The server is busy.");
-  if (reply.error) throw new Refusal(reply.error);
+  if (reply.reload) location.reload();
+  if (reply.reload || reply.busy || reply.resend) throw new NoAnswer("The server is busy.");
+  if (reply.error) throw new Refusal(reply.error, { cause: photos.find((photo) => photo.upload === reply.unreadable) });
   return reply;
 }
 

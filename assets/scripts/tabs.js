@@ -55,5 +55,8 @@ function startGallery(form) {
     const { label = "" } = visit.choices;
     if (label !== (history.state?.label ?? "")) history.pushState({ label }, "");
   });
-  addEventListener("popstate", () => visit.choose({ label: history.state?.label ?? "", label_page: 0 }));
+  addEventListener("popstate", () => {
+    document.querySelector(`[role=tab][data-tab-id=${form.id}]`)?.click();
+    visit.choose({ label: history.state?.label ?? "", label_page: 0 });
+  });
 }

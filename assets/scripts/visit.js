@@ -3,7 +3,8 @@
 // A named control is a choice. A `data-choose` attribute has further choices as JSON, which are made when its element
 // is used, and `data-reveal` names what to scroll to once they are answered.
 class Visit {
-  #shown = {}; // the choices behind the answer on the screen
+  #shown; // the choices behind the last answer
+  #isDrawn;
   #request;
   #hasChanged;
   #toReveal;
@@ -14,6 +15,7 @@ class Visit {
     this.kept = kept;
     this.album = form.querySelector(".album");
     this.choices = memory.read(form.id) ?? {};
+    this.#shown = memory.read(`${form.id} answered`) ?? {};
     this.#setControls();
     form.addEventListener("submit", (event) => event.preventDefault());
     form.addEventListener("input", ({ target }) => target.name && this.#use(target, { [target.name]: valueOf(target) }));
@@ -28,6 +30,7 @@ class Visit {
 
   // One request runs at a time, so no answer overtakes another. Only a new photo cuts a running one short.
   choose(changes = {}) {
+    if (this.#isRefused) this.say();
     const before = ownPhotos(this.choices);
     this.choices = { ...this.choices, ...changes };
     this.#keep();
@@ -43,11 +46,12 @@ class Visit {
   }
 
   call(endpoint, more = {}, signal = new AbortController().signal) {
-    const choices = () => ({ ...this.choices, held: [...this.album.children].map((photo) => photo.id), ...more });
+    const held = () => [...this.album.children].map((photo) => photo.id);
+    const choices = () => ({ ...this.choices, edition: this.form.edition, held: held(), ...more });
     return call(endpoint, choices, signal, (error) => {
       if (error instanceof LoggedOut) this.say(`Your login has ended, as it does when the server restarts. ${this.kept}`, "logged-out");
       else this.say(`${error.message} ${this.kept} Trying again…`, "waiting");
-    }).finally(() => this.form.querySelector(".notice").dataset.kind !== "refused" && this.say());
+    }).finally(() => this.#isRefused || this.say());
   }
 
   draw(panels) {
@@ -56,9 +60,12 @@ class Visit {
     if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
   }
 
+  get #isRefused() {
+    return this.form.querySelector(".notice").dataset.kind === "refused";
+  }
+
   #use({ dataset }, changes) {
     this.#toReveal = dataset.reveal;
-    this.say();
     this.choose({ ...JSON.parse(dataset.choose ?? "{}"), ...changes });
   }
 
@@ -84,26 +91,34 @@ class Visit {
     for (const photo of [...this.album.children]) if (!photos.includes(photo.id)) photo.remove();
     this.album.insertAdjacentHTML("beforeend", album);
     this.draw(panels);
+    this.#isDrawn = true;
     if (this.#toReveal) reveal(this.form.querySelector(this.#toReveal));
     this.#toReveal = null;
     this.form.dispatchEvent(new Event("answered"));
   }
 
-  // After a refusal, it asks once more with the choices behind the answer on the screen, or else with none.
-  #goBack(error) {
-    this.say(error.message, "refused");
-    this.#hasChanged = this.choices !== this.#shown;
-    this.choices = this.#shown;
+  // After a refusal, it asks again with as much as can be kept: all but a bad photo, or else the last answered choices.
+  #goBack({ message, cause: photo }) {
+    this.say(message, "refused");
+    const refused = this.choices;
+    const slot = SLOTS.find((each) => photo && refused[each]?.id === photo.id && this.#shown[each]?.id !== photo.id);
+    if (slot) {
+      const { points, rival } = this.#shown;
+      this.choices = { ...refused, [slot]: this.#shown[slot] };
+      if (haveSamePhotos(this.choices, this.#shown)) Object.assign(this.choices, { points, rival });
+    } else if (refused !== this.#shown) this.choices = this.#shown;
+    else if (!this.#isDrawn && Object.keys(refused).length) this.choices = this.#shown = {};
+    this.#hasChanged = this.choices !== refused;
     this.#keep();
   }
 
   #keep() {
     memory.write(this.form.id, this.choices);
+    memory.write(`${this.form.id} answered`, this.#shown);
     const needed = new Set([...ownPhotos(this.choices), ...ownPhotos(this.#shown)].map(({ id }) => id));
     for (const id of this.#photoIds) if (!needed.has(id)) photoStore.delete(id);
     this.#photoIds = needed;
-    const photos = (choices) => [choices.photo, choices.first, choices.second].map((each) => each?.id ?? each?.example).join();
-    this.form.classList.toggle("outdated", photos(this.choices) !== photos(this.#shown));
+    this.form.classList.toggle("outdated", !haveSamePhotos(this.choices, this.#shown));
     this.#setControls();
   }
 
@@ -131,6 +146,9 @@ class Visit {
   }
 }
 
+const SLOTS = ["photo", "first", "second"]; // the choices that are photos
+const photoIn = (choices, slot) => choices[slot]?.id ?? choices[slot]?.example;
+const haveSamePhotos = (one, other) => SLOTS.every((slot) => photoIn(one, slot) === photoIn(other, slot));
 const valueOf = (control) => ({ checkbox: control.checked, range: control.valueAsNumber })[control.type] ?? control.value;
 
 function reveal(element) {

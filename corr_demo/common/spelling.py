@@ -27,11 +27,16 @@ def search_labels(search: str, labels: Sequence[str]) -> tuple[list[str], bool]:
     If none does, return those that nearly do, with True.
     """
     wanted, words = _plain_words(search), {label: _plain_words(label) for label in labels}
-    if found := [label for label in labels if all(word in "".join(words[label]) for word in wanted)]:
+    if found := [label for label in labels if all(_stem(word) in "".join(words[label]) for word in wanted)]:
         return found, False
     known = {word for some in words.values() for word in some}
     close = [set(get_close_matches(word, known, cutoff=_NEAR_MISS)) | {word} for word in wanted]
     return [label for label in labels if all(some.intersection(words[label]) for some in close)], True
+
+
+def _stem(word: str) -> str:
+    """Drop a last s, which may be a plural or a possessive without its apostrophe."""
+    return word.removesuffix("s") if len(word) > 4 else word
 
 
 def _plain_words(name: str) -> list[str]:

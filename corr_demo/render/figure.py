@@ -1,7 +1,7 @@
 """Draws a result as a figure, in the page's layout or the paper's."""
 
 import io
-from itertools import batched
+from itertools import accumulate, batched
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -143,6 +143,15 @@ def _draw_table(sheet: Sheet, overview: Overview, top: float) -> float:
     )
     pictures = 1 + len(first.answer) + len(first.rival) if first.query else 2 * len(first.answer)
     step = min((INNER_WIDTH - _NAME - (_BAR if first.rival else 0)) / pictures, _CLOSE_UP)
+    left, across = MARGIN + _NAME, step * len(first.answer) * (1 if first.query else 2)
+    headings = [("The photo", step)] if first.query else []
+    headings.append((text.readable(result.label), across))
+    if result.rival:
+        headings += [("Closer match", _BAR), (text.readable(result.rival.label), step * len(first.rival))]
+    starts = accumulate((width for _, width in headings), initial=left)
+    top = max(
+        sheet.write(words, at, top, 10, width=width) for (words, width), at in zip(headings, starts, strict=False)
+    )
     for row in overview.rows:
         top = _draw_row(sheet, row, MARGIN, top, step, overview.shows_scores) + GAP
     return top
@@ -165,7 +174,7 @@ def _draw_row(sheet: Sheet, row: Row, left: float, top: float, step: float, show
             sheet.show(each.picture, left, top, side - GAP / 2 if each.query else side, side)
             left += step
             if shows_scores and each.similarity is not None:
-                bottoms.append(sheet.write(f"{each.similarity:.2f} alike", left - step, top + step, 7.5, GREY, side))
+                bottoms.append(sheet.write(text.alike(each.similarity), left - step, top + step, 7.5, GREY, side))
         return left
 
     left = draw((CloseUp(row.query), *row.answer) if row.query else row.answer, left)

@@ -153,8 +153,8 @@ def _links(column: Column, contrasts: dict[str, Contrast]) -> Iterator[Link]:
             Link(str(each.number), each.query_box, each.neighbor_box, each.similarity) for each in column.match.pairs
         )
     for name, contrast in contrasts.items():
-        [partner] = (each for each in contrast.partners if each.source == column.match.source)
-        yield Link(name, contrast.query_box, partner.box, partner.similarity)
+        partners = (each for each in contrast.partners if each.source == column.match.source)
+        yield from (Link(name, contrast.query_box, each.box, each.similarity) for each in partners)
 
 
 def _row(

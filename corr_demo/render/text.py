@@ -61,6 +61,10 @@ def familiarity(value: float) -> str:
     return f"{math.floor(100 * value) / 100:.2f}"
 
 
+def alike(similarity: float) -> str:
+    return f"{similarity:z.2f} alike"
+
+
 def score_of(match: Match) -> str:
     return f"{match.score:#.3g}"
 

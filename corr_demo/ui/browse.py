@@ -37,8 +37,8 @@ class GalleryTab:
         self._labels = sorted(self._members, key=lambda label: readable(label).casefold())
 
     def build(self) -> None:
-        form("browse", "startGallery", longest_search=_LONGEST_SEARCH)
-        endpoint("browse", Place, self._answer)
+        edition = form("browse", "startGallery", classes=len(self._labels), longest_search=_LONGEST_SEARCH)
+        endpoint("browse", edition, Place, self._answer)
 
     def _answer(self, place: Place) -> Reply:
         label = place.label if place.label in self._members else None

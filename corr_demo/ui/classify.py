@@ -44,15 +44,15 @@ class ClassifyTab:
 
     def build(self) -> None:
         values = {"views": VIEWS.values(), "default_view": DEFAULT_VIEW, "sliders": self._sliders}
-        form(
+        edition = form(
             "classify",
             "startClassify",
             examples=self._examples.offered,
             classes=self._explainer.gallery.classes,
             **values,
         )
-        endpoint("classify", Question, self._answer)
-        endpoint("methods", Question, self._compare_methods)
+        endpoint("classify", edition, Question, self._answer)
+        endpoint("methods", edition, Question, self._compare_methods)
 
     def _answer(self, question: Question) -> Reply:
         question, visit, settings = self._read(question)
@@ -75,6 +75,7 @@ class ClassifyTab:
             nearest=None if result.focus else visit.result("knn", (), settings),
             example=self._examples.offered.get(name),
             left_out=self._explainer.photos - visit.photos,
+            possible=visit.classes,
             name=question.photo.name,
         )
 

@@ -28,8 +28,8 @@ class CompareTab:
         self._pairing_of = lru_cache(_PAIRINGS_KEPT)(lambda *photos: Pairing(explainer, *map(self._open, photos)))
 
     def build(self) -> None:
-        form("compare", "startCompare", examples=self._examples.offered)
-        endpoint("compare", Question, self._answer)
+        edition = form("compare", "startCompare", examples=self._examples.offered)
+        endpoint("compare", edition, Question, self._answer)
 
     def _answer(self, question: Question) -> Reply:
         photos = self._photos_for(question)

@@ -14,11 +14,12 @@ from typing import Any, Literal
 import gradio as gr
 from pydantic import BaseModel, ValidationError
 
+from corr_demo.common.digests import digest
 from corr_demo.errors import CorrDemoError
 from corr_demo.render import html
 from corr_demo.render.layout import Layout, PairLayout
 from corr_demo.render.overview import Overview
-from corr_demo.ui.uploads import ExpiredUploadError
+from corr_demo.ui.uploads import ExpiredUploadError, UnreadableUploadError
 from corr_demo.ui.workers import DRAWING, BusyError
 
 Reply = dict[str, Any]
@@ -31,22 +32,29 @@ class Choices(BaseModel, frozen=True, allow_inf_nan=False):
     download: Literal["png", "svg", "pdf", "json"] | None = None
 
 
-def form(template: str, start: str, **values: object) -> None:
-    """Add a form of plain HTML controls to the page. `start` names the script's function that brings it to life."""
-    script = f'{start}(element.querySelector("form"))'
-    gr.HTML(html.render(template, **values), js_on_load=script, apply_default_css=False)
+def form(template: str, start: str, **values: object) -> str:
+    """Add a form of plain HTML controls, and return its edition. `start` names the script's function that runs it."""
+    controls = html.render(template, **values)
+    edition = digest(controls.encode())
+    script = f'{start}(Object.assign(element.querySelector("form"), {{ edition: "{edition}" }}))'
+    gr.HTML(controls, js_on_load=script, apply_default_css=False)
+    return edition
 
 
-def endpoint[C: Choices](name: str, kind: type[C], answer: Callable[[C], Reply]) -> None:
-    """Answer requests under that name. Whatever goes wrong, the reply says what the browser should do."""
+def endpoint[C: Choices](name: str, edition: str, kind: type[C], answer: Callable[[C], Reply]) -> None:
+    """Answer one edition of a form under that name. Whatever goes wrong, the reply says what the browser should do."""
 
     def reply(choices: dict[str, Any]) -> dict[str, Any]:
+        if choices.get("edition", edition) != edition:  # the server has started again with another gallery
+            return {"reload": True}
         try:
             return answer(kind.model_validate({key: value for key, value in choices.items() if value is not None}))
         except ExpiredUploadError:
             return {"resend": True}
         except BusyError:
             return {"busy": True}
+        except UnreadableUploadError as error:
+            return {"error": str(error), "unreadable": error.upload}
         except CorrDemoError as error:
             return {"error": str(error)}
         except ValidationError as error:

@@ -15,6 +15,7 @@ from corr_demo.ui.workers import NETWORKS
 
 
 class Answer(BaseModel, frozen=True, allow_inf_nan=False):
+    participant: str
     key: str
     accepted: bool
     seconds: float
@@ -27,19 +28,21 @@ class Turn(Choices, frozen=True):
 
 def serve_review(review: Review, login: tuple[str, str] | None) -> None:
     def fill(_: object) -> None:
-        form("review_form", "startReview", review=review, has_login=login is not None)
-        endpoint("review", Turn, partial(_take_turn, review))
+        edition = form("review_form", "startReview", review=review, has_login=login is not None)
+        endpoint("review", edition, Turn, partial(_take_turn, review))
 
     serve("corr-demo review", fill, ["review"], login, footer_links=[])
 
 
 def _take_turn(review: Review, turn: Turn) -> Reply:
     """Store the answer, if there is one, and show the next question."""
-    if turn.participant is None:
-        return {"panels": {"trial": ""}}
-    participant = review.participant_named(turn.participant)
     if answer := turn.answer:
-        review.record(participant, answer.key, answer.accepted, round(answer.seconds, 2))
+        review.record(
+            review.participant_named(answer.participant), answer.key, answer.accepted, round(answer.seconds, 2)
+        )
+    if turn.participant is None:
+        return {"panels": {"trial": ""}, "settled": {"answer": None}}
+    participant = review.participant_named(turn.participant)
     left = review.left_for(participant)
     question = NETWORKS(review.first_of, left)
     Thread(target=_prepare, args=(review, left[1:]), daemon=True).start()

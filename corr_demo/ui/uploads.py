@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from corr_demo.errors import CorrDemoError
 from corr_demo.images.photos import Photo, open_photo
-from corr_demo.ui.workers import DECODING
+from corr_demo.ui.workers import DECODING, BusyError
 
 Upload = dict[str, Any]
 """A file as Gradio's API clients describe it."""
@@ -32,15 +32,25 @@ class ExpiredUploadError(Exception):
     """The server no longer has a photo, so the browser has to send it again."""
 
 
+class UnreadableUploadError(CorrDemoError):
+    """Says which upload is no photo, so that the browser drops only that one."""
+
+    def __init__(self, message: str, upload: str) -> None:
+        super().__init__(message)
+        self.upload = upload
+
+
 def open_chosen(photo: ChosenPhoto) -> Photo:
     if not is_uploaded(photo.upload):
         raise ExpiredUploadError
     try:
         return open_upload({"path": photo.upload, "orig_name": photo.name})
+    except BusyError:
+        raise
     except CorrDemoError as error:
         if isinstance(error.__cause__, FileNotFoundError):
             raise ExpiredUploadError from error
-        raise
+        raise UnreadableUploadError(str(error), photo.upload) from error
 
 
 def is_uploaded(path: object) -> bool:

@@ -23,7 +23,7 @@ class Visit:
 
     def __init__(self, explainer: Explainer, photo: Photo) -> None:
         self.query, self._recipe = NETWORKS(explainer.embed, photo), explainer.recipe
-        self.photos = explainer.photos  # that it is compared with
+        self.photos, self.classes = explainer.photos, explainer.classes  # that it is compared with
         self._explain = lru_cache(_ANSWERS_KEPT)(partial(_explain, explainer, self.query))
         self._why_not = lru_cache(2)(partial(_why_not, explainer, self.query))
 
