@@ -17,7 +17,7 @@ from corr_demo.ui.settings import chosen_settings, sliders_for
 from corr_demo.ui.uploads import ChosenPhoto, open_chosen
 from corr_demo.ui.visit import Visit
 
-_VISITS_KEPT = 200
+_VISITS_KEPT = 50  # an earlier photo is embedded again when it is asked about
 _MOST_POINTS = 225
 _PANELS = {"verdict": "verdict", "evidence": "evidence", "close-ups": "close_ups"}
 

@@ -11,7 +11,7 @@ from corr_demo.ui.examples import Examples
 from corr_demo.ui.uploads import ChosenPhoto, open_chosen
 from corr_demo.ui.visit import Pairing
 
-_PAIRINGS_KEPT = 100
+_PAIRINGS_KEPT = 20
 
 
 class Question(Choices, frozen=True):

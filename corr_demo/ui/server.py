@@ -64,6 +64,8 @@ def serve(
         ssr_mode=False,  # a Space would turn it on, and the scripts expect to meet a page that the browser drew
         max_file_size=MOST_BYTES,
         max_threads=threads,
+        state_session_capacity=_MOST_QUEUED
+        + threads,  # Gradio keeps one for each API call, and we store nothing in them
         app_kwargs={"middleware": [Middleware(RequestLimits)]},
         **options,
     )

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
-from playwright.sync_api import FilePayload, Page
+from playwright.sync_api import Page
 
 from corr_demo.research.benchmark.bench import Bench, Figures, Measurements
 from corr_demo.research.benchmark.launching import chromium, own_megabytes
@@ -30,15 +30,15 @@ def browser(bench: Bench) -> Measurements:
             return bench.time(partial(_take, page), _settled(page, steps))
 
         for size, paths in bench.by_size.items():
-            yield f"upload to boxes, {size}", timed(_upload(page, path) for path in paths)
-        yield "CHM-Corr for a new photo", timed(_after_uploads(page, bench.few, _view(page, "CHM-Corr")))
+            yield f"upload to boxes, {size}", timed(_upload(page, path, bench.scratch) for path in paths)
+        yield "CHM-Corr for a new photo", timed(_after_uploads(page, bench, _view(page, "CHM-Corr")))
         toggles = [_view(page, name) for name in ("EMD-Corr", "CHM-Corr", "kNN")]
         yield "toggle to a ready view", timed(islice(cycle(toggles), rounds))
-        yield "focus", timed(_after_uploads(page, bench.few, _click(page, "#query", ".chosen")))
-        yield "why not", timed(_after_uploads(page, bench.few, _click(page, ".why-not", ".rival")))
+        yield "focus", timed(_after_uploads(page, bench, _click(page, "#query", ".chosen")))
+        yield "why not", timed(_after_uploads(page, bench, _click(page, ".why-not", ".rival")))
 
         page.get_by_role("tab", name="Two photos").click()
-        yield "two photos", timed(_upload(page, path, "second", _COMPARED) for path in bench.few)
+        yield "two photos", timed(_upload(page, path, bench.scratch, "second", _COMPARED) for path in bench.few)
         page.get_by_role("tab", name="Gallery").click()
         page.locator(".tile").first.wait_for()
         browsing = [
@@ -61,22 +61,24 @@ def _take(page: Page, step: Step) -> None:
     page.wait_for_function(_DRAWN, arg=selector, polling="raf")
 
 
-def _upload(page: Page, path: Path, box: str = "photo", drawn: str = _BOXES) -> Step:
+def _upload(page: Page, path: Path, folder: Path, box: str = "photo", drawn: str = _BOXES) -> Step:
     """Go back to an example first, so that the last photo's boxes are not taken for this one's."""
     page.locator("form:visible [data-example]").first.click()
     page.locator("form:visible[aria-busy=false]").wait_for()
-    return partial(page.set_input_files, f"#{box} input[type=file]", _unseen(path)), drawn
+    return partial(page.set_input_files, f"#{box} input[type=file]", _unseen(path, folder)), drawn
 
 
-def _unseen(path: Path) -> FilePayload:
-    """Add bytes after a photo's end, or the server would answer from its memory of the same file."""
-    return {"name": path.name, "mimeType": "", "buffer": path.read_bytes() + secrets.token_bytes(8)}
+def _unseen(path: Path, folder: Path) -> Path:
+    """Copy a photo with bytes after its end, or the server would answer from its memory of the same file."""
+    copy = folder / f"{secrets.token_hex(8)}{path.suffix}"
+    copy.write_bytes(path.read_bytes() + copy.stem.encode())
+    return copy
 
 
-def _after_uploads(page: Page, paths: Iterable[Path], step: Step) -> Iterator[Step]:
-    for path in paths:
+def _after_uploads(page: Page, bench: Bench, step: Step) -> Iterator[Step]:
+    for path in bench.few:
         _take(page, _view(page, "EMD-Corr"))
-        _take(page, _upload(page, path))
+        _take(page, _upload(page, path, bench.scratch))
         yield step
 
 
