@@ -17,6 +17,7 @@ from corr_demo.gallery.vectors import Vectors
 from corr_demo.models.encoding import Encoding
 from corr_demo.render import html
 from corr_demo.render.layout import lay_out
+from corr_demo.render.overview import overview
 from corr_demo.render.views import VIEWS
 
 
@@ -40,8 +41,9 @@ def test_a_fixed_encoding_serves_every_question(small_source, tmp_path, options)
     assert result.neighbors[0].importance.shape == (23, 23)
     left, _, right, _ = result.neighbors[0].pairs[0].query_box
     assert right - left == pytest.approx((result.frame[2] - result.frame[0]) / 12)
-    page = html.render("evidence", layout=lay_out(result, VIEWS["EMD-Corr"], heat=True), upload="photo")
-    assert ("outlined subject" in page) == (encoding.frame == "subject")
+    values = {"nearest": None, "example": None, "name": "", "possible": explainer.classes, "album": html.Album()}
+    page = html.render("evidence", page=overview(lay_out(result, VIEWS["EMD-Corr"], heat=True)), **values)
+    assert ('class="subject"' in page) == (encoding.frame == "subject")
     assert str((result.frame[2] - result.frame[0]) / 24) in page
 
 
