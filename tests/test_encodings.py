@@ -43,6 +43,7 @@ def test_a_fixed_encoding_serves_every_question(small_source, tmp_path, options)
     assert right - left == pytest.approx((result.frame[2] - result.frame[0]) / 12)
     values = {"nearest": None, "example": None, "name": "", "possible": explainer.classes, "album": html.Album()}
     page = html.render("evidence", page=overview(lay_out(result, VIEWS["EMD-Corr"], heat=True)), **values)
+    assert ("outlined subject" in page) == (encoding.frame == "subject")
     assert ('class="subject"' in page) == (encoding.frame == "subject")
     assert str((result.frame[2] - result.frame[0]) / 24) in page
 

@@ -1,6 +1,6 @@
 """A result with all that is to be shown of it, and its columns in the paper's layout."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle
 from string import ascii_uppercase
@@ -105,13 +105,16 @@ def lay_out(
     )
     change = text.focus_change(result, automatic) if automatic else ""
     sources = (column.match.source for column in winners + rivals)
-    shown = {source: credits[source] for source in sources if credits and source in credits}
-    return Layout(view, result, whole, winners, rivals, change, heat, shown)
+    return Layout(view, result, whole, winners, rivals, change, heat, credits_of(sources, credits or {}))
 
 
 def lay_out_pair(result: Comparison, landings: Sequence[Landing] = (), *, heat: bool = False) -> PairLayout:
     pictures = _pictures(result, result.match, boxes=True, heat=heat, whole=True, landings=landings)
     return PairLayout(result, pictures, tuple(landings), {})
+
+
+def credits_of(sources: Iterable[str], credits: Credits) -> Credits:
+    return {source: credits[source] for source in sources if source in credits}
 
 
 def _recipe_of(result: Result) -> Recipe:

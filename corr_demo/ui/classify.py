@@ -9,6 +9,7 @@ from corr_demo.classify.methods import METHOD_NAMES
 from corr_demo.classify.settings import Settings
 from corr_demo.explainer import Explainer
 from corr_demo.images.framing import Point
+from corr_demo.render.layout import credits_of
 from corr_demo.render.overview import overview
 from corr_demo.render.views import DEFAULT_VIEW, VIEWS, view_named
 from corr_demo.ui.endpoints import Choices, Reply, download, endpoint, form, panels
@@ -58,10 +59,10 @@ class ClassifyTab:
         question, visit, settings = self._read(question)
         view, name = view_named(question.view), question.photo.example
         layout = visit.layout(view, question.points, settings, question.rival, question.heat)
-        result, credits = layout.result, self._examples.credits
+        result = layout.result
         if question.download:
             shown = [name, *(column.match.source for column in layout.columns + layout.rival_columns)]
-            layout = replace(layout, credits={each: credits[each] for each in shown if each in credits})
+            layout = replace(layout, credits=credits_of(shown, self._examples.credits))
         page = overview(layout, zoom=not question.whole, scores=question.scores)
         if question.download:
             return download(question.download, "explanation", layout if question.paper else page)

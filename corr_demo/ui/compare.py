@@ -6,6 +6,7 @@ from typing import Literal
 
 from corr_demo.explainer import Explainer
 from corr_demo.images.photos import Photo
+from corr_demo.render.layout import credits_of
 from corr_demo.ui.endpoints import Choices, Reply, download, endpoint, form, panels
 from corr_demo.ui.examples import Examples
 from corr_demo.ui.uploads import ChosenPhoto, open_chosen
@@ -34,12 +35,9 @@ class CompareTab:
     def _answer(self, question: Question) -> Reply:
         photos = self._photos_for(question)
         points = question.points if photos == (question.first, question.second) else ()
-        layout, credits = (
-            self._pairing_of(*photos).layout(question.method, points, question.heat),
-            self._examples.credits,
-        )
+        layout = self._pairing_of(*photos).layout(question.method, points, question.heat)
         if question.download:
-            shown = {each.example: credits[each.example] for each in photos if each.example in credits}
+            shown = credits_of((each.example for each in photos), self._examples.credits)
             return download(question.download, "comparison", replace(layout, credits=shown))
         sides = zip(("first", "second"), photos, strict=True)
         settled = {side: {"example": photo.example} for side, photo in sides if photo.example}
