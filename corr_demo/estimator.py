@@ -114,8 +114,25 @@ class CorrClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap
         settled = given(k=self.k, whole_photo=self.whole_photo)
         fitted = fit(recipe, gallery, settings, settled, quiet=not self.verbose).fitted
         self.explainer_ = Explainer(Classifier(recipe, gallery, fitted))
-        self.classes_, self._state = classes, (recipe, index, shards, fitted)
+        self._fitted_classes, self._state = classes, (recipe, index, shards, fitted)
         return self
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """They follow the edits of `explainer_`. If a new label does not fit the others' type, they all become text."""
+        fitted = self._fitted_classes
+        labels = self.explainer_.classes if "explainer_" in vars(self) else set(self._state[1].labels)
+        originals = dict(zip(map(str, fitted), fitted, strict=True))
+        if originals.keys() == set(labels):
+            return fitted
+        values = [
+            originals.get(each, int(each) if each.isdecimal() and fitted.dtype.kind in "iu" else each)
+            for each in labels
+        ]
+        return np.unique(values) if list(map(str, values)) == list(labels) else np.unique(list(labels))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_state" in vars(self)
 
     @cached_property
     def explainer_(self) -> Explainer:
@@ -147,8 +164,8 @@ class CorrClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap
         Returns:
             A (photos, classes) array whose rows sum to 1. Its columns are in the order of `classes_`.
         """
-        rows = [[result.probabilities[str(label)] for label in self.classes_] for result in self._results(photos)]
-        return np.reshape(rows, (-1, len(self.classes_)))
+        results, labels = self._results(photos), list(map(str, self.classes_))
+        return np.reshape([[result.probabilities[label] for label in labels] for result in results], (-1, len(labels)))
 
     @torch.inference_mode()
     def transform(self, photos: Iterable[PhotoLike]) -> NDArray[np.float32]:
@@ -174,7 +191,12 @@ class CorrClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap
             yield from zip(hashes, in_parallel(open_photo, [photos[each].path for each in hashes]), strict=True)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "explainer_"}
+        state = dict(super().__getstate__())
+        if explainer := state.pop("explainer_", None):  # it may have been edited
+            classifier = explainer.classifier
+            index, shards = classifier.gallery.index, classifier.gallery.photos.shards
+            state["_state"] = classifier.recipe, index, shards, classifier.fitted
+        return state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,11 +1,12 @@
 """The explainer, which takes a photo and returns its class with the evidence."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, wraps
 from itertools import batched, compress
+from typing import Any, cast
 
 import torch
 from numpy.typing import ArrayLike
@@ -15,16 +16,20 @@ from corr_demo import assembly
 from corr_demo.classify.classifier import Classifier
 from corr_demo.classify.methods import METHOD_NAMES, METHODS, method_named, methods_named
 from corr_demo.classify.ranking import Ranking, Request
+from corr_demo.classify.recipe import Recipe
 from corr_demo.classify.settings import Settings
 from corr_demo.classify.voting.aggregator import Vote
+from corr_demo.common.background import foreground
 from corr_demo.common.digests import digest
 from corr_demo.common.threads import in_parallel
 from corr_demo.contrasts import contrasts
 from corr_demo.datasets.credits import credit_rows, credits_by_photo
 from corr_demo.datasets.names import as_shown
+from corr_demo.editing.editor import Editor
 from corr_demo.errors import CorrDemoError
-from corr_demo.gallery.gallery import Gallery, Index
-from corr_demo.gallery.location import locate_gallery
+from corr_demo.gallery.gallery import Gallery
+from corr_demo.gallery.index import Index
+from corr_demo.gallery.location import locate_gallery, own_folder
 from corr_demo.gallery.shards import encode_shards
 from corr_demo.gallery.store import PhotoStore
 from corr_demo.images.framing import Frame, Points
@@ -34,27 +39,36 @@ from corr_demo.models.runtime import Runtime
 from corr_demo.persistence import load_classifier
 from corr_demo.queries import Batch, Query
 from corr_demo.results import NEIGHBORS_SHOWN, Candidate, Comparison, Explanation, Neighbor, Rival
+from corr_demo.teachable import Teachable
 
 _RIVAL_PHOTOS = 10  # the fewest of a rival's nearest photos that are scored
 
 
-class Explainer:
-    """Classifies photos against one gallery, and says why. Get one from `Explainer.load`.
+def _on_one_edition[F: Callable[..., Any]](method: F) -> F:
+    """Run a method on the gallery as it is at the call, whatever is edited meanwhile."""
+
+    @wraps(method)
+    def run(self: "Explainer", *arguments: Any, **keywords: Any) -> Any:
+        with foreground(), torch.inference_mode():
+            return method(self.as_it_is(), *arguments, **keywords)
+
+    return cast(F, run)
+
+
+class Explainer(Teachable):
+    """Classifies photos against one gallery, says why, and learns from corrections. Get one from `Explainer.load`.
 
     A photo is a path, bytes, an open file, a PIL image, a NumPy array or a tensor. Points are (x, y), in pixels of
     the upright original. Bad input raises `CorrDemoError`. An explainer keeps nothing about the photos that it is
-    asked about, so threads may share one.
+    asked about, so threads may share one, even while it is edited.
 
     Attributes:
-        classes: The labels that it may answer with.
-        photos: How many gallery photos it compares with.
         name: The gallery's folder or address as it was given, for reports.
     """
 
     def __init__(self, classifier: Classifier, name: str = "in memory") -> None:
-        self.classifier, self.gallery, self.recipe = classifier, classifier.gallery, classifier.recipe
-        self.classes, self.photos = list(self.gallery.classes), len(self.gallery)
-        self.name = name
+        self.editor, self.name = Editor(classifier, own_folder(classifier.gallery)), name
+        self._edition: Classifier | None = None  # set in a copy that does not follow later edits
         self._among: Tensor | None = None
         self.gallery.load_networks()
 
@@ -74,10 +88,22 @@ class Explainer:
         )
 
     @property
+    def classes(self) -> list[str]:
+        """The labels that it may answer with."""
+        gallery, among = self.gallery, self._among
+        return list(gallery.classes) if among is None else sorted(set(compress(gallery.index.labels, among.tolist())))
+
+    @property
+    def photos(self) -> int:
+        """How many gallery photos it compares with."""
+        return len(self.gallery) if self._among is None else int(self._among.sum())
+
+    @property
     def settings(self) -> Settings:
         """The gallery's own settings. Pass `settings.replace(k=10)` to `explain` to change one."""
         return self.classifier.fitted.settings
 
+    @_on_one_edition
     def embed(self, photo: PhotoLike, *, methods: Sequence[str] = METHODS) -> Query:
         """Run the networks on a photo once, for any number of questions about it.
 
@@ -90,7 +116,7 @@ class Explainer:
         """
         return self.encode([photo], methods).to_query(self.gallery.fingerprint)
 
-    @torch.inference_mode()
+    @_on_one_edition
     def explain(
         self,
         photo: PhotoLike | Query,
@@ -139,7 +165,7 @@ class Explainer:
                 yield self.explain(each, method, settings=settings)
             yield from self._explain_photos(waiting, method, settings)
 
-    @torch.inference_mode()
+    @_on_one_edition
     def why_not(self, photo: PhotoLike | Query, result: Explanation, label: str | None = None) -> Explanation:
         """Show another class's best photos, scored just as the winner's were, and the boxes that tell them apart.
 
@@ -156,6 +182,12 @@ class Explainer:
         batch = self._batch_of(photo, result.method, result.focus)
         if batch.jpegs != [result.jpeg]:
             raise CorrDemoError("This result is of another photo")
+        labels, numbers = self.gallery.index.labels, self.gallery.numbers
+        if any(
+            each.source not in numbers or labels[numbers[each.source]] != each.label
+            for each in (*result.candidates, *result.shown)
+        ):
+            raise CorrDemoError("This result is from another gallery, or from before an edit; explain the photo again")
         request, strongest = self.request(batch, result.method, result.settings), result.next_best
         if strongest is None:
             others = self._allowed(~self._photos_of(result.label))
@@ -177,7 +209,7 @@ class Explainer:
         )
         return replace(result, rival=rival)
 
-    @torch.inference_mode()
+    @_on_one_edition
     def compare(
         self,
         first: PhotoLike | Query,
@@ -210,7 +242,7 @@ class Explainer:
         fields = assembly.result_fields(self.classifier, batch, replace(request, settings=settings), 0)
         return Comparison(match=replace(match, jpeg=other.sharp_jpeg()), **fields)
 
-    @torch.inference_mode()
+    @_on_one_edition
     def nearest(self, photo: PhotoLike | Query, count: int) -> list[str]:
         """Find the gallery photos that are most alike overall, whatever their classes.
 
@@ -252,6 +284,24 @@ class Explainer:
     # The rest is for the package's own use.
 
     @property
+    def classifier(self) -> Classifier:
+        return self._edition or self.editor.classifier
+
+    @property
+    def gallery(self) -> Gallery:
+        return self.classifier.gallery
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.classifier.recipe
+
+    def as_it_is(self) -> "Explainer":
+        """Return an explainer that later edits do not change."""
+        steady = copy(self)
+        steady._edition = self.classifier
+        return steady
+
+    @property
     def edition(self) -> str:
         """A hash that differs between any two explainers that may answer differently under the same settings."""
         fitted = self.classifier.fitted
@@ -266,9 +316,8 @@ class Explainer:
 
     def among(self, photos: Tensor) -> "Explainer":
         """Return an explainer that compares with none but the gallery photos for which `photos` is true."""
-        narrowed = copy(self)
-        narrowed._among, narrowed.photos = photos, int(photos.sum())
-        narrowed.classes = sorted(set(compress(self.gallery.index.labels, photos.tolist())))
+        narrowed = self.as_it_is()
+        narrowed._among = photos
         return narrowed
 
     @cached_property
@@ -280,7 +329,7 @@ class Explainer:
         """Raise if the gallery cannot be asked with these settings."""
         self.recipe.check(settings, self.photos)
 
-    @torch.inference_mode()
+    @_on_one_edition
     def encode(self, photos: Sequence[PhotoLike], methods: Sequence[str]) -> Batch:
         """Run the networks on several photos, whose features stay on the device."""
         describe, decoded = self.recipe.needs_matcher(methods_named(methods)), in_parallel(open_photo, photos)
@@ -320,7 +369,7 @@ class Explainer:
             neighbors.append(assembly.neighbor(ranked.get(source, Candidate(source, label, None, None)), match))
         return tuple(neighbors)
 
-    @torch.inference_mode()
+    @_on_one_edition
     def _explain_photos(self, photos: Sequence[Photo], method: str, settings: Settings | None) -> list[Explanation]:
         return self._explain(self.encode(photos, [method]), method, settings) if photos else []
 

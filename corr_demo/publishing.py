@@ -7,15 +7,18 @@ from fnmatch import fnmatch
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, SpaceHardware, constants, get_token
 from huggingface_hub.errors import HfHubHTTPError, RepositoryNotFoundError
 
-from corr_demo.classify.classifier import Fitted
+from corr_demo.classify.classifier import Classifier, Fitted
+from corr_demo.classify.updating import is_refit_due
 from corr_demo.common.bundled import PACKAGE, ROOT
 from corr_demo.common.digests import digest
 from corr_demo.common.hub import Address, status_of
 from corr_demo.errors import CorrDemoError, DamagedGalleryError, first_line
+from corr_demo.explainer import Explainer
 from corr_demo.gallery.checksums import damaged_files
 from corr_demo.gallery.disk import DiskGallery, on_disk
 from corr_demo.gallery.format import FILE_PATTERNS, MANIFEST, file_pattern
@@ -65,6 +68,21 @@ def publish(
     opened = on_disk(classifier.gallery)
     if any(damaged_files(opened.folder, opened.manifest)):
         raise DamagedGalleryError(f"The gallery {opened.folder} is damaged; build it again from its source first")
+    if not (is_refit_due(classifier) or any(each.id for each in opened.edits)):
+        return _publish(classifier, address, space, public, dry_run)
+    # A copy goes in its place, which is fitted to its edits and holds no removed photo.
+    with TemporaryDirectory(prefix="corr-demo-") as folder:
+        explainer = Explainer(classifier)
+        if is_refit_due(classifier):
+            explainer.refit()
+        copy = load_classifier(explainer.save(folder), Runtime.choose("cpu"))
+        return _publish(copy, address, space, public, dry_run)
+
+
+def _publish(
+    classifier: Classifier, address: Address, space: bool, public: bool, dry_run: str | os.PathLike[str] | None
+) -> dict[str, str]:
+    opened = on_disk(classifier.gallery)
     uploads = [_data_set(opened, classifier.fitted, address)]
     if space:
         uploads.append(_space(opened, address))
@@ -102,7 +120,7 @@ def _space(gallery: DiskGallery, address: Address) -> _Upload:
     files: dict[str, Path | bytes] = {
         path.relative_to(PACKAGE.parent).as_posix(): path for path in PACKAGE.rglob("*.py")
     }
-    for pattern in (*_PAGE_ASSETS, "requirements.txt", "LICENSE"):
+    for pattern in (*_PAGE_ASSETS, "precomputed/background.safetensors", "requirements.txt", "LICENSE"):
         files |= {path.relative_to(ROOT).as_posix(): path for path in ROOT.glob(pattern)}
     # A changed card restarts the Space, which then fetches the changed gallery.
     values = {"address": address, "gradio": version("gradio"), "edition": digest(gallery.manifest.serialise())}

@@ -12,7 +12,6 @@ import torch
 from photos import FISH, STARTER, WINDMILL, files
 
 from corr_demo import CorrDemoError, Explainer, build_gallery
-from corr_demo.building import incremental
 from corr_demo.gallery import shards
 from corr_demo.gallery.writer import GalleryWriter
 
@@ -68,7 +67,7 @@ def test_a_removed_photo_leaves_no_copy_and_the_rest_are_kept_as_they_were(
 
 
 def test_the_short_shards_of_many_additions_are_merged(source_copy, gallery_copy, monkeypatch):
-    monkeypatch.setattr(incremental, "_MOST_SHORT_SHARDS", 1)
+    monkeypatch.setattr("corr_demo.gallery.shards._MOST_SHORT_SHARDS", 1)
     for photo in (FISH, WINDMILL):
         shutil.copy(photo, source_copy / photo.parent.name)
         assert build_gallery(source_copy, gallery_copy).embedded == 1

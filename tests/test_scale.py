@@ -42,7 +42,7 @@ def indexed(clustered, tmp_path, monkeypatch):
     monkeypatch.setattr(compression, "_PROBED_LISTS", 6)
     (path := tmp_path / "índex").write_bytes(compression.compress(Vectors.of(clustered[0], CPU)))
     assert path.stat().st_size < clustered[0].nbytes / 2.5
-    return Vectors.of(clustered[0], CPU, hold=False, index=compression.CompressedIndex(path, 6000))
+    return Vectors.of(clustered[0], CPU, hold=False, index=compression.CompressedIndex(path))
 
 
 def test_a_compressed_search_finds_the_nearest_with_their_exact_cosines(clustered, indexed):

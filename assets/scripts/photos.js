@@ -1,6 +1,6 @@
 // Takes a photo from the file chooser, a drop, the clipboard or the camera. The server says whether it is one.
-// A `data-slot` attribute names the choice that a photo goes to.
-function takePhotos(visit) {
+// A `data-slot` attribute names the choice that a photo goes to, and `place` puts it there.
+function takePhotos(visit, place = (photo, slot) => visit.choose({ [slot]: photo, points: [], rival: "" })) {
   const { form } = visit;
 
   async function take(file, slot = freeSlot()) {
@@ -8,14 +8,20 @@ function takePhotos(visit) {
     if (file.size > limit) return visit.say(`Cannot read ${file.name}: it is over ${limit >> 20} MB.`, "refused");
     try {
       const id = photoStore.add(new Blob([await file.arrayBuffer()])); // a copy, since the file may move or change
-      visit.choose({ [slot]: { id, name: file.name ?? "photo" }, points: [], rival: "" });
+      place({ id, name: file.name ?? "photo" }, slot);
     } catch {
       visit.say(`Cannot read ${file.name}: it is a folder, or it has gone.`, "refused");
     }
   }
 
+  async function takeAll(files, slot) {
+    for (const file of [...files].slice(0, form.querySelector("[multiple]") ? Infinity : 1)) await take(file, slot);
+  }
+
   function freeSlot() {
     const slots = [...form.querySelectorAll(".sources")].map((each) => each.dataset.slot);
+    const inUse = form.querySelector("[multiple]") && document.activeElement.closest("[data-slot]");
+    if (inUse) return inUse.dataset.slot;
     return slots.find((slot) => !visit.choices[slot]?.id) ?? slots.at(-1);
   }
 
@@ -49,19 +55,19 @@ function takePhotos(visit) {
     const [chooser, choose, camera, clipboard] = sources.querySelectorAll("input, button");
     const { slot } = sources.dataset;
     choose.onclick = () => chooser.click();
-    chooser.onchange = () => chooser.files[0] && take(chooser.files[0], slot).then(() => (chooser.value = ""));
+    chooser.onchange = () => takeAll(chooser.files, slot).then(() => (chooser.value = ""));
     // Browsers offer these two only on a secure connection.
     Object.assign(camera, { hidden: !navigator.mediaDevices, onclick: () => shoot(slot) });
     Object.assign(clipboard, { hidden: !navigator.clipboard?.read, onclick: () => paste(slot) });
   }
 
-  function receive(event, file) {
-    if (!form.offsetWidth || !file) return;
+  function receive(event, files) {
+    if (!form.offsetWidth || !files.length) return;
     event.preventDefault();
-    take(file, event.type === "drop" ? event.target.closest("[data-slot]")?.dataset.slot : undefined);
+    takeAll(files, event.type === "drop" ? event.target.closest("[data-slot]")?.dataset.slot : undefined);
   }
 
-  document.addEventListener("paste", (event) => receive(event, event.clipboardData.files[0]));
-  document.addEventListener("drop", (event) => receive(event, event.dataTransfer.files[0]));
+  document.addEventListener("paste", (event) => receive(event, event.clipboardData.files));
+  document.addEventListener("drop", (event) => receive(event, event.dataTransfer.files));
   document.addEventListener("dragover", (event) => form.offsetWidth && event.preventDefault());
 }

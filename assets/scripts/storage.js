@@ -53,7 +53,11 @@ const photoStore = (() => {
   };
 })();
 
-const ownPhotos = (choices) => Object.values(choices).filter((choice) => choice?.id);
+// The visitor's own photos, wherever they are among the choices. Only a photo's id is a number.
+const ownPhotos = (choices) =>
+  typeof choices?.id === "number" ? [choices] : Object.values(choices instanceof Object ? choices : {}).flatMap(ownPhotos);
+
+const newEditId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 document.addEventListener("click", async (event) => {
   const link = event.target.closest("a.log-out");

@@ -1,16 +1,32 @@
 // Starts each tab of the page. A tab asks for nothing until it is first shown, and a reload returns to the same one.
-const lastTab = memory.read("tab") ?? "classify";
+const lastTab = memory.read("tab");
+const lastTabAmong = (tabs) => (tabs.includes(lastTab) ? lastTab : tabs[0]);
+const visits = {};
+
+// On a narrow screen, Gradio moves the last tabs into a menu.
+function openTab(id) {
+  const tab = document.querySelector(`[role=tab][data-tab-id=${id}]`);
+  (tab ?? document.querySelector(`.overflow-dropdown [data-tab-id=${id}]`))?.click();
+}
 
 function startTab(form) {
-  const visit = new Visit(form);
-  let hasStarted = false;
-  new ResizeObserver(() => {
+  const visit = (visits[form.id] = new Visit(form));
+  let isUpToDate = false;
+  function update() {
     if (!form.offsetWidth) return;
     memory.write("tab", form.id);
-    if (!hasStarted) visit.choose();
-    hasStarted = true;
-  }).observe(form);
+    if (!isUpToDate) visit.choose();
+    isUpToDate = true;
+  }
+  new ResizeObserver(update).observe(form);
+  addEventListener("taught", () => ((isUpToDate = false), update()));
+  if (form.querySelector(".edit-log")) offerEdits(visit);
   return visit;
+}
+
+function startCheck(form) {
+  const visit = startTab(form);
+  form.addEventListener("answered", ({ detail }) => detail.is_running && setTimeout(() => visit.choose(), 1000));
 }
 
 function startCompare(form) {
@@ -25,6 +41,7 @@ function startClassify(form) {
   const visit = startCompare(form);
   const methods = form.querySelector("#methods-fold");
   let request;
+  if (form.elements.own) answerWithOwn(visit);
 
   async function compareMethods() {
     request?.abort();
@@ -56,7 +73,7 @@ function startGallery(form) {
     if (label !== (history.state?.label ?? "")) history.pushState({ label }, "");
   });
   addEventListener("popstate", () => {
-    document.querySelector(`[role=tab][data-tab-id=${form.id}]`)?.click();
+    openTab(form.id);
     visit.choose({ label: history.state?.label ?? "", label_page: 0 });
   });
 }

@@ -9,6 +9,7 @@ class Visit {
   #hasChanged;
   #toReveal;
   #photoIds = new Set();
+  extras = () => ({}); // what else goes with each request
 
   constructor(form, kept = "Your photo and choices are kept.") {
     this.form = form;
@@ -22,7 +23,7 @@ class Visit {
     form.addEventListener("click", ({ target }) => {
       const button = target.closest("button");
       if (button?.dataset.choose) this.#use(button, {});
-      if (button?.dataset.download) this.#download(button);
+      if (button?.dataset.download) this.download(button, { download: button.dataset.download });
       if (button?.matches(".dismiss")) this.say();
       if (button?.matches(".log-in")) location.reload();
     });
@@ -46,8 +47,8 @@ class Visit {
   }
 
   call(endpoint, more = {}, signal = new AbortController().signal) {
-    const held = () => [...this.album.children].map((photo) => photo.id);
-    const choices = () => ({ ...this.choices, edition: this.form.edition, held: held(), ...more });
+    const held = () => [...this.album.children, ...document.querySelectorAll("[data-hash]")].map((each) => each.dataset.hash ?? each.id);
+    const choices = () => ({ ...this.choices, ...this.extras(), edition: this.form.edition, held: held(), ...more });
     return call(endpoint, choices, signal, (error) => {
       if (error instanceof LoggedOut) this.say(`Your login has ended, as it does when the server restarts. ${this.kept}`, "logged-out");
       else this.say(`${error.message} ${this.kept} Trying again…`, "waiting");
@@ -85,7 +86,12 @@ class Visit {
     this.form.ariaBusy = false;
   }
 
-  #show({ panels, settled, photos = [], album = "" }) {
+  #show(reply) {
+    const { panels, settled, fixtures = {}, photos = [], album = "" } = reply;
+    for (const [id, [hash, html]] of Object.entries(fixtures)) {
+      this.draw({ [id]: html });
+      document.getElementById(id).dataset.hash = hash;
+    }
     this.#shown = this.choices = { ...this.choices, ...settled };
     this.#keep();
     for (const photo of [...this.album.children]) if (!photos.includes(photo.id)) photo.remove();
@@ -94,7 +100,7 @@ class Visit {
     this.#isDrawn = true;
     if (this.#toReveal) reveal(this.form.querySelector(this.#toReveal));
     this.#toReveal = null;
-    this.form.dispatchEvent(new Event("answered"));
+    this.form.dispatchEvent(new CustomEvent("answered", { detail: reply }));
   }
 
   // After a refusal, it asks again with as much as can be kept: all but a bad photo, or else the last answered choices.
@@ -132,10 +138,10 @@ class Visit {
     }
   }
 
-  async #download(button) {
+  async download(button, choices) {
     button.ariaBusy = true;
     try {
-      const { name, content } = await this.call(this.form.id, { download: button.dataset.download });
+      const { name, content } = await this.call(this.form.id, choices);
       const href = URL.createObjectURL(new Blob([Uint8Array.from(atob(content), (byte) => byte.charCodeAt())]));
       Object.assign(document.createElement("a"), { href, download: name }).click();
       setTimeout(URL.revokeObjectURL, 60_000, href);
@@ -145,6 +151,8 @@ class Visit {
     button.ariaBusy = false;
   }
 }
+
+const announceChange = () => dispatchEvent(new Event("taught")); // to the other tabs, which then ask again
 
 const SLOTS = ["photo", "first", "second"]; // the choices that are photos
 const photoIn = (choices, slot) => choices[slot]?.id ?? choices[slot]?.example;

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from corr_demo.building.choices import Choices, settle_choices
+from corr_demo.building.corrections import Corrections
 from corr_demo.building.incremental import ShardUpdate, update_shards
 from corr_demo.building.losses import Losses
 from corr_demo.building.suiting import Suited, encoder_of_leftovers, suit
@@ -84,7 +85,7 @@ def build_gallery(
     """Build a gallery from labelled photos, or bring an existing one up to date.
 
     Unreadable photos are named and skipped. A gallery that is already in `out` keeps every option that is left out,
-    and any photo that has become unreadable.
+    its edits, and any photo that has become unreadable.
 
     Args:
         source: Class folders, an archive, a table of labels, "hf://owner/name" or "cub". It may also be an iterable
@@ -126,30 +127,31 @@ def build_gallery(
         print(listed.summary(), file=sys.stderr)
         with GalleryWriter(out, fingerprint, patches=choices.patches) as writer:
             confirm = allow_removal if callable(allow_removal) else lambda _: allow_removal
-            losses = Losses(out, check_destination(out), confirm)  # read again, now that no other build can change it
+            latest = check_destination(out)  # read again, now that nothing else can change it
+            losses, corrections = Losses(out, latest, confirm), Corrections(out, latest, confirm)
             if losses.held and not previous:
                 encoder = encoder_of_leftovers(choices, encoder, writer)
-            finished = list(writer.finished_shards(first=previous.shards if previous else ()))
+            finished = list(writer.finished_shards(first=latest.shards if latest else ()))
             if losses.held and not (previous or finished or recipe):
                 raise CorrDemoError(
                     f"{out} has no readable manifest, and was not built with the default options; pass its --recipe "
                     "and any others again"
                 )
-            suited, encoder, (shards, rows, embedded) = _update(
-                listed.photos, choices, finished, losses, encoder, writer
+            suited, encoder, (shards, rows, embedded, skipped) = _update(
+                listed.photos, choices, finished, losses, corrections, encoder, writer
             )
             labels, share = [photo.label for photo in rows], choices.asked.get("whole_photo", suited.whole_photo)
             settings = suited.recipe.settings_for(labels, k, to_the_letter=recipe is not None)
-            index = index_of(rows)
+            index = corrections.noted_in(index_of(rows), rows)
             opened = [load_shard(out, name, patches=writer.patches) for name in shards]
-            gallery = Gallery(index, PhotoStore(opened, index.rows, encoder), credits)
+            gallery = Gallery(index, PhotoStore(opened, index.rows, encoder), credits, corrections.edits)
             classifier = fit(suited.recipe, gallery, settings.replace(whole_photo=share), given(k=k, whole_photo=share))
             compress = len(gallery) > SMALL_GALLERY if choices.compress is None else choices.compress
             manifest, fitted = store_classifier(classifier, shards, writer, compress=compress), classifier.fitted
             manifest = replace(manifest, compress=choices.compress, k=None if k is None else fitted.settings.k)
             share = None if suited.changes is None else fitted.settings.whole_photo
             manifest = replace(manifest, asked=choices.asked, whole_photo=share, changes=suited.changes)
-            writer.commit(_keeping_recalibration(manifest, check_destination(out), out))
+            writer.commit(_keeping_recalibration(manifest, latest, out))
     except OSError as error:
         raise CorrDemoError(
             f"Cannot build {out}: {first_line(error)} ({error.filename or out}). "
@@ -160,7 +162,7 @@ def build_gallery(
         out,
         photos=len(rows),
         classes=len(gallery.classes),
-        skipped=len(listed.photos) - len(rows),
+        skipped=skipped,
         n=fitted.settings.n,
         k=fitted.settings.k,
         labels=tuple(gallery.classes),
@@ -202,11 +204,12 @@ def _update(
     choices: Choices,
     finished: Sequence[FinishedShard],
     losses: Losses,
+    corrections: Corrections,
     encoder: Encoder,
     writer: GalleryWriter,
 ) -> tuple[Suited, Encoder, ShardUpdate]:
     embedded = {content for each in finished for content in each.intact}
-    hashes = losses.keep_unreadable(dict(content_hashes(photos)), embedded)
+    hashes = corrections.applied(losses.keep_unreadable(dict(content_hashes(photos)), embedded))
     losses.check(hashes)
     suited = suit(choices, encoder, hashes, losses)
     if suited.recipe.encoder != encoder.config:

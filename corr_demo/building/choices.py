@@ -1,22 +1,19 @@
 """Settle a build's options. Any that the owner leaves out keeps the value that the gallery already has."""
 
-import json
 import os
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from corr_demo.classify.recipe import Recipe
 from corr_demo.classify.settings import given
-from corr_demo.classify.voting.majority import suitable_k
-from corr_demo.classify.voting.weighted import KS
 from corr_demo.common.bundled import MATCHER_WEIGHTS
 from corr_demo.common.digests import file_digest
 from corr_demo.errors import CorrDemoError, choose
-from corr_demo.gallery.format import Manifest, file_path, read_index
+from corr_demo.gallery.format import Manifest, file_path
 from corr_demo.models import inaturalist
 from corr_demo.models.encoding import OPTIONS, Encoding
+from corr_demo.persistence import asked_k
 from corr_demo.recipes import DEFAULT_RECIPE, RECIPES
 
 _BUNDLED = "bundled"
@@ -67,7 +64,7 @@ def settle_choices(
     if previous:
         if not matcher and previous.matcher != file_digest(MATCHER_WEIGHTS):
             matcher = _stored(folder, "matcher", previous.matcher)
-        k = _asked_k(folder, previous) if k is None else k
+        k = asked_k(folder, previous) if k is None else k
         compress = previous.compress if compress is None else compress
         patches = previous.patches if patches is None else patches
     matcher_file = MATCHER_WEIGHTS if not matcher or matcher == _BUNDLED else Path(matcher).expanduser()
@@ -103,20 +100,3 @@ def _stored(folder: Path, kind: str, name: str) -> Path:
     if not (path := file_path(folder, kind, name)).is_file() or file_digest(path) != name:
         raise CorrDemoError(f"The gallery's copy of its {kind} is damaged; pass --{kind} again")
     return path
-
-
-def _asked_k(folder: Path, manifest: Manifest) -> int | None:
-    """Return the k that the owner asked for, or None if the build chose it.
-
-    Formats 1 to 4 do not record this, so there a k counts as the owner's if no build would have chosen it.
-    """
-    if manifest.version > 4:
-        return manifest.k
-    with suppress(OSError, LookupError, TypeError, ValueError):
-        fitted = json.loads(file_path(folder, "fitted", manifest.fitted).read_bytes())
-        k, labels = fitted.get("settings", fitted)["k"], read_index(folder, manifest.index).labels
-        if manifest.metric:  # a small gallery's k is cut down to the photos that a fold leaves
-            return None if k in KS or len(labels) // 2 <= k < max(KS) else k
-        usual = manifest.recipe.settings["k"]
-        return None if k in (usual, min(suitable_k(labels, usual), len(labels))) else k
-    return None

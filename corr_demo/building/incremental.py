@@ -7,17 +7,16 @@ from typing import NamedTuple
 
 from corr_demo.datasets.photos import LabelledPhoto, readable_photos
 from corr_demo.gallery import shards as shard_making
-from corr_demo.gallery.shards import Place, Shard, encode_shards, hashes_in, repack
+from corr_demo.gallery.shards import Place, Shard, encode_shards, hashes_in, repack, shards_to_keep
 from corr_demo.gallery.writer import FinishedShard, GalleryWriter
 from corr_demo.models.encoders import Encoder
-
-_MOST_SHORT_SHARDS = 8  # each addition leaves a short shard; beyond this many, they are merged
 
 
 class ShardUpdate(NamedTuple):
     shards: list[str]
     rows: dict[LabelledPhoto, int]  # each readable photo's row, numbered across all shards
     embedded: int
+    skipped: int
 
 
 def update_shards(
@@ -45,7 +44,7 @@ def update_shards(
     unread_copies = [photo for photo, content in hashes.items() if content not in rows and wanted[content] != photo]
     list(readable_photos(unread_copies, "Checking"))  # this reports every copy of an unreadable photo
     kept = {photo: rows[content] for photo, content in hashes.items() if content in rows}
-    return ShardUpdate(list(shards), kept, len(rows.keys() - before))
+    return ShardUpdate(list(shards), kept, len(rows.keys() - before), len(hashes) - len(kept))
 
 
 def _reuse(wanted: Collection[str], finished: Sequence[FinishedShard], writer: GalleryWriter) -> dict[str, list[str]]:
@@ -53,17 +52,15 @@ def _reuse(wanted: Collection[str], finished: Sequence[FinishedShard], writer: G
 
     A shard with a removed photo is rewritten, so that no copy of that photo stays behind.
     """
-    # Longest first, so that a merged shard wins over the parts that a crash may have left beside it.
-    finished = sorted(finished, key=lambda each: -len(each.hashes))
-    full, missing, whole = shard_making.SHARD_PHOTOS, set(wanted), {}
-    for name, shard, held, intact in finished:
-        if missing.issuperset(held) and len(intact) == len(held) and ("patches" in shard) == writer.patches:
-            writer.add_checksums(name, shard)  # formats 1 to 4 have none yet
-            whole[name] = held
-            missing.difference_update(held)
-    if sum(len(held) < full for held in whole.values()) > _MOST_SHORT_SHARDS:
-        missing.update(content for held in whole.values() if len(held) < full for content in held)
-        whole = {name: held for name, held in whole.items() if len(held) >= full}
+    usable = {
+        each.name: each
+        for each in finished
+        if len(each.intact) == len(each.hashes) and ("patches" in each.shard) == writer.patches
+    }
+    whole = shards_to_keep({name: each.hashes for name, each in usable.items()}, wanted, shard_making.SHARD_PHOTOS)
+    for name in whole:
+        writer.add_checksums(name, usable[name].shard)  # formats 1 to 4 have none yet
+    missing, finished = set(wanted).difference(*whole.values()), sorted(finished, key=lambda each: -len(each.hashes))
     places: dict[str, Place] = {
         content: (each.shard, row) for each in finished for content, row in each.intact.items() if content in missing
     }

@@ -24,7 +24,7 @@ from corr_demo.gallery.disk import on_disk
 from corr_demo.gallery.format import MANIFEST, VERSION, Manifest
 from corr_demo.gallery.writer import GalleryWriter
 from corr_demo.models.runtime import Runtime
-from corr_demo.persistence import load_classifier, read_fitted, store_values
+from corr_demo.persistence import load_classifier, read_fitted, serialise_values
 
 _FEWEST_PHOTOS, _MOST_PHOTOS = 20, 1000
 
@@ -83,7 +83,7 @@ def recalibrate(source: SourceLike, gallery: str | os.PathLike[str], *, device: 
     as_built = Classifier(old.recipe, old.gallery, read_fitted(on_disk(old.gallery), built))
     fitted = recalibrated(as_built, ranked, measures)
     with _changing(folder, manifest) as writer:
-        stored = store_values(fitted, writer)
+        stored = writer.add("fitted", serialise_values(fitted))
         writer.commit(replace(manifest, fitted=stored, fitted_by_build=built, recalibrated=len(new)))
     before, after = (_outlook(each, ranked, measures) for each in (old, Classifier(old.recipe, old.gallery, fitted)))
     return Recalibration(folder, len(new), len(photos) - len(distinct) + seen.count(None), before, after)
@@ -115,7 +115,7 @@ def _changing(folder: Path, manifest: Manifest) -> Iterator[GalleryWriter]:
     try:
         with GalleryWriter(folder, manifest.fingerprint, patches=manifest.patches) as writer:
             if Manifest.read(folder) != manifest:
-                raise CorrDemoError(f"{folder} was built again meanwhile; run the same command once more")
+                raise CorrDemoError(f"{folder} was changed meanwhile; run the same command once more")
             yield writer
     except OSError as error:
         raise CorrDemoError(f"Cannot write to {folder}: {first_line(error)}. The gallery is as it was") from error

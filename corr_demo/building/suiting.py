@@ -34,7 +34,8 @@ def suit(choices: Choices, encoder: Encoder, hashes: Mapping[LabelledPhoto, str]
     # A photo that cannot be read could not be embedded in another way.
     if losses.kept_unread or (changes is not None and changes <= _MUCH_CHANGE * len(hashes)):
         return Suited(recipe, changes, choices.whole_photo)
-    if trial := choose_encoding(recipe, encoder, hashes, choices.fixed_encoding, quiet=False):
+    unfocused = {photo: content for photo, content in hashes.items() if not photo.focus}  # as queries mostly are
+    if trial := choose_encoding(recipe, encoder, unfocused, choices.fixed_encoding, quiet=False):
         return Suited(recipe.with_encoding(trial.encoding), 0, None, True, trial.shards)
     usual = Encoding(**choices.fixed_encoding) if recipe.encoder.encoding else None  # apart from what the owner fixed
     return Suited(recipe.with_encoding(usual), None)

@@ -1,7 +1,8 @@
 """The classifier: a recipe, a gallery, and what was fitted to the gallery's labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import repeat
 
@@ -35,6 +36,9 @@ class Fitted:
     classes: Sequence[ClassAccuracy] = ()
     allows_for_none: bool = False  # whether the vote was fitted with a chance that a photo is of none of the classes
     usual_familiarity: dict[str, float] = field(default_factory=dict)  # by class; half of its photos reach this
+    fixed: Sequence[str] = ()  # the settings that the owner chose, which a refit keeps
+    unfitted: Sequence[int] = ()  # the photos that have been added or relabelled since the fit
+    edited: dict[str, int] = field(default_factory=dict)  # how many photos each class has gained or lost since then
 
     @property
     def accuracy(self) -> float | None:
@@ -49,7 +53,7 @@ class Classifier:
         self.recipe, self.gallery, self.fitted = recipe, gallery, fitted
         self.scorer = recipe.scorer(gallery, fitted.scorer)
         self.aggregator = recipe.aggregator(gallery, fitted.votes)
-        self.judge = Judge(gallery, fitted.limits, fitted.checks)
+        self.judge = Judge(gallery, fitted.limits, fitted.checks, fitted.unfitted)
 
     @cached_property
     def duplicates(self) -> DuplicateGroups:
@@ -61,9 +65,15 @@ class Classifier:
             return LinearBaseline(list(self.gallery.classes), self.fitted.linear.to(self.gallery.device))
         return LinearBaseline.fit(self.gallery, self.duplicates)
 
+    def with_linear(self) -> "Classifier":
+        """Return a classifier whose `fitted` has the linear baseline, so that no query has to wait for it."""
+        whole = copy(self)
+        whole.fitted = replace(self.fitted, linear=None if whole.linear.is_networks_own else whole.linear.matrix.cpu())
+        return whole
+
     def vote(self, ranking: Ranking, settings: Settings, judgement: Judgement | None) -> Prediction:
         chance_of_none = judgement.chance_of_none if judgement and self.fitted.allows_for_none else 0.0
-        return self.aggregator.predict(ranking, settings, chance_of_none)
+        return self.aggregator.predict(ranking, settings, chance_of_none, judgement.taught_copy if judgement else None)
 
     def predict(
         self, request: Request, rankings: Sequence[Ranking], judgements: Sequence[Judgement] | None = None

@@ -59,6 +59,7 @@ def fit(
         classes=by_class(truths, right),
         allows_for_none=recipe.aggregator.calibrated,
         usual_familiarity=usual_familiarity(gallery.classes, zip(truths, familiarities, strict=False)),
+        fixed=tuple(fixed),
     )
     classifier = Classifier(recipe, gallery, fitted)
     classifier.duplicates = duplicates

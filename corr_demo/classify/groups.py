@@ -117,13 +117,6 @@ def one_of_each_by_content(photos: PhotoStore, groups: Tensor) -> Tensor:
     return order[one_of_each(groups[order]).sort().values]
 
 
-def even_sample(classes: Tensor, most: int) -> Tensor:
-    """Choose all the photos, or if there are over `most`, an equal number from each class."""
-    members, generator = members_by(classes), torch.Generator().manual_seed(0)
-    each_class = len(classes) if len(classes) <= most else max(most // len(members), 1)
-    return torch.cat([some[torch.randperm(len(some), generator=generator)[:each_class]] for some in members])
-
-
 def folds(
     duplicates: DuplicateGroups, generator: torch.Generator, *, every_photo: bool, fewest: int = FEWEST_FOLDS
 ) -> Iterator[tuple[Tensor, Tensor]]:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from corr_demo.classify.groups import DuplicateGroups, content_order, even_sample
+from corr_demo.classify.groups import DuplicateGroups, content_order
 from corr_demo.classify.scoring.metric import affine
 from corr_demo.classify.voting.aggregator import Prediction, Vote
+from corr_demo.common.numbering import even_sample
 from corr_demo.datasets.names import imagenet_names, labels_among
 from corr_demo.gallery.gallery import Gallery
 from corr_demo.models.encoders import Features

@@ -58,6 +58,10 @@ class Settings:
         """Return a copy with the named fields changed. A value of None leaves its field as it is."""
         return dataclasses.replace(self, **given(**changes))
 
+    def within(self, photos: int) -> "Settings":
+        """Return settings that ask for no more candidates or voters than there are photos."""
+        return self.replace(n=min(self.n, photos), k=min(self.k, photos))
+
 
 def given(**options: Any) -> dict[str, Any]:
     """Return the options that are not None."""

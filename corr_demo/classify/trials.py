@@ -5,7 +5,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import accumulate, zip_longest
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import torch
@@ -16,8 +16,10 @@ from corr_demo.classify.cross_validation import CrossValidator
 from corr_demo.classify.fit import calibrate
 from corr_demo.classify.groups import DuplicateGroups
 from corr_demo.classify.recipe import Recipe
+from corr_demo.common.numbering import in_turn
 from corr_demo.datasets.photos import LabelledPhoto
-from corr_demo.gallery.gallery import Gallery, Index
+from corr_demo.gallery.gallery import Gallery
+from corr_demo.gallery.index import Index
 from corr_demo.gallery.shards import Shard, encode_shards, hashes_in
 from corr_demo.gallery.store import PhotoStore
 from corr_demo.images.photos import Photo, photo_or_problem
@@ -127,4 +129,4 @@ def _sample(hashes: Mapping[LabelledPhoto, str]) -> dict[str, LabelledPhoto]:
     largest = sorted(classes.values(), key=len, reverse=True)
     totals = accumulate(min(len(each), _PHOTOS_A_CLASS) for each in largest)
     largest = largest[: 1 + sum(total < _MOST_PHOTOS for total in totals)]
-    return dict([each for turn in zip_longest(*largest) for each in turn if each][:_MOST_PHOTOS])
+    return dict(list(in_turn(largest))[:_MOST_PHOTOS])

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from corr_demo.cli import asking, experiments, hosting, measuring, teams
+from corr_demo.cli import asking, experiments, hosting, measuring, teaching, teams
 from corr_demo.errors import CorrDemoError, first_line
 
 app = typer.Typer(
@@ -16,6 +16,16 @@ app = typer.Typer(
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Your own classifier": [hosting.build, hosting.audit, hosting.recalibrate, hosting.serve, hosting.publish],
+    "Teaching it": [
+        teaching.label,
+        teaching.add,
+        teaching.relabel,
+        teaching.remove,
+        teaching.rename,
+        teaching.undo,
+        teaching.refit,
+        teaching.save,
+    ],
     "Photos": [asking.explain, asking.compare],
     "The paper's experiments": [
         experiments.evaluate,
@@ -29,6 +39,9 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         measuring.benchmark,
         measuring.survey,
         measuring.strangers,
+        measuring.learn_class,
+        measuring.learn_edits,
+        measuring.learn_pile,
         measuring.faithfulness,
         measuring.two_birds,
         measuring.pck,

@@ -1,7 +1,6 @@
 """The commands that classify or compare photos."""
 
 import json
-import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +9,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from corr_demo.cli.options import AsJson, FigureFile, Focus, Gallery, HeatMap, PatchMethod, load, takes_settings
+from corr_demo.cli.options import (
+    AsJson,
+    FigureFile,
+    Focus,
+    Gallery,
+    HeatMap,
+    PatchMethod,
+    load,
+    points_from,
+    takes_settings,
+)
 from corr_demo.errors import CorrDemoError, DamagedGalleryError
 from corr_demo.render.views import DEFAULT_VIEW, VIEWS, view_named
 
@@ -53,7 +62,7 @@ def explain(
     def about() -> dict[str, str]:
         return {"gallery": explainer.name, "source": as_shown(some_names(list(map(str, photos)))), "notice": notice()}
 
-    shown, points, write = view_named(view), _points("--focus", focus), writer_for(out, about) if out else None
+    shown, points, write = view_named(view), points_from("--focus", focus), writer_for(out, about) if out else None
     files = photo_files(photos)
     if out and as_json:
         raise CorrDemoError("--json prints the results and --out writes them; choose one, such as --out answers.jsonl")
@@ -136,7 +145,7 @@ def compare(
     from corr_demo.render.layout import lay_out_pair
     from corr_demo.render.terminal import summarise_comparison
 
-    points, chosen = _points("--point", point), _points("--focus", focus)
+    points, chosen = points_from("--point", point), points_from("--focus", focus)
     _check_figure(figure, heat_map, [first, second])
     photos, explainer = (open_photo(first), open_photo(second)), load(gallery)
     result = explainer.compare(*photos, method, focus=chosen, settings=explainer.settings.replace(**changes))
@@ -147,18 +156,6 @@ def compare(
     print(json.dumps(layout.to_dict()) if as_json else summarise_comparison(result, layout.landings))
     if figure:
         _draw(layout, figure)
-
-
-def _points(option: str, values: list[str] | None) -> list[tuple[float, float]]:
-    """Parse points such as "120,80". One value may hold several points, with or without brackets."""
-    points: list[tuple[float, float]] = []
-    for value in values or []:
-        try:
-            numbers = list(map(float, re.split(r"[\s,;()\[\]]+", value.strip(" ;()[]"))))
-            points += zip(numbers[::2], numbers[1::2], strict=True)
-        except ValueError as error:
-            raise CorrDemoError(f"{option} takes X,Y in pixels, such as 120,80, not {value!r}") from error
-    return points
 
 
 def _check_figure(figure: Path | None, heat_map: bool, photos: list[Path]) -> None:

@@ -170,13 +170,22 @@ def recalibrate(
     print(f"Flagged as unfamiliar: {before.unfamiliar:.1f}% → {after.unfamiliar:.1f}%.")
 
 
-def serve(gallery: Gallery = None, auth: Auth = None) -> None:
+def serve(
+    gallery: Gallery = None,
+    auth: Auth = None,
+    edit: Annotated[
+        bool, Option("--edit", help="Let the page change the gallery. Beyond this machine, that needs --auth.")
+    ] = False,
+    make_your_own: Annotated[
+        bool, Option(envvar="CORR_DEMO_MAKE_YOUR_OWN", help="Let each visitor make a private classifier, in memory.")
+    ] = True,
+) -> None:
     """Serve the page. GRADIO_SERVER_NAME, GRADIO_SERVER_PORT and Gradio's other variables apply."""
-    login = login_from(auth)
+    login = login_from(auth, to_edit=edit)
 
     from corr_demo.ui.page import serve_page
 
-    serve_page(gallery, login)
+    serve_page(gallery, login, edit=edit, make_your_own=make_your_own)
 
 
 def publish(

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -31,8 +32,8 @@ def benchmark(
     part: Annotated[
         str,
         Option(
-            help="With commas: queries, python, sizes, references, commands, api, browser and build, which make up "
-            "all; and the slow growth, vectors and crowd."
+            help="With commas: queries, python, sizes, references, commands, api, browser, build and edits, "
+            "which make up all; and the slow growth, vectors and crowd."
         ),
     ] = "queries",
     as_json: AsJson = False,
@@ -111,6 +112,59 @@ def strangers(
     method, explainer = method_named(method), without_classes(load(gallery), leave_out or (), leave_out_every)
     for name, figure in stranger_figures(source, explainer, method, limit).items():
         print(f"{name}: {figure}")
+
+
+Seeds = Annotated[int, Option(min=1, help="How many times to repeat it, with other photos.")]
+
+
+def learn_class(
+    source: Source,
+    label: Annotated[str, Argument(metavar="CLASS", help="The class to leave out, and then to teach.")],
+    gallery: Gallery = None,
+    photos: Annotated[int, Option(min=1, help="How many of its gallery photos to add.")] = 5,
+    seeds: Seeds = 5,
+) -> None:
+    """Measure how well a few added photos teach a new class, at once and after the refit."""
+    from corr_demo.research.teaching import new_class_figures
+
+    _print_rows({source: new_class_figures(source, load(gallery), label, photos, seeds)})
+
+
+def learn_edits(
+    source: Source, gallery: Gallery = None, edits: Annotated[int, Option(min=1)] = 200, seeds: Seeds = 1
+) -> None:
+    """Measure a gallery that was mended by single edits, against a fresh build."""
+    from corr_demo.research.teaching import edit_figures
+
+    _print_rows({source: edit_figures(source, load(gallery), edits, seeds)})
+
+
+def learn_pile(
+    sources: Annotated[list[str], Argument(help="Sources that each have a train and a test split.")],
+    chosen: Annotated[int, Option(help="Labels in the order that `label` asks in.")] = 140,
+    random: Annotated[int, Option(help="Labels in a random order.")] = 200,
+    seeds: Seeds = 3,
+) -> None:
+    """Measure the order in which `label` asks, against a random one."""
+    from corr_demo.research.teaching import pile_figures
+
+    _print_rows({source: pile_figures(source, chosen, random, seeds) for source in sources})
+
+
+def _print_rows(runs: Mapping[str, Iterable[dict[str, float]]]) -> None:
+    """Print each seed's top-1 figures as they come, each source's mean, and the mean of several sources."""
+    from corr_demo.research.teaching import mean_row
+
+    def printed(name: str, row: dict[str, float]) -> dict[str, float]:
+        print(f"{name}: {'; '.join(f'{figure} {value:.1f}' for figure, value in row.items())}", flush=True)
+        return row
+
+    means = [
+        printed(f"{source}, mean", mean_row([printed(f"seed {seed}", row) for seed, row in enumerate(rows)]))
+        for source, rows in runs.items()
+    ]
+    if len(means) > 1:
+        printed("mean of the sources", mean_row(means))
 
 
 def faithfulness(

@@ -1,6 +1,7 @@
 """Arguments and options that several commands take."""
 
 import os
+import re
 from collections.abc import Callable
 from inspect import Parameter, Signature, signature
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from corr_demo.classify.methods import METHODS
+from corr_demo.common.loopback import reach_beyond_loopback
 from corr_demo.errors import CorrDemoError
 
 if TYPE_CHECKING:
@@ -62,12 +64,26 @@ def takes_settings(*names: str) -> Callable[[Callable[..., None]], Callable[...,
     return decorate
 
 
-def login_from(auth: str | None) -> tuple[str, str] | None:
+def login_from(auth: str | None, *, to_edit: bool = False) -> tuple[str, str] | None:
     auth = os.environ.get("CORR_DEMO_AUTH") if auth is None else auth  # Typer would ignore an empty variable
     user, _, password = (auth or "").partition(":")
     if auth is not None and not (user.strip() and password):
         raise CorrDemoError("--auth and CORR_DEMO_AUTH take a user name and a password, as USER:PASSWORD")
+    if to_edit and not auth and (reason := reach_beyond_loopback()):
+        raise CorrDemoError(f"Others could reach this page, since {reason}, so editing needs --auth USER:PASSWORD")
     return (user.strip(), password) if auth else None
+
+
+def points_from(option: str, values: list[str] | None) -> list[tuple[float, float]]:
+    """Parse points such as "120,80". One value may hold several points, with or without brackets."""
+    points: list[tuple[float, float]] = []
+    for value in values or []:
+        try:
+            numbers = list(map(float, re.split(r"[\s,;()\[\]]+", value.strip(" ;()[]"))))
+            points += zip(numbers[::2], numbers[1::2], strict=True)
+        except ValueError as error:
+            raise CorrDemoError(f"{option} takes X,Y in pixels, such as 120,80, not {value!r}") from error
+    return points
 
 
 def load(gallery: str | None) -> "Explainer":

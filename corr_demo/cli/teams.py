@@ -56,6 +56,7 @@ def export_review(
     folder: Annotated[Path, Argument(help="The review's folder.")] = Path("review"),
     out: Annotated[Path, Option(help="The CSV file to write.")] = Path("answers.csv"),
     seconds: Annotated[bool, Option("--seconds", help="Add how long each answer took.")] = False,
+    labels: Annotated[bool, Option("--labels", help="Add the class that each answer accepted or rejected.")] = False,
 ) -> None:
     """Write a review's answers as CSV."""
     from corr_demo.render.text import counted
@@ -63,7 +64,7 @@ def export_review(
     from corr_demo.review.judgements import write_judgements
 
     judgements = Answers.existing(folder).judgements()
-    write_judgements(judgements, out, seconds=seconds)
+    write_judgements(judgements, out, seconds=seconds, labels=labels)
     print(f"Wrote {out}: {counted(len(judgements), 'answer')}")
 
 

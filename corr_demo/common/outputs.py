@@ -13,7 +13,7 @@ from corr_demo.common.digests import file_digest
 from corr_demo.common.marks import has_mark, leave_mark
 from corr_demo.errors import CorrDemoError, first_line
 
-Kind = Literal["answers", "audit", "background", "export", "figure", "matcher", "patch", "report", "results"]
+Kind = Literal["answers", "audit", "background", "export", "figure", "labels", "matcher", "patch", "report", "results"]
 """A file is replaced only by one of its own kind."""
 
 

@@ -5,12 +5,14 @@ from collections.abc import Iterable
 
 from corr_demo.errors import CorrDemoError
 
+LABELLED_BY, BY_A_PERSON, BY_THE_MODEL = "labelled_by", "person", "model"  # in the table that `label` writes
 _IMAGE, _LABEL = "(image|img|photo|picture)", "(label|class|category|species)"
 _NAMES = {
     "path": rf"({_IMAGE}(file)?|file)(path|name)?s?|paths",
     "label": rf"{_LABEL}(name)?s?",
     "group": r"(group|specimen)(id|name)?",
     "split": r"(data)?split|(sub)?set",
+    "labeller": r"labelledby",
     # These roles are tried when a table has no path column or no label column.
     "image id": rf"({_IMAGE}|file)(id|uuid|key|code)",
     "id": r"id|idcode|uuid",

@@ -200,7 +200,7 @@ def _no_labels_error(folder: Folder) -> NoLabelsError:
         return UnclearLabelsError(
             f"{message}. If the file names give the classes {_in_brackets(labels)}, give {source} as the source"
         )
-    return NoLabelsError(message)
+    return NoLabelsError(f"{message}. `corr-demo label` helps to label a pile of photos")
 
 
 def _labels_in_names(folder: Folder) -> list[str]:

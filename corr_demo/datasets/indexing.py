@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from corr_demo.datasets.bursts import find_bursts
 from corr_demo.datasets.photos import LabelledPhoto
-from corr_demo.gallery.gallery import Index
+from corr_demo.gallery.index import Index
 
 
 def index_of(rows: Mapping[LabelledPhoto, int]) -> Index:

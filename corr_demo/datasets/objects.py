@@ -40,7 +40,7 @@ def labelled_photos(rows: Iterable[tuple[Any, str, object]]) -> list[LabelledPho
     for position, (photo, label, group) in enumerate(rows):
         held = snapshot(photo, f"photo {position}")
         name = as_shown(held.name) if isinstance(held, Path) else position
-        photos.append(LabelledPhoto(held, f"{label}/{name}", label, group_named(_python_scalar(group))))
+        photos.append(LabelledPhoto(held, f"{label}/{name}", label, group_named(python_scalar(group))))
     uses = Counter(photo.source for photo in photos)
     return [
         replace(photo, source=f"{photo.label}/{position}_{photo.source.removeprefix(f'{photo.label}/')}")
@@ -54,7 +54,7 @@ def _checked(rows: Iterable[Any]) -> Iterator[tuple[Any, str, object]]:
     for position, row in enumerate(rows):
         if not isinstance(row, tuple | list) or len(row) not in (2, 3):
             raise CorrDemoError(f"Item {position} of {NAME} must be (photo, label) or (photo, label, group)")
-        photo, label, group = row[0], _python_scalar(row[1]), row[2] if len(row) > 2 else None
+        photo, label, group = row[0], python_scalar(row[1]), row[2] if len(row) > 2 else None
         if not is_label(label):
             raise CorrDemoError(f"Item {position} of {NAME} has no label; give it one, or leave it out")
         if not isinstance(label, str | int | float):
@@ -68,7 +68,7 @@ def is_label(value: object) -> bool:
     return value is not None and not is_missing(str(value))
 
 
-def _python_scalar(value: Any) -> Any:
+def python_scalar(value: Any) -> Any:
     """Convert a NumPy or torch scalar to a Python one, so that it prints as a plain number."""
     return value.item() if getattr(value, "ndim", None) == 0 else value
 

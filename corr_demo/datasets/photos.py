@@ -2,19 +2,20 @@
 
 import random
 import sys
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import batched, zip_longest
+from dataclasses import dataclass, field, replace
+from itertools import batched
 from pathlib import Path
 
 from tqdm import tqdm
 
 from corr_demo.common.digests import digest, file_digest
+from corr_demo.common.numbering import grouped, in_turn
 from corr_demo.common.threads import in_parallel
 from corr_demo.datasets.archives import Member
 from corr_demo.datasets.splits import Split
 from corr_demo.errors import CorrDemoError
+from corr_demo.images.framing import Point
 from corr_demo.images.photos import PackedFile, Photo, photo_or_problem
 
 Folder = Path | Member
@@ -28,6 +29,7 @@ class LabelledPhoto:
     source: str  # its id, which is its path under the folder of classes
     label: str  # empty where `list_any_photos` found none
     group: str = ""  # photos that share one are held out together
+    focus: tuple[Point, ...] = ()  # only a photo that was added to a gallery has one
 
     def sha256(self) -> str:
         if isinstance(self.path, Photo):
@@ -63,10 +65,8 @@ def spread_sample(photos: Sequence[LabelledPhoto], limit: int | None) -> list[La
     """Return a repeatable sample of at most `limit` photos, taking one from each class in turn."""
     if limit is not None and limit < 1:
         raise CorrDemoError(f"The limit must be at least 1, not {limit}")
-    by_class = defaultdict(list)
-    for photo in random.Random(0).sample(photos, len(photos)):
-        by_class[photo.label].append(photo)
-    return [photo for turn in zip_longest(*by_class.values()) for photo in turn if photo][:limit]
+    by_class = grouped(random.Random(0).sample(photos, len(photos)), lambda photo: photo.label)
+    return list(in_turn(by_class.values()))[:limit]
 
 
 def content_hashes(photos: Sequence[LabelledPhoto]) -> Iterator[tuple[LabelledPhoto, str]]:
@@ -85,7 +85,7 @@ def readable_photos(
     for batch in batched(tqdm(photos, task, unit="photo") if photos else (), at_once):
         for labelled, photo in zip(batch, in_parallel(photo_or_problem, [each.path for each in batch]), strict=True):
             if isinstance(photo, Photo):
-                yield labelled, photo
+                yield labelled, replace(photo, focus=labelled.focus)
             else:
                 tqdm.write(f"Skipped. {photo}", file=sys.stderr)
 

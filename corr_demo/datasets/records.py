@@ -9,10 +9,10 @@ from itertools import islice, takewhile
 from typing import NamedTuple
 
 from corr_demo.common.spelling import label_spelling, some_names
-from corr_demo.datasets.columns import heading_for, headings_for
+from corr_demo.datasets.columns import BY_A_PERSON, BY_THE_MODEL, heading_for, headings_for
 from corr_demo.datasets.files import names_a_photo
 from corr_demo.datasets.splits import split_name
-from corr_demo.datasets.spreadsheets import Rows
+from corr_demo.datasets.spreadsheets import Rows, from_text
 from corr_demo.errors import CorrDemoError, NoLabelsError, UnclearLabelsError
 
 _TOP_ROWS = 50  # how many rows are searched for the header
@@ -63,6 +63,10 @@ def read_columns(rows: Rows, table: object, label_column: str | None = None) -> 
         if any(row[len(header) :]) and any(map(names_a_photo, row)):
             raise CorrDemoError(f"Row {number} of {table} has {row[-1]!r} beyond the last column; quote its cell")
 
+    guesses = 0
+    if labeller := heading_for("labeller", header, table):
+        body, guesses = _confirmed(body, header.index(labeller))
+
     def column(heading: str | None) -> list[str]:
         at = len(header) if heading is None else header.index(heading)
         return [row[at] if at < min(len(row), len(header)) else "" for row in body.values()]
@@ -76,7 +80,7 @@ def read_columns(rows: Rows, table: object, label_column: str | None = None) -> 
     if path is None:
         raise NoLabelsError(_UNKNOWN_COLUMNS.format(table))
     group, split = (heading_for(role, header, table) for role in ("group", "split"))
-    others = [heading for heading in header if heading and heading not in (path, group, split)]
+    others = [heading for heading in header if heading and heading not in (path, group, split, labeller)]
     chosen = _label_columns(others, column, table, label_column)
     labels = column(chosen[0]) if len(chosen) == 1 else _one_hot_labels(chosen, column, list(body), table)
     splits = column(split) if split else [None] * len(body)
@@ -86,8 +90,16 @@ def read_columns(rows: Rows, table: object, label_column: str | None = None) -> 
     how = ", ".join(f"{role} from {_quoted(names)}" for role, names in roles.items() if None not in names)
     if ignored := [heading for heading in others if heading not in chosen]:
         how += f"; ignored {_quoted(ignored)}"
+    if guesses:
+        how += f"; left out {guesses:,} guesses, whose {labeller} is {BY_THE_MODEL} and not {BY_A_PERSON}"
     is_known = len(chosen) > 1 or headings_for("label", chosen) or headings_for("other label", chosen)
     return Columns(records, how, is_guess=start is not None and not is_known)
+
+
+def _confirmed(body: Rows, at: int) -> tuple[Rows, int]:
+    """Read a table that `label` wrote. Return its rows without the model's guesses, and how many those are."""
+    kept = {number: row for number, row in body.items() if "".join(row[at : at + 1]).casefold() != BY_THE_MODEL}
+    return {number: list(map(from_text, row)) for number, row in kept.items()}, len(body) - len(kept)
 
 
 def _total_in(row: list[str]) -> str | None:

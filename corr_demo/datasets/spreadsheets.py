@@ -105,3 +105,8 @@ def write_csv(path: Path, kind: Kind, header: Sequence[str], rows: Iterable[Iter
 def as_text(cell: object) -> object:
     """Put an apostrophe before text that a spreadsheet would otherwise run as a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+def from_text(cell: str) -> str:
+    """Take off the apostrophe that `as_text` put before a cell."""
+    return cell[1:] if as_text(cell[1:]) == cell else cell

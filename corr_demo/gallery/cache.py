@@ -17,6 +17,13 @@ class FeatureCache:
         self._fetch, self._capacity, self._lock = fetch, capacity, Lock()
         self._held: OrderedDict[int, dict[str, Tensor]] = OrderedDict()
 
+    def fetching_by(self, fetch: Fetch) -> "FeatureCache":
+        """Return a cache for a longer table, which starts with what this one holds."""
+        cache = FeatureCache(fetch, self._capacity)
+        with self._lock:
+            cache._held = self._held.copy()
+        return cache
+
     def clear(self) -> None:
         with self._lock:
             self._held.clear()

@@ -42,13 +42,14 @@ def compress(vectors: Vectors) -> memoryview:
 
 
 class CompressedIndex:
-    def __init__(self, path: Path, photos: int) -> None:
+    def __init__(self, path: Path) -> None:
         self._file = np.memmap(path, np.uint8, "r")  # kept open, since the index reads from this memory
         reader = faiss.ZeroCopyIOReader(faiss.swig_ptr(self._file), len(self._file))
         self._index: Any = faiss.read_index(reader, faiss.IO_FLAG_READ_ONLY)
-        if self._index.ntotal != photos:
-            raise ValueError("its search index is of other photos")
         self._lists = faiss.extract_index_ivf(self._index).nlist
+
+    def __len__(self) -> int:
+        return self._index.ntotal
 
     def shortlist(self, queries: Tensor, count: int, among: Tensor | None) -> Tensor:
         if among is None:
@@ -61,5 +62,6 @@ class CompressedIndex:
         return self._search(queries, count, nprobe=self._lists, sel=selector)
 
     def _search(self, queries: Tensor, count: int, **options: Any) -> Tensor:
+        queries = queries[:, : self._index.d].contiguous()  # a new class adds a value, which is 0 for all these photos
         _, photos = self._index.search(queries.numpy(), count + _SPARE, params=faiss.SearchParametersIVF(**options))
         return torch.from_numpy(photos)

@@ -2,19 +2,16 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from corr_demo.common.digests import digest
 from corr_demo.errors import CorrDemoError, DamagedGalleryError
 from corr_demo.gallery.checksums import Checksums
-from corr_demo.gallery.format import Manifest, file_path, load_shard, part_with, read_index
+from corr_demo.gallery.format import Manifest, file_path, load_shard, part_with, read_edits, read_index
 from corr_demo.gallery.gallery import Gallery
 from corr_demo.gallery.store import PhotoStore
-from corr_demo.gallery.vectors import Vectors
-from corr_demo.models.encoders import EncoderConfig
+from corr_demo.models.encoders import Encoder, EncoderConfig
 from corr_demo.models.matching.matchers import Matcher
 from corr_demo.models.matching.weights import read_matcher
 from corr_demo.models.runtime import Runtime
@@ -26,7 +23,10 @@ _SHARDS_CHECKED = 200  # each costs a read from the disk, so a larger gallery is
 class DiskGallery(Gallery):
     """A gallery in a folder. It reads or maps every file at once, since a later build may delete them."""
 
-    def __init__(self, folder: Path, manifest: Manifest, config: EncoderConfig, runtime: Runtime) -> None:
+    def __init__(
+        self, folder: Path, manifest: Manifest, config: EncoderConfig, runtime: Runtime, encoder: Encoder | None = None
+    ) -> None:
+        """`encoder` is one with the manifest's fingerprint, if its networks are loaded already."""
         self.folder, self.manifest, self.path = folder, manifest, partial(file_path, folder)
         self.fingerprint, self.edition = manifest.fingerprint, digest(manifest.serialise())
         manifest.check(folder)
@@ -48,27 +48,20 @@ class DiskGallery(Gallery):
             _check_weights(folder, matcher.backbone_sha256, manifest.matcher_backbone_sha256)
             return matcher
 
-        index, encoder = read_index(folder, manifest.index), config.make(runtime, load_matcher, weights)
-        photos = PhotoStore(shards, index.rows, encoder, partial(_check_row, checksums))
-        super().__init__(index, photos, credits.decode("utf-8-sig", "replace"))
-        self.embeddings = Vectors(photos.embeddings, len(self), **self._searching("embeddings"))
+        index, encoder = read_index(folder, manifest.index), encoder or config.make(runtime, load_matcher, weights)
+        photos = PhotoStore(shards, index.rows, encoder, [partial(_check_row, each) for each in checksums])
+        super().__init__(index, photos, credits.decode("utf-8-sig", "replace"), read_edits(folder, manifest))
+        self._holds_vectors = not manifest.searches
+        if manifest.searches:
+            from corr_demo.gallery.compression import CompressedIndex
+
+            self.searches = {key: CompressedIndex(self.path("search", name)) for key, name in manifest.searches.items()}
+            if not index.searched and any(len(each) != len(self) for each in self.searches.values()):
+                raise ValueError("its search index is of other photos")
+        _ = self.embeddings  # so that damage to them shows now
 
     def load_networks(self) -> None:
         _check_weights(self.folder, self.encoder.backbone_sha256, self.manifest.backbone_sha256)
-
-    def searchable(self, vectors: Tensor) -> Vectors:
-        return Vectors.of(vectors, self.device, **self._searching("metric"))
-
-    def _searching(self, vectors: str) -> dict[str, Any]:
-        """Vectors are searched through their compressed index if they have one, and otherwise in memory."""
-        if vectors not in self.manifest.searches:
-            return {"hold": True}
-        from corr_demo.gallery.compression import CompressedIndex
-
-        return {
-            "hold": False,
-            "index": CompressedIndex(self.path("search", self.manifest.searches[vectors]), len(self)),
-        }
 
 
 def on_disk(gallery: Gallery) -> DiskGallery:
@@ -78,8 +71,8 @@ def on_disk(gallery: Gallery) -> DiskGallery:
     return gallery
 
 
-def _check_row(checksums: list[Checksums], shard: int, key: str, row: int) -> None:
-    if not checksums[shard].is_intact(key, row):  # a visitor may see this message, so it has no path
+def _check_row(checksums: Checksums, key: str, row: int) -> None:
+    if not checksums.is_intact(key, row):  # a visitor may see this message, so it has no path
         raise DamagedGalleryError(f"The gallery is damaged: a file in {part_with(key)} has been changed. {REPAIR}")
 
 

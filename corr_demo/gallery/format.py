@@ -12,7 +12,8 @@ from torch import Tensor
 
 from corr_demo.common.digests import digest, file_digest, to_json
 from corr_demo.errors import CorrDemoError
-from corr_demo.gallery.gallery import Index
+from corr_demo.gallery.edits import Edits, parse_edits
+from corr_demo.gallery.index import Index
 
 FORMAT = "corr-demo-gallery"
 VERSION = 5
@@ -23,6 +24,7 @@ _TENSOR_FILES = (*SHARD_PARTS, "checksums", "matcher", "metric", "familiarity", 
 SUFFIXES = dict.fromkeys(_TENSOR_FILES, ".safetensors") | {
     "index": ".json",
     "fitted": ".json",
+    "edits": ".json",
     "credits": ".csv",
     "search": ".faiss",
 }
@@ -81,6 +83,10 @@ def read_index(folder: Path, name: str) -> Index:
     return index
 
 
+def read_edits(folder: Path, manifest: "Manifest") -> Edits:
+    return parse_edits(file_path(folder, "edits", manifest.edits).read_bytes()) if manifest.edits else ()
+
+
 @dataclass(frozen=True)
 class RecipeRecord:
     """How a manifest describes its recipe."""
@@ -119,6 +125,9 @@ class Manifest:
     changes: int | None = None  # the photos that have come or gone since it was chosen; None if it never was
     recalibrated: int | None = None  # on how many photos, since it was built
     fitted_by_build: str | None = None  # what `fitted` was before that
+    edits: str | None = None  # the file that records them
+    unfitted: list[int] = field(default_factory=list)  # the photos that have been added or relabelled since the fit
+    edited: dict[str, int] = field(default_factory=dict)  # how many photos each class has gained or lost since then
     version: int = VERSION
 
     @property

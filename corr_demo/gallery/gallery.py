@@ -1,52 +1,36 @@
 """A gallery: labelled photos with their features. It works alike in memory and on disk."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import cached_property
 
+import torch
 from torch import Tensor
 
 from corr_demo.common.digests import digest, to_json
 from corr_demo.common.numbering import number_by_appearance
 from corr_demo.common.spelling import label_spelling
 from corr_demo.errors import CorrDemoError
+from corr_demo.gallery.edits import Edits
+from corr_demo.gallery.index import Index
 from corr_demo.gallery.store import PhotoStore
-from corr_demo.gallery.vectors import Vectors
-
-
-@dataclass(frozen=True)
-class Index:
-    """A gallery's photos, with one entry for each in every list."""
-
-    sources: list[str]  # a photo's id, which stays the same when other photos come and go
-    labels: list[str]
-    rows: list[int]  # where its features are, counting through the shards
-    groups: list[int] | None = None  # photos that share a number are held out together
-    bursts: list[int] | None = None  # photos that share a number were taken within moments of each other
-
-    @classmethod
-    def of(cls, photos: Iterable[tuple[str, str, str, int]]) -> "Index":
-        """Make one from each photo's source, label, group and row. A photo's group may be empty."""
-        sources, labels, groups, rows = map(list, zip(*photos, strict=True))
-        # A group is stored as a number, since its name may be a patient's or a site's.
-        numbers = number_by_appearance(group or row for group, row in zip(groups, rows, strict=True))
-        return cls(sources, labels, rows, numbers.tolist() if any(groups) else None)
-
-    def subset(self, photos: Sequence[int]) -> "Index":
-        return Index(*(each and [each[photo] for photo in photos] for each in vars(self).values()))
-
-    def serialise(self) -> bytes:
-        return to_json(vars(self))
+from corr_demo.gallery.vectors import Renumbered, Shortlister, Vectors
 
 
 class Gallery:
-    """Labelled photos. A photo's id is its source, and its number in tensors is its place in `index`."""
+    """Labelled photos. A photo's id is its source, and its number in tensors is its place in `index`.
 
-    def __init__(self, index: Index, photos: PhotoStore, credits: str = "") -> None:
-        self.index, self.photos, self.credits = index, photos, credits
+    A gallery never changes. An edit makes a new one, which shares the features.
+    """
+
+    def __init__(self, index: Index, photos: PhotoStore, credits: str = "", edits: Edits = ()) -> None:
+        self.index, self.credits, self.edits = index, credits, edits
+        self.photos = photos.with_focus(index.focus) if index.focus else photos
         self.encoder, self.device = photos.encoder, photos.device
+        self.searches: Mapping[str, Shortlister] = {}  # compressed indexes, for "embeddings" and "metric"
+        self._holds_vectors: bool | None = None  # None leaves it to the gallery's size
 
     def __len__(self) -> int:
         return len(self.photos)
@@ -54,6 +38,25 @@ class Gallery:
     def subset(self, photos: Tensor) -> "Gallery":
         """Return a gallery of some of the photos, in the given order. No features are copied."""
         return Gallery(self.index.subset(photos.tolist()), self.photos.subset(photos), self.credits)
+
+    def edited(self, index: Index, photos: PhotoStore, edits: Edits) -> "Gallery":
+        """Return the gallery after an edit. `photos` has this one's shards, and perhaps more."""
+        gallery = Gallery(index, photos.at_rows(index.rows), self.credits, edits)
+        former = gallery.numbers_in(self)
+        if self.searches:
+            searched = torch.tensor(self.index.searched or range(len(self)))
+            gallery.index = replace(index, searched=searched[former].where(former >= 0, -1).tolist())
+        gallery.fingerprint, gallery.searches = self.fingerprint, self.searches
+        gallery._holds_vectors = self._holds_vectors
+        gallery.embeddings = self.embeddings.edited(gallery.photos.embeddings, former, gallery._search("embeddings"))
+        return gallery
+
+    def numbers_in(self, earlier: "Gallery") -> Tensor:
+        """Return the number that each photo had before some edits, or −1 if it is new."""
+        if self.index.rows == earlier.index.rows and self.index.sources == earlier.index.sources:
+            return torch.arange(len(self))
+        found = torch.tensor([earlier.numbers.get(source, -1) for source in self.index.sources])
+        return found.where(torch.tensor(earlier.index.rows)[found] == torch.tensor(self.index.rows), -1)
 
     def load_networks(self) -> None:
         """Load what every query needs, so that a problem shows now."""
@@ -86,11 +89,15 @@ class Gallery:
 
     @cached_property
     def embeddings(self) -> Vectors:
-        return Vectors(self.photos.embeddings, len(self))
+        return Vectors(self.photos.embeddings, len(self), hold=self._holds_vectors, index=self._search("embeddings"))
 
     def searchable(self, vectors: Tensor) -> Vectors:
         """Prepare a scorer's own vectors, one for each photo, for searching."""
-        return Vectors.of(vectors, self.device)
+        return Vectors.of(vectors, self.device, hold=self._holds_vectors, index=self._search("metric"))
+
+    def _search(self, vectors: str) -> Shortlister | None:
+        index = self.searches.get(vectors)
+        return Renumbered(index, torch.tensor(self.index.searched)) if index and self.index.searched else index
 
     def class_named(self, name: str) -> str:
         """Find the label that `name` spells, in any letter case and with spaces for underscores."""

@@ -1,31 +1,68 @@
 """Turn the name that a user gives for a gallery into a folder on this machine."""
 
+import fnmatch
+import glob
 import os
+import zlib
+from contextlib import suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from zipfile import BadZipFile, ZipFile, is_zipfile
 
-from huggingface_hub import HfApi, snapshot_download
+from huggingface_hub import HfApi, cached_assets_path, constants, snapshot_download
 
 from corr_demo.common.bundled import STARTER_GALLERY
-from corr_demo.common.digests import digest
+from corr_demo.common.digests import digest, file_digest
 from corr_demo.common.hub import Address, downloading, is_address
 from corr_demo.common.marks import has_mark, leave_mark
-from corr_demo.errors import CorrDemoError, DamagedGalleryError
+from corr_demo.errors import CorrDemoError, DamagedGalleryError, first_line
 from corr_demo.gallery.checksums import UNREADABLE, damaged_files
+from corr_demo.gallery.disk import DiskGallery
 from corr_demo.gallery.format import FILE_PATTERNS, MANIFEST, Manifest
+from corr_demo.gallery.gallery import Gallery
 
-_CHECKED = "checked-downloads"
+_CHECKED, _UNZIPPED = "checked-downloads", "unzipped-galleries"
 
 
 def locate_gallery(gallery: str | os.PathLike[str] | None) -> Path:
-    """Return a gallery's local folder, given a path, "hf://owner/name[@revision]", or None for the starter gallery."""
+    """Return a gallery's local folder, given that, a zip of it, "hf://owner/name[@revision]", or None (the starter)."""
     if not gallery:
         return STARTER_GALLERY
     if is_address(os.fspath(gallery)):
         return _download(Address.parse(os.fspath(gallery)))
     folder = Path(gallery).expanduser()
+    if folder.is_file() and is_zipfile(folder):
+        return _unzipped(folder)
     if not folder.is_dir():
         raise CorrDemoError(f"No gallery folder at {folder}")
+    return folder
+
+
+def own_folder(gallery: Gallery) -> Path | None:
+    """Return a gallery's folder, unless it is in memory, ships with the package, or is a copy in a cache."""
+    if not isinstance(gallery, DiskGallery):
+        return None
+    folder = gallery.folder.resolve()
+    is_cached = folder.is_relative_to(Path(constants.HF_HUB_CACHE).resolve()) or folder.parent.name == _UNZIPPED
+    return None if is_cached or folder == STARTER_GALLERY.resolve() else folder
+
+
+def _unzipped(path: Path) -> Path:
+    """Unpack a zipped gallery into the cache, once. Only a gallery's own files are taken."""
+    if not (folder := cached_assets_path("corr-demo", "galleries", _UNZIPPED) / file_digest(path)).exists():
+        try:
+            with ZipFile(path) as archive, TemporaryDirectory(dir=folder.parent) as work:
+                tops = [each.removesuffix(MANIFEST) for each in archive.namelist() if Path(each).name == MANIFEST]
+                if len(tops) != 1:
+                    raise CorrDemoError(f"{path} is not one gallery. If it holds photos, `corr-demo build` takes it")
+                own = (fnmatch.filter(archive.namelist(), glob.escape(tops[0]) + each) for each in FILE_PATTERNS)
+                archive.extractall(unpacked := Path(work, "gallery"), chain.from_iterable(own))
+                with suppress(OSError):  # another program has just done the same
+                    next(unpacked.rglob(MANIFEST)).parent.rename(folder)
+        except (BadZipFile, RuntimeError, zlib.error) as error:
+            raise CorrDemoError(f"Cannot unpack {path}: {first_line(error)}") from error
     return folder
 
 

@@ -1,7 +1,7 @@
 """A shard: the tensors of a run of photos."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import batched, islice
 
 import numpy as np
@@ -14,6 +14,7 @@ from corr_demo.images.photos import DISPLAY_SIDE, Photo
 from corr_demo.models.encoders import Encoder, Features
 
 SHARD_PHOTOS = 256
+_MOST_SHORT_SHARDS = 8  # each addition leaves one
 _MOST_ENLARGEMENT = 2.5
 PATCH_KEYS = frozenset({"patches", "scales", "attention", "descriptions"})
 """What a gallery may leave out, and compute when it is needed."""
@@ -36,7 +37,22 @@ def sha256_at(place: Place) -> str:
 
 
 def hashes_in(shard: Shard) -> list[str]:
-    return [row.tobytes().hex() for row in shard["sha256"].numpy()]
+    return shard["sha256"].numpy().tobytes().hex(" ", shard["sha256"].shape[1]).split()
+
+
+def shards_to_keep(held: Mapping[str, list[str]], wanted: Collection[str], short: int) -> dict[str, list[str]]:
+    """Choose the shards, given each one's hashes by its name, that hold only wanted photos and no photo twice.
+
+    If many of those have fewer than `short` photos, they are left out too, so that they are merged.
+    """
+    missing, whole = set(wanted), {}
+    # Longest first, so that a merged shard wins over the parts that a crash may have left beside it.
+    for name in sorted(held, key=lambda name: -len(held[name])):
+        if missing.issuperset(held[name]):
+            whole[name] = held[name]
+            missing.difference_update(held[name])
+    long = {name: hashes for name, hashes in whole.items() if len(hashes) >= short}
+    return long if len(whole) - len(long) > _MOST_SHORT_SHARDS else whole
 
 
 def encode_shards(encoder: Encoder, photos: Iterable[tuple[str, Photo]], *, patches: bool = True) -> Iterator[Shard]:
@@ -52,8 +68,15 @@ def _encode_shard(encoder: Encoder, photos: Iterable[tuple[str, Photo]], patches
     for batch in batched(photos, encoder.runtime.batch_size):
         hashes, decoded = zip(*batch, strict=True)
         frames, features = encoder.encode(decoded, "target", describe=patches)
+        found = stored(features)
+        for row, photo in enumerate(decoded):
+            if photo.focus:
+                seen = photo, frames[row], features.of(slice(row, row + 1))
+                frames[row], moved = encoder.reframe(np.array(photo.focus), *seen, patches, "target")
+                for key, values in stored(moved).items():
+                    found[key][row] = values[0]
         jpegs += in_parallel(_display_copy, decoded, frames)
-        found = stored(features) | {
+        found |= {
             "sha256": _byte_tensor(bytes.fromhex("".join(hashes))).view(len(hashes), -1),
             "sizes": torch.tensor([photo.size for photo in decoded]),
         }

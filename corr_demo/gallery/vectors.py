@@ -14,8 +14,31 @@ Read = Callable[[Tensor], Tensor]
 
 
 class Shortlister(Protocol):
+    def __len__(self) -> int: ...
+
     def shortlist(self, queries: Tensor, count: int, among: Tensor | None) -> Tensor:
         """Return photos that should include each query's `count` nearest: (Q, more than count), padded with −1."""
+
+
+class Renumbered:
+    """Searches an index that was made before some edits. Photos that came later are always on the shortlist."""
+
+    def __init__(self, index: Shortlister, searched: Tensor) -> None:
+        """`searched` has each photo's number in the index, or −1."""
+        self._index, self._is_new = index, searched < 0
+        self._photos = torch.full([len(index) + 1], -1).index_put([searched], torch.arange(len(searched)))
+        self._photos[-1] = -1  # the padding stays padding
+
+    def __len__(self) -> int:
+        return len(self._is_new)
+
+    def shortlist(self, queries: Tensor, count: int, among: Tensor | None) -> Tensor:
+        allowed = torch.ones_like(self._is_new) if among is None else among
+        only = (allowed[self._photos] & (self._photos >= 0))[:-1]
+        listed = self._photos[self._index.shortlist(queries, count, None if among is None else only)]
+        if among is None and (listed >= 0).sum(1).min() < count:  # it was mostly removed photos
+            listed = self._photos[self._index.shortlist(queries, count, only)]
+        return torch.cat([listed, (self._is_new & allowed).nonzero().T.expand(len(queries), -1)], 1)
 
 
 class Vectors:
@@ -41,6 +64,15 @@ class Vectors:
 
     def __len__(self) -> int:
         return self._count
+
+    def edited(self, read: Read, former: Tensor, index: Shortlister | None) -> "Vectors":
+        """Return the vectors after an edit, given each photo's `former` number, or −1. Only new ones are read."""
+        vectors = Vectors(read, len(former), hold=False, index=index)
+        if self._held is not None:
+            vectors._held = self._held if former.equal(torch.arange(len(self))) else self._held[former]
+            if len(new := (former < 0).nonzero()[:, 0]):
+                vectors._held[new] = read(new)
+        return vectors
 
     def __getitem__(self, photos: Tensor) -> Tensor:
         """Return the photos' vectors: (...) → (..., D)."""

@@ -1,5 +1,6 @@
 """Write a gallery so that a crash at any moment leaves the previous one whole."""
 
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -30,6 +31,7 @@ from corr_demo.gallery.shards import Shard, hashes_in
 from corr_demo.gallery.vectors import Vectors
 
 _PARTIAL, _LOCK = ".partial", ".lock"
+_PATIENCE = 5  # seconds, which outlasts the saving of an edit
 
 
 class FinishedShard(NamedTuple):
@@ -46,7 +48,7 @@ class GalleryWriter:
 
     def __init__(self, folder: Path, fingerprint: str, *, patches: bool = True) -> None:
         self._folder, self.fingerprint, self.patches = folder, fingerprint, patches
-        self._lock = FileLock(folder / _LOCK, blocking=False)
+        self._lock = FileLock(folder / _LOCK, timeout=_PATIENCE)
 
     def __enter__(self) -> "GalleryWriter":
         self._folder.mkdir(parents=True, exist_ok=True)
@@ -100,13 +102,21 @@ class GalleryWriter:
 
     def commit(self, manifest: Manifest) -> None:
         """Switch to the new gallery in one step, then drop the files that only the old one used."""
+        for kind in SUFFIXES:
+            _flush_names(self._folder / kind)
         self._write(self._folder / MANIFEST, manifest.serialise())
-        unused = set(own_files(self._folder)) - manifest.files(self._folder)
+        _flush_names(self._folder)
+        self.keep_only(manifest.files(self._folder))
+
+    def keep_only(self, files: set[Path]) -> None:
+        unused = set(own_files(self._folder)) - files
         for path in unused:
             with suppress(PermissionError):  # Windows keeps a file that a reader has mapped
                 path.unlink()
         if any(path.exists() for path in unused):
-            print("Another program has the former gallery open; the next build deletes its files", file=sys.stderr)
+            print(
+                "Another program has the former gallery open; the next build or edit deletes its files", file=sys.stderr
+            )
 
     def _checksums_of(self, name: str, shard: Shard) -> Checksums:
         try:
@@ -122,6 +132,16 @@ class GalleryWriter:
         partial.unlink(missing_ok=True)  # in a gallery from elsewhere it could be a link
         write_durably(partial, [content])
         partial.replace(path)
+
+
+def _flush_names(folder: Path) -> None:
+    """Make a folder's entries outlast a power cut, on the systems where a folder can be opened."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def check_destination(folder: Path) -> Manifest | None:

@@ -3,9 +3,9 @@
 import io
 import math
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -21,7 +21,7 @@ from corr_demo.errors import CorrDemoError, first_line
 from corr_demo.images.arrays import is_stack, picture_of_array
 from corr_demo.images.colours import to_srgb
 from corr_demo.images.files import MOST_BYTES, read_picture, read_pixels
-from corr_demo.images.framing import Box
+from corr_demo.images.framing import Box, Point
 
 _UNPACKING = Lock()  # the files of an archive share one stream
 DISPLAY_SIDE = 512
@@ -45,6 +45,7 @@ class Photo:
 
     image: Image.Image
     size: tuple[int, int]
+    focus: Sequence[Point] = ()  # of a photo that is going into a gallery
 
     @classmethod
     def from_copy(cls, jpeg: bytes, size: tuple[int, int]) -> "Photo":
@@ -91,6 +92,7 @@ class PackedFile:
 
     place: str
     read_bytes: Callable[[], bytes]
+    size: tuple[int, int] | None = field(default=None, kw_only=True)  # the original's, if this is a display copy
 
     def __str__(self) -> str:
         return self.place
@@ -121,7 +123,7 @@ def open_photo(photo: PhotoLike, name: str | None = None) -> Photo:
             image = photo if isinstance(photo, Image.Image) else picture_of_array(photo)
             return _decode(image, image.size)
         with _opened(photo) as file, read_picture(file, DISPLAY_SIDE) as (image, stored_size):
-            return _decode(image, stored_size)
+            return _decode(image, (isinstance(photo, PackedFile) and photo.size) or stored_size)
     except Exception as error:  # a file and its tags can be malformed in any way
         raise CorrDemoError(f"Cannot read {name or _name_of(photo)}: {first_line(error)}") from error
 

@@ -152,9 +152,9 @@ class Encoder(ABC):
         return Frame.centre_crop(size, self.short_side, self.config.crop) if self.short_side else Frame.whole(size)
 
     def reframe(
-        self, points: Points, photo: Photo, frame: Frame, features: Features, describe: bool
+        self, points: Points, photo: Photo, frame: Frame, features: Features, describe: bool, role: Role = "source"
     ) -> tuple[Frame, Features]:
-        """Return a query's frame and features for the subject under the points."""
+        """Return a photo's frame and features for the subject under the points."""
         return frame, features
 
     def focused_embeddings(self, features: Features, part: Tensor) -> Tensor:
@@ -251,11 +251,11 @@ class SubjectEncoder(DinoEncoder):
         return frames, features._replace(glance_tokens=seen.tokens, glance_attention=seen.attention)
 
     def reframe(
-        self, points: Points, photo: Photo, frame: Frame, features: Features, describe: bool
+        self, points: Points, photo: Photo, frame: Frame, features: Features, describe: bool, role: Role = "source"
     ) -> tuple[Frame, Features]:
         assert features.glance_tokens is not None
         assert features.glance_attention is not None
         focused = frame_focus(features.glance_tokens[0], features.glance_attention[0], points, frame)
         if focused == frame:
             return frame, features
-        return focused, self.encode_frames([photo], [focused], "source", describe)
+        return focused, self.encode_frames([photo], [focused], role, describe)

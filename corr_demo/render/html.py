@@ -2,6 +2,7 @@
 
 import base64
 from datetime import date
+from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from jinja2.utils import urlize
@@ -88,3 +89,8 @@ def render(template: str, **values: object) -> str:
 
 def render_file(name: str, /, **values: object) -> str:
     return _environment.get_template(name).render(values)
+
+
+def macros(template: str) -> Any:
+    """Return a template's macros, as functions that give HTML."""
+    return _environment.get_template(f"{template}.html").module

@@ -49,6 +49,10 @@ def cross_validated(
     return f"Cross-validated accuracy: {accuracy:.1f}% of {photos}, by EMD{spread}.{left_out}"
 
 
+def labels_written(path: object, by_people: int, by_the_model: int) -> str:
+    return f"Wrote {path}: {counted(by_people, 'label')} by a person, and {by_the_model:,} by the model."
+
+
 def marked_regions(result: Explanation) -> str:
     """Say what the pink on the query means. Return "" if there is none."""
     if not (count := len(result.unfamiliar_regions)):

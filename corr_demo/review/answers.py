@@ -9,7 +9,7 @@ from corr_demo.review.batches import Batches
 from corr_demo.review.judgements import Judgement
 
 FILE = "answers.sqlite"
-_STORED = [name for name in Judgement._fields if name != "batch"]
+_STORED = [name for name in Judgement._fields if name not in ("batch", "ai_label")]
 _SCHEMA = """CREATE TABLE IF NOT EXISTS answers (
     participant TEXT NOT NULL, method TEXT NOT NULL, image TEXT NOT NULL,
     ai_confidence REAL NOT NULL, ai_correct INTEGER, accepted INTEGER NOT NULL, seconds REAL,
@@ -59,7 +59,7 @@ class Answers:
         latest, named = {each.sha256: each for each in photos}, {(each.sha256, each.image): each for each in photos}
         judgements = []
         for *cells, label in self._execute(f"SELECT {', '.join(_STORED)}, ai_label FROM answers ORDER BY rowid"):
-            given = Judgement(*cells)
+            given = Judgement(*cells)._replace(ai_label=label)
             if photo := named.get((given.sha256, given.image)) or latest.get(given.sha256):
                 correct = label in photo.truths if photo.truths else None
                 given = given._replace(image=photo.image, batch=photo.batch, ai_correct=correct)

@@ -25,6 +25,7 @@ class Judgement(NamedTuple):
     seconds: float | None = None
     sha256: str = ""  # the hash of the photo's file, which tells apart photos with the same name
     batch: str = ""  # the source that the photo came with
+    ai_label: str = ""  # the class that was judged
 
 
 class Prediction(NamedTuple):
@@ -38,12 +39,12 @@ class Prediction(NamedTuple):
     unfamiliar: bool | None = None
 
 
-def write_judgements(judgements: Sequence[Judgement], path: Path, *, seconds: bool) -> None:
+def write_judgements(judgements: Sequence[Judgement], path: Path, *, seconds: bool, labels: bool = False) -> None:
     """Write the answers as CSV. An existing file is replaced only if it is an earlier export of these answers."""
     check_output(path, "export")
     if path.is_file() and not _is_export_of(judgements, path):
         raise CorrDemoError(f"{path} exists and holds something else than these answers; choose another --out")
-    columns = [name for name in Judgement._fields if seconds or name != "seconds"]
+    columns = [name for name in Judgement._fields if {"seconds": seconds, "ai_label": labels}.get(name, True)]
     rows = ([getattr(each, name) for name in columns] for each in judgements)
     write_csv(
         path, "export", columns, ([int(cell) if isinstance(cell, bool) else cell for cell in row] for row in rows)

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from corr_demo.common.numbering import grouped
 from corr_demo.common.spelling import search_labels
-from corr_demo.explainer import Explainer
-from corr_demo.render.text import readable
-from corr_demo.ui.endpoints import Choices, Reply, endpoint, form, panels
+from corr_demo.gallery.index import Entry
+from corr_demo.ui.endpoints import Choices, Reply, endpoint, fixtures, form, panels
+from corr_demo.ui.showing import Showing, Showings
 
 _TILES_A_PAGE = 24
 _LONGEST_SEARCH = 200
@@ -23,35 +22,36 @@ class Place(Choices, frozen=True):
 
 
 class Tile(NamedTuple):
-    source: str
-    label: str
+    entry: Entry
     count_in_class: int
     jpeg: bytes
+    size: tuple[int, int]
     credit: list[str]
 
 
 class GalleryTab:
-    def __init__(self, explainer: Explainer) -> None:
-        self._explainer, self._gallery = explainer, explainer.gallery
-        self._members = grouped(range(len(self._gallery)), self._gallery.index.labels.__getitem__)
-        self._labels = sorted(self._members, key=lambda label: readable(label).casefold())
+    def __init__(self, showings: Showings, *, can_edit: bool) -> None:
+        self._showings, self._can_edit = showings, can_edit
 
-    def build(self) -> None:
-        edition = form("browse", "startGallery", classes=len(self._labels), longest_search=_LONGEST_SEARCH)
+    def build(self, edition: str) -> None:
+        form("browse", "startGallery", edition, longest_search=_LONGEST_SEARCH, can_edit=self._can_edit)
         endpoint("browse", edition, Place, self._answer)
 
     def _answer(self, place: Place) -> Reply:
-        label = place.label if place.label in self._members else None
-        found, is_near_miss = search_labels(place.search, self._labels)
-        photos = [self._members[each][0] for each in found] if label is None else self._members[label]
+        members = (showing := self._showings.latest()).members
+        label = place.label if place.label in members else None
+        found, is_near_miss = search_labels(place.search, list(members))
+        photos = [members[each][0] for each in found] if label is None else members[label]
         pages = max(math.ceil(len(photos) / _TILES_A_PAGE), 1)
         page = (place.page if label is None else place.label_page) % pages
-        tiles = map(self._tile, photos[page * _TILES_A_PAGE :][:_TILES_A_PAGE])
+        tiles = [_tile(showing, photo) for photo in photos[page * _TILES_A_PAGE :][:_TILES_A_PAGE]]
         values = {"label": label, "search": place.search.strip(), "is_near_miss": is_near_miss, "total": len(photos)}
-        return panels(place, {"browser": "gallery"}, {}, tiles=tiles, page=page, pages=pages, **values)
+        values |= {"page": page, "pages": pages, "can_edit": self._can_edit}
+        return panels(place, {"browser": "gallery"}, {}, tiles=tiles, **values) | fixtures(place, showing.fixtures)
 
-    def _tile(self, photo: int) -> Tile:
-        gallery = self._gallery
-        source, label = gallery.index.sources[photo], gallery.index.labels[photo]
-        credit = self._explainer.credits.get(source, [])
-        return Tile(source, label, gallery.classes[label], gallery.photos.jpeg(photo), credit)
+
+def _tile(showing: Showing, photo: int) -> Tile:
+    gallery = showing.gallery
+    [entry] = gallery.index.subset([photo]).entries()
+    credit, jpeg = showing.explainer.credits.get(entry.source, []), gallery.photos.jpeg(photo)
+    return Tile(entry, gallery.classes[entry.label], jpeg, gallery.photos.frame(photo).size, credit)

@@ -9,11 +9,14 @@ import base64
 import json
 import traceback
 from collections.abc import Callable, Mapping
+from importlib.metadata import version
 from typing import Any, Literal
 
 import gradio as gr
 from pydantic import BaseModel, ValidationError
+from xxhash import xxh3_64_hexdigest
 
+from corr_demo.common.background import foreground
 from corr_demo.common.digests import digest
 from corr_demo.errors import CorrDemoError
 from corr_demo.render import html
@@ -28,27 +31,30 @@ Reply = dict[str, Any]
 class Choices(BaseModel, frozen=True, allow_inf_nan=False):
     """What a request holds. Each tab adds its own fields."""
 
-    held: frozenset[str] = frozenset()  # the ids of the photos that the browser has been sent
+    held: frozenset[str] = frozenset()  # the ids of the photos and the fixtures that the browser has been sent
     download: Literal["png", "svg", "pdf", "json"] | None = None
 
 
-def form(template: str, start: str, **values: object) -> str:
-    """Add a form of plain HTML controls, and return its edition. `start` names the script's function that runs it."""
-    controls = html.render(template, **values)
-    edition = digest(controls.encode())
+def edition_of(*facts: object) -> str:
+    """Hash what a page was started with. A browser that has another edition loads the page again."""
+    return digest(repr([version("corr-demo"), *facts]).encode())
+
+
+def form(template: str, start: str, edition: str, **values: object) -> None:
+    """Add a form of plain HTML controls. `start` names the script's function that runs it."""
     script = f'{start}(Object.assign(element.querySelector("form"), {{ edition: "{edition}" }}))'
-    gr.HTML(controls, js_on_load=script, apply_default_css=False)
-    return edition
+    gr.HTML(html.render(template, **values), js_on_load=script, apply_default_css=False)
 
 
 def endpoint[C: Choices](name: str, edition: str, kind: type[C], answer: Callable[[C], Reply]) -> None:
-    """Answer one edition of a form under that name. Whatever goes wrong, the reply says what the browser should do."""
+    """Answer one edition of a page under that name. Whatever goes wrong, the reply says what the browser should do."""
 
     def reply(choices: dict[str, Any]) -> dict[str, Any]:
         if choices.get("edition", edition) != edition:  # the server has started again with another gallery
             return {"reload": True}
         try:
-            return answer(kind.model_validate({key: value for key, value in choices.items() if value is not None}))
+            with foreground():
+                return answer(kind.model_validate({key: value for key, value in choices.items() if value is not None}))
         except ExpiredUploadError:
             return {"resend": True}
         except BusyError:
@@ -75,8 +81,18 @@ def panels(choices: Choices, templates: Mapping[str, str], settled: Mapping[str,
     return {"panels": drawn, "settled": settled, "photos": list(album.photos), "album": new}
 
 
-def download(kind: str, name: str, drawing: Overview | Layout | PairLayout) -> Reply:
+def fixtures(choices: Choices, parts: Mapping[str, str]) -> Reply:
+    """Send those of the page's seldom-changing parts that the browser lacks. Each goes by its id, with its hash."""
+    hashed = {name: (f"{name} {xxh3_64_hexdigest(part.encode())}", str(part)) for name, part in parts.items()}
+    return {"fixtures": {name: part for name, part in hashed.items() if part[0] not in choices.held}}
+
+
+def saved_file(name: str, content: bytes) -> Reply:
     """Return a file to save. It goes straight to the browser, so the server never stores it."""
+    return {"name": name, "content": base64.b64encode(content).decode()}
+
+
+def download(kind: str, name: str, drawing: Overview | Layout | PairLayout) -> Reply:
     from corr_demo.render.figure import figure_bytes  # matplotlib would slow the start
 
     layout = drawing.layout if isinstance(drawing, Overview) else drawing
@@ -84,4 +100,4 @@ def download(kind: str, name: str, drawing: Overview | Layout | PairLayout) -> R
         content = json.dumps(layout.to_dict() | {"credits": layout.credits}, indent=1).encode()
     else:
         content = DRAWING(figure_bytes, drawing, kind)
-    return {"name": f"{name}.{kind}", "content": base64.b64encode(content).decode()}
+    return saved_file(f"{name}.{kind}", content)

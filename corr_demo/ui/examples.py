@@ -1,30 +1,34 @@
 """The photos that a visitor can try without having one."""
 
-import random
-from collections.abc import Mapping
-from functools import cache, cached_property
-from itertools import zip_longest
+from collections.abc import Callable, Mapping
+from functools import cache, cached_property, partial
+from itertools import islice
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from corr_demo.classify.groups import DuplicateGroups, least_copy_cosine
-from corr_demo.common.bundled import EXAMPLES, STARTER_GALLERY
-from corr_demo.common.numbering import grouped
+from corr_demo.common.bundled import EXAMPLES
+from corr_demo.common.numbering import grouped, in_turn
 from corr_demo.datasets.credits import credit_rows, credits_by_photo
 from corr_demo.datasets.sources import CREDITS_FILE
 from corr_demo.errors import CorrDemoError
 from corr_demo.explainer import Explainer
-from corr_demo.gallery.disk import on_disk
 from corr_demo.gallery.gallery import Gallery
 from corr_demo.images.photos import Photo, open_photo
+from corr_demo.queries import Query
 from corr_demo.render.layout import Credits
 from corr_demo.ui.visit import Visit
 from corr_demo.ui.workers import NETWORKS, BusyError
 
 _EXAMPLES = 8
 _SEARCHED_WHOLE, _NEAREST = 2000, 250  # in a larger gallery, only an example's nearest photos can be its other shots
+
+Size = tuple[int, int]
+Embed = Callable[[bytes, Size | None], Query]
+"""Takes what `example_photo` does."""
 
 
 class Example(NamedTuple):
@@ -35,12 +39,12 @@ class Example(NamedTuple):
 class Examples:
     """The starter has examples that it has never seen. Any other gallery offers its own photos."""
 
-    def __init__(self, explainer: Explainer) -> None:
-        self._explainer, self._gallery = explainer, explainer.gallery
-        self.are_unseen = on_disk(self._gallery).folder.resolve() == STARTER_GALLERY.resolve()
+    def __init__(self, explainer: Explainer, embed: Embed, *, are_unseen: bool) -> None:
+        self._explainer, self._gallery, self._embed, self.are_unseen = explainer, explainer.gallery, embed, are_unseen
         self.credit_rows = credit_rows((EXAMPLES / CREDITS_FILE).read_text("utf-8-sig")) if self.are_unseen else []
         self.offered: Mapping[str, Example] = _bundled() if self.are_unseen else _own(self._gallery)
-        self.visit = cache(self._visit)
+        self._duplicates = cache(lambda name: NETWORKS(self._duplicates_of, name))
+        self.visit = cache(partial(self.visit_with, explainer, has_gallery=True))
 
     @cached_property
     def opening(self) -> str:
@@ -66,13 +70,20 @@ class Examples:
 
     def photo(self, name: str) -> Photo:
         """Return an example, or any photo of the gallery."""
-        if self.are_unseen and name in self.offered:
-            return open_photo(self.offered[name].jpeg)
-        return self._gallery.photos.photo(self._gallery.numbers[name])
+        return example_photo(*self._copy_of(name))
 
-    def _visit(self, name: str) -> Visit:
-        explainer = self._explainer if self.are_unseen else self._explainer.among(~NETWORKS(self._duplicates_of, name))
-        return Visit(explainer, self.photo(name))
+    def visit_with(self, other: Explainer, name: str, *, has_gallery: bool) -> Visit:
+        """Answer an example by another explainer. If that `has_gallery`, its own photos come after the gallery's."""
+        if has_gallery and not self.are_unseen:
+            duplicates = self._duplicates(name)
+            other = other.among(~F.pad(duplicates, (0, other.photos - len(duplicates))))
+        return Visit(other, self._embed(*self._copy_of(name)))
+
+    def _copy_of(self, name: str) -> tuple[bytes, Size | None]:
+        if self.are_unseen and name in self.offered:
+            return self.offered[name].jpeg, None
+        photos, number = self._gallery.photos, self._gallery.numbers[name]
+        return photos.jpeg(number), photos.frame(number).size
 
     def _duplicates_of(self, name: str) -> Tensor:
         """Mark a photo, its copies in any class, and the rest of its group or its repeated shots."""
@@ -99,16 +110,24 @@ class Examples:
         return near, DuplicateGroups.find(gallery.subset(near)).groups
 
 
+@cache
 def _bundled() -> dict[str, Example]:
     paths = sorted(EXAMPLES.glob("*/*.jpg"))
     return {path.relative_to(EXAMPLES).as_posix(): Example(path.parent.name, path.read_bytes()) for path in paths}
 
 
 def _own(gallery: Gallery) -> dict[str, Example]:
-    """Take a repeatable sample from the classes in turn. A class's only photo could not be answered rightly."""
-    index = gallery.index
-    classes = list(grouped(range(len(gallery)), index.labels.__getitem__).values())
-    classes, generator = [each for each in classes if len(each) > 1] or classes, random.Random(0)
-    samples = [generator.sample(each, min(len(each), _EXAMPLES)) for each in generator.sample(classes, len(classes))]
-    photos = [photo for turn in zip_longest(*samples) for photo in turn if photo is not None][:_EXAMPLES]
+    """Take photos from the classes in turn. They go by their hashes, so an edit changes the choice little.
+
+    A class's only photo could not be answered rightly.
+    """
+    index, hashes = gallery.index, gallery.photos.hashes
+    shuffled = sorted(range(len(gallery)), key=lambda photo: hashes[index.rows[photo]])
+    classes = list(grouped(shuffled, index.labels.__getitem__).values())
+    photos = islice(in_turn([each for each in classes if len(each) > 1] or classes), _EXAMPLES)
     return {index.sources[photo]: Example(index.labels[photo], gallery.photos.jpeg(photo)) for photo in photos}
+
+
+def example_photo(jpeg: bytes, size: Size | None) -> Photo:
+    """Open a bundled photo, or else the display copy of a gallery photo of that `size`."""
+    return Photo.from_copy(jpeg, size) if size else open_photo(jpeg)

@@ -1,4 +1,4 @@
-"""Stops Gradio from fetching URLs for visitors, and from reading request bodies of any size."""
+"""Turns away requests that Gradio would take: for other URLs, of any size, or from other sites."""
 
 import asyncio
 import json
@@ -12,6 +12,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from corr_demo.common.loopback import is_loopback
 from corr_demo.images.files import MOST_BYTES
 from corr_demo.ui.uploads import is_uploaded
 
@@ -46,6 +47,35 @@ class RequestLimits:
             return waiting.pop() if waiting else await receive()
 
         return await self._app(scope, replay, send)
+
+
+class OwnPageOnly:
+    """Keeps another site from editing the gallery through its owner's browser.
+
+    Without a login it also refuses other host names and proxies, since those reach beyond this machine.
+    """
+
+    def __init__(self, app: ASGIApp, *, loopback_only: bool) -> None:
+        self._app, self._loopback_only = app, loopback_only
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and (problem := self._problem(Request(scope))):
+            return await PlainTextResponse(problem, 403)(scope, receive, send)
+        return await self._app(scope, receive, send)
+
+    def _problem(self, request: Request) -> str | None:
+        headers = request.headers
+        is_passed_on = any(
+            name in headers for name in ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
+        )
+        if self._loopback_only and (is_passed_on or not is_loopback(request.url.hostname or "")):
+            return "This page edits a gallery, so beyond its own machine it needs --auth"
+        if site := headers.get("sec-fetch-site"):
+            is_foreign = site != "same-origin"
+        else:  # browsers leave that header out on plain HTTP, except on loopback
+            hosts = None, headers.get("host"), headers.get("x-forwarded-host")
+            is_foreign = (headers["origin"].partition("://")[2] if "origin" in headers else None) not in hosts
+        return "Another site may not use this page" if request.method == "POST" and is_foreign else None
 
 
 async def _receive_upload(receive: Receive) -> Message:

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from corr_demo.errors import CorrDemoError
 from corr_demo.render.layout import lay_out
 from corr_demo.review.review import Review
-from corr_demo.ui.endpoints import Choices, Reply, endpoint, form, panels
+from corr_demo.ui.endpoints import Choices, Reply, edition_of, endpoint, form, panels
 from corr_demo.ui.server import serve
 from corr_demo.ui.workers import NETWORKS
 
@@ -28,10 +28,11 @@ class Turn(Choices, frozen=True):
 
 def serve_review(review: Review, login: tuple[str, str] | None) -> None:
     def fill(_: object) -> None:
-        edition = form("review_form", "startReview", review=review, has_login=login is not None)
+        edition = edition_of(review.deferred, review.view.name, login is not None)
+        form("review_form", "startReview", edition, review=review, has_login=login is not None)
         endpoint("review", edition, Turn, partial(_take_turn, review))
 
-    serve("corr-demo review", fill, ["review"], login, footer_links=[])
+    serve("corr-demo review", fill, ["keys", "review"], login, footer_links=[])
 
 
 def _take_turn(review: Review, turn: Turn) -> Reply:

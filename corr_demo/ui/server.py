@@ -14,7 +14,7 @@ from starlette.middleware import Middleware
 
 from corr_demo.images.files import MOST_BYTES
 from corr_demo.render import html
-from corr_demo.ui.middleware import RequestLimits
+from corr_demo.ui.middleware import OwnPageOnly, RequestLimits
 from corr_demo.ui.workers import MOST_WAITING, WORKERS
 
 _SHARED_SCRIPTS = ("storage", "server", "visit")
@@ -27,9 +27,14 @@ def serve(
     fill: Callable[[gr.Blocks], object],
     scripts: Sequence[str],
     login: tuple[str, str] | None,
+    *,
+    edits: bool = False,
     **options: Any,
 ) -> None:
-    """Serve the page whose components `fill` adds, with its own `scripts`. When interrupted, delete all uploads."""
+    """Serve the page whose components `fill` adds, with its own `scripts`. When interrupted, delete all uploads.
+
+    A page that `edits` a gallery takes requests from itself only.
+    """
     os.environ.setdefault("GRADIO_ANALYTICS_ENABLED", "False")
     os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", "1000")  # by default it sums up after every event
     own_folder = None
@@ -50,6 +55,7 @@ def serve(
 
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, stop)
+    guards = [Middleware(OwnPageOnly, loopback_only=login is None)] if edits else []
     threads = (len(WORKERS) + 1) * MOST_WAITING  # leaves some threads free even when every queue is full
     page.queue(max_size=_MOST_QUEUED, default_concurrency_limit=threads).launch(
         theme=gr.themes.Default(primary_hue="blue", font=["system-ui", "sans-serif"], font_mono=["monospace"]),
@@ -66,6 +72,6 @@ def serve(
         max_threads=threads,
         state_session_capacity=_MOST_QUEUED
         + threads,  # Gradio keeps one for each API call, and we store nothing in them
-        app_kwargs={"middleware": [Middleware(RequestLimits)]},
+        app_kwargs={"middleware": [Middleware(RequestLimits), *guards]},
         **options,
     )

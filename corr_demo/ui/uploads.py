@@ -4,7 +4,8 @@ Handlers take the uploaded file itself, because Gradio's own decoding can drop t
 depth, and answers a bad file with a traceback.
 """
 
-from pathlib import Path
+from collections.abc import Sequence
+from pathlib import Path, PureWindowsPath
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -12,9 +13,16 @@ from gradio.processing_utils import save_base64_to_cache
 from gradio.utils import get_upload_folder, is_in_or_equal
 from pydantic import BaseModel
 
+from corr_demo.datasets.photos import LabelledPhoto
+from corr_demo.editing.additions import Additions, with_focus
 from corr_demo.errors import CorrDemoError
+from corr_demo.gallery.gallery import Gallery
+from corr_demo.images.framing import Point
 from corr_demo.images.photos import Photo, open_photo
-from corr_demo.ui.workers import DECODING, BusyError
+from corr_demo.ui.workers import DECODING, NETWORKS, BusyError
+
+MOST_POINTS = 225  # of a focus
+_LONGEST_NAME = 120
 
 Upload = dict[str, Any]
 """A file as Gradio's API clients describe it."""
@@ -26,6 +34,11 @@ class ChosenPhoto(BaseModel, frozen=True):
     upload: str = ""  # its path on the server
     name: str = ""  # its name on the visitor's machine
     example: str = ""
+
+    @property
+    def file_name(self) -> str:
+        """Its name, made fit to be part of a source."""
+        return "".join(filter(str.isprintable, PureWindowsPath(self.name).name))[-_LONGEST_NAME:]
 
 
 class ExpiredUploadError(Exception):
@@ -51,6 +64,12 @@ def open_chosen(photo: ChosenPhoto) -> Photo:
         if isinstance(error.__cause__, FileNotFoundError):
             raise ExpiredUploadError from error
         raise UnreadableUploadError(str(error), photo.upload) from error
+
+
+def addition_of(photo: ChosenPhoto, label: str, focus: Sequence[Point], gallery: Gallery) -> Additions:
+    """Run a gallery's networks over an upload, so that it can be added."""
+    decoded = with_focus(open_chosen(photo), focus, gallery)
+    return NETWORKS(Additions.encode, [(LabelledPhoto(Path(photo.upload), photo.file_name, label), decoded)], gallery)
 
 
 def is_uploaded(path: object) -> bool:

@@ -19,17 +19,17 @@ _ANSWERS_KEPT = 7  # enough for each method with and without a focus
 
 
 class Visit:
-    """One photo. It is embedded once, and recent answers about it are cached."""
+    """One embedded photo. Recent answers about it are cached."""
 
-    def __init__(self, explainer: Explainer, photo: Photo) -> None:
-        self.query, self._recipe = NETWORKS(explainer.embed, photo), explainer.recipe
+    def __init__(self, explainer: Explainer, query: Query) -> None:
+        self.query, self._recipe = query, explainer.recipe
         self.photos, self.classes = explainer.photos, explainer.classes  # that it is compared with
         self._explain = lru_cache(_ANSWERS_KEPT)(partial(_explain, explainer, self.query))
         self._why_not = lru_cache(2)(partial(_why_not, explainer, self.query))
 
     def result(self, method: str, focus: tuple[Point, ...], settings: Settings) -> Explanation:
-        if settings.n > self.photos > 0:  # an example has fewer photos than the gallery to compare with
-            settings = settings.replace(n=self.photos, k=min(settings.k, self.photos))
+        if self.photos:  # an example has fewer photos than the gallery to compare with
+            settings = settings.within(self.photos)
         return self._explain(method, focus if self._recipe.can_focus(method) else (), settings)
 
     def layout(self, view: View, focus: tuple[Point, ...], settings: Settings, rival: str, heat: bool) -> Layout:

@@ -1,10 +1,12 @@
 """Runs visitors' work. Each kind has its own thread, so slow work does not delay quick work and memory stays flat."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
+from functools import partial
 from threading import BoundedSemaphore
 
+from corr_demo.common.background import BackgroundThread
 from corr_demo.errors import CorrDemoError
 
 MOST_WAITING = 32  # in each queue
@@ -31,8 +33,30 @@ class Worker:
 
 
 # Figures are drawn one at a time, since matplotlib's settings are global.
-DECODING, NETWORKS, DRAWING, _RANKING, _MATCHING = WORKERS = Worker(), Worker(), Worker(), Worker(), Worker()
+DECODING, NETWORKS, DRAWING, FITTING, RANKING, _MATCHING = WORKERS = tuple(Worker() for _ in range(6))
+
+
+class Job[T]:
+    """Long work that the browser starts, and then asks after."""
+
+    def __init__(self, work: Callable[[], T]) -> None:
+        self._outcome: Future[T] = Future()
+        BackgroundThread(partial(self._run, work))
+
+    @property
+    def is_running(self) -> bool:
+        return not self._outcome.done()
+
+    def result(self) -> T:
+        return self._outcome.result()
+
+    def _run(self, work: Callable[[], T]) -> None:
+        try:
+            self._outcome.set_result(work())
+        except Exception as error:
+            self._outcome.set_exception(error)
 
 
 def worker_for(method: str) -> Worker:
-    return _MATCHING if method == "chm" else _RANKING
+    """The linear baseline may first have to be fitted."""
+    return {"chm": _MATCHING, "linear": FITTING}.get(method, RANKING)

@@ -12,10 +12,10 @@ from corr_demo.classify.familiarity.likeness import least_familiar_cosine
 from corr_demo.classify.familiarity.limits import lowest_usual
 from corr_demo.classify.familiarity.membership import ClassModel
 from corr_demo.classify.familiarity.regions import PARTS, RegionModel, in_batches
-from corr_demo.classify.groups import DuplicateGroups, even_sample, folds, one_of_each
+from corr_demo.classify.groups import DuplicateGroups, folds, one_of_each
 from corr_demo.classify.scoring.metric import affine, cell_attention
 from corr_demo.classify.scoring.scorer import Parameters
-from corr_demo.common.numbering import number_by_appearance
+from corr_demo.common.numbering import even_sample, number_by_appearance
 from corr_demo.gallery.gallery import Gallery
 
 _FEWEST_GROUPS = 10

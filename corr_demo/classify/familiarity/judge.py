@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import torch
@@ -22,6 +23,7 @@ Measures = dict[str, Tensor]
 
 _STEPS = {"kind": 0.04, "class": 0.5, "region": 0.033}  # how much of each measure makes one logit of familiarity
 _COSINE_STEP = 0.1  # the same, as a share of the way from the limit to 1
+_FURTHEST_COPY, _ROUNDING = 0.03, 0.001  # 1 − cosine
 _RELIED_ON = 0.15  # an answer hangs on the regions that get this share of the attention
 # The chance that a photo is of no class, when a measure is at its limit. Many photos of the classes reach the last two.
 _NONE_AT_THE_LIMIT = {"kind": 0.75, "region": 0.5, "class": 0.1, "cosine": 0.1}
@@ -34,6 +36,7 @@ class Judgement(NamedTuple):
     familiarity: float
     chance_of_none: float  # that it is of none of the classes
     novelty: Tensor | None = None  # (cells,), on the CPU; over 1 where the photo is unlike the gallery
+    taught_copy: int | None = None  # the place of a candidate that is the same photo, and that a person has labelled
 
     @property
     def is_unfamiliar(self) -> bool:
@@ -79,8 +82,10 @@ class Checks:
 class Judge:
     """Judges photos for one gallery. `limits` has the lowest familiar value of each measure."""
 
-    def __init__(self, gallery: Gallery, limits: Mapping[str, float], parameters: Parameters) -> None:
-        self._gallery, self._limits = gallery, limits
+    def __init__(
+        self, gallery: Gallery, limits: Mapping[str, float], parameters: Parameters, unfitted: Sequence[int] = ()
+    ) -> None:
+        self._gallery, self._limits, self._unfitted = gallery, limits, frozenset(unfitted)
         self._checks = Checks.read(parameters, gallery.device) if parameters else None
 
     def measure(
@@ -96,11 +101,26 @@ class Judge:
     def judge(self, features: Features, rankings: Sequence[Ranking], among: Tensor | None = None) -> list[Judgement]:
         """Judge ranked photos. `among` is true for the gallery photos that may vouch for them; by default all may."""
         measures, novelty = self.measure(features, rankings, among)
-        judgements = judged(measures, self._limits)
-        if novelty is None:
-            return judgements
-        maps = novelty.cpu() / -self._limits["region"]
-        return [each._replace(novelty=cells) for each, cells in zip(judgements, maps, strict=True)]
+        maps = repeat(None) if novelty is None else novelty.cpu() / -self._limits["region"]
+        in_full, by_cosine = (judged(each, self._limits) for each in (measures, {"cosine": measures["cosine"]}))
+        judgements = []
+        for full, plain, ranking, embedding, cells in zip(
+            in_full, by_cosine, rankings, features.embeddings, maps, strict=False
+        ):
+            # The other checks know nothing of a photo that came after the fit, so next to one only the cosine counts.
+            copy = self._taught_copy(embedding, ranking)
+            is_vouched_for = copy is not None or ranking.candidates[0] in self._unfitted
+            judgements.append(plain._replace(taught_copy=copy) if is_vouched_for else full._replace(novelty=cells))
+        return judgements
+
+    def _taught_copy(self, embedding: Tensor, ranking: Ranking) -> int | None:
+        origins, labels = self._gallery.index.origins, self._gallery.index.labels
+        places = [at for at, photo in enumerate(ranking.candidates) if origins and origins[photo] != labels[photo]]
+        if not places:
+            return None
+        cosine, best = (self._gallery.embeddings[torch.tensor(ranking.candidates)[places]] @ embedding).max(0)
+        is_copy = 1 - cosine <= min(_COSINE_STEP * (1 - self._limits["cosine"]), _FURTHEST_COPY) + _ROUNDING
+        return places[best] if is_copy else None
 
 
 def judged(measures: Measures, limits: Mapping[str, float]) -> list[Judgement]:

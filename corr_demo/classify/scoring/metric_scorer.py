@@ -3,6 +3,7 @@
 from dataclasses import fields
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from corr_demo.classify.ranking import Correspondences, Request, discount
@@ -12,7 +13,8 @@ from corr_demo.classify.scoring.emd import REGULARISATION, sinkhorn
 from corr_demo.classify.scoring.evidence import fit_evidence, own_evidence
 from corr_demo.classify.scoring.metric import Metric, cell_attention
 from corr_demo.classify.scoring.metric_learning import MOST_CLASSES, fit_metric, training_sample
-from corr_demo.classify.scoring.scorer import Parameters, Scorer
+from corr_demo.classify.scoring.new_classes import outputs_for
+from corr_demo.classify.scoring.scorer import Change, Parameters, Scorer
 from corr_demo.gallery.gallery import Gallery
 from corr_demo.gallery.store import PhotoStore
 from corr_demo.models.cells import cell_mask, centres_of, means_at
@@ -30,6 +32,7 @@ class MetricScorer(Scorer):
     """Its parameters are the metric's maps, the `evidence_map` with its `box_rules`, and three values for each photo.
 
     Those are its mapped `embeddings`, the `importance` of its cells, and its column of the evidence map in `classes`.
+    After edits, `new_classes` lists the classes that have outputs of their own at the end of the photos' map.
     """
 
     span = 2
@@ -70,6 +73,33 @@ class MetricScorer(Scorer):
                 prepared[name][some] = values.half().cpu()
         learnt = {name: each for name, each in parameters.items() if name not in _PER_PHOTO}
         return learnt | prepared | {"classes": columns}
+
+    def carry_over(self, gallery: Gallery, change: Change) -> Parameters:
+        """Only the changed photos are prepared, with those of the classes that have come since the fit."""
+        former, labels = change.former_classes, gallery.class_numbers
+        carried = {name: each[change.former] if name in _PER_PHOTO else each for name, each in self.parameters.items()}
+        if has_evidence := self._chooser.evidence_map.shape[1] > 1:
+            columns = labels.new_zeros(int(change.former_labels.max()) + 1)
+            columns = columns.scatter(0, change.former_labels, self._classes)[former]
+            carried |= {"evidence_map": self.parameters["evidence_map"][:, columns].contiguous(), "classes": labels}
+
+        were_new = carried.pop("new_classes", former[:0])
+        new = ((former < 0) | torch.isin(former, were_new)).nonzero()[:, 0]
+        for name in ("photo_map", "embeddings"):
+            carried[name] = carried[name][:, : carried[name].shape[1] - len(were_new)].contiguous()
+        if len(new):
+            by_photo, by_cell = outputs_for(gallery, new, carried["photo_map"])
+            carried["photo_map"] = torch.cat([carried["photo_map"], by_photo], 1)
+            if has_evidence:
+                carried["evidence_map"][:, new] = by_cell
+            # The other photos would get about 0 from the new outputs.
+            carried |= {"embeddings": F.pad(carried["embeddings"], (0, len(new))), "new_classes": new}
+
+        if len(changed := (change.is_changed | torch.isin(labels, new)).nonzero()[:, 0]):
+            prepared = self.prepare(carried, gallery.photos.subset(changed), labels[changed])
+            for name in {"embeddings", "importance"} & carried.keys():
+                carried[name][changed] = prepared[name]
+        return carried
 
     def embed(self, embeddings: Tensor) -> Tensor:
         return self._metric.photos(embeddings)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -20,6 +20,15 @@ Parameters = dict[str, Tensor]
 """What a scorer has learnt, on the CPU. Any "embeddings" among them are searched in place of the gallery's."""
 Partners = Callable[[Tensor], Tensor]
 """Query cells, (P,) or (N, P) → the cells that they move to in each of N candidates, (N, P)."""
+
+
+class Change(NamedTuple):
+    """How an edited gallery differs from the one that a scorer has."""
+
+    former: Tensor  # the number that each photo had, or −1
+    is_changed: Tensor  # true for the photos that are new, or in another class
+    former_classes: Tensor  # the number that each class had, or −1
+    former_labels: Tensor  # the class of each photo of the old gallery
 
 
 def partner_cells(matcher: Matcher, grid: int, span: int, queries: Tensor, targets: Tensor, cells: Tensor) -> Tensor:
@@ -50,6 +59,10 @@ class Scorer(ABC):
         Their `classes` are numbered as they were for `fit`. Photos from outside the gallery have none.
         """
         return parameters
+
+    def carry_over(self, gallery: Gallery, change: Change) -> Parameters:
+        """Return parameters for an edited gallery, in far less time than a fit takes."""
+        return self.parameters
 
     def embed(self, embeddings: Tensor) -> Tensor:
         """Map an encoder's embeddings to the unit vectors that are searched."""

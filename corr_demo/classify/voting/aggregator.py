@@ -12,6 +12,8 @@ from corr_demo.classify.ranking import OutOfFold, Ranking
 from corr_demo.classify.settings import Settings
 from corr_demo.gallery.gallery import Gallery
 
+_TRUST_IN_A_CORRECTION = 0.98
+
 VoteParameters = Sequence[Mapping[str, float]]
 """What an aggregator has learnt, ready for JSON."""
 
@@ -74,13 +76,23 @@ class Aggregator(ABC):
         `whole_photo` is the share of those scores that is the whole photos' cosine.
         """
 
-    def predict(self, ranking: Ranking, settings: Settings, chance_of_none: float = 0.0) -> Prediction:
-        """Let the best k vote. The chance that the photo is of no class is spread evenly over them all."""
+    def predict(
+        self, ranking: Ranking, settings: Settings, chance_of_none: float = 0.0, taught_copy: int | None = None
+    ) -> Prediction:
+        """Let the best k vote. The chance that the photo is of no class is spread evenly over them all.
+
+        `taught_copy` is the place of a candidate that is this very photo, as a person has labelled it. It decides.
+        """
         share = 1.0 if ranking.patch_scores is None else settings.whole_photo
         order = ranking.best_first(share)
+        if taught_copy is not None:
+            order.sort(key=lambda place: place != taught_copy)
         places = order[: settings.k]
         voters = [ranking.candidates[place] for place in places]
         values = self.probabilities(self._classes[voters], ranking.scores(share)[places], share)
+        if taught_copy is not None:
+            values = values * (1 - _TRUST_IN_A_CORRECTION)
+            values[self._classes[voters[0]]] += _TRUST_IN_A_CORRECTION
         mixed = (1 - chance_of_none) * values + chance_of_none / len(values)
         earned, probabilities = (dict(zip(self._names, each.tolist(), strict=True)) for each in (values, mixed))
         counts = Counter(self._labels[voter] for voter in voters)

@@ -23,6 +23,7 @@ _PARTS = {
     "api": "processes",
     "browser": "browser",
     "build": "building",
+    "edits": "editing",
     "growth": "building",
     "vectors": "synthetic",
     "crowd": "crowding",

@@ -20,7 +20,8 @@ from tqdm import tqdm
 from corr_demo.errors import CorrDemoError
 from corr_demo.gallery.disk import DiskGallery
 from corr_demo.gallery.format import VERSION, file_path, load_shard
-from corr_demo.gallery.gallery import Gallery, Index
+from corr_demo.gallery.gallery import Gallery
+from corr_demo.gallery.index import Index
 from corr_demo.gallery.shards import SHARD_PHOTOS, with_jpegs
 from corr_demo.gallery.store import PhotoStore
 from corr_demo.gallery.vectors import Vectors
