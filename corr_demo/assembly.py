@@ -39,6 +39,7 @@ def explanations(classifier: Classifier, batch: Batch, request: Request, ranking
                 unfamiliar=judgement.is_unfamiliar,
                 **_novelty_fields(judgement.novelty, batch.frames[row], classifier.recipe),
                 calibrated=prediction.calibrated,
+                taught=judgement.taught_copy is not None and request.method != "linear",
                 runners_up=tuple(runners_up),
                 neighbors=tuple(shown[: winner.votes]),
                 non_voters=tuple(shown[winner.votes :]),

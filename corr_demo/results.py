@@ -134,6 +134,7 @@ class Explanation(Result, Vote):
             with the paper's recipe, and with a gallery that is tiny or was built before 0.7.0.
         calibrated: Whether the probabilities were fitted on held-out photos. If not, they are shares of the vote,
             or the linear baseline's softmax.
+        taught: Whether this very photo was added to the gallery or relabelled there. If so, its label decides.
         runners_up: The other classes that got a vote, best first.
         neighbors: The best voters for `label`, best first, each with its boxes.
         non_voters: If fewer than five voted for `label`, its next best photos, which make up five where it has them.
@@ -152,6 +153,7 @@ class Explanation(Result, Vote):
     candidates: tuple[Candidate, ...]
     rival: Rival | None = None
     non_voters: tuple[Neighbor, ...] = ()
+    taught: bool = False
 
     @property
     def shown(self) -> tuple[Neighbor, ...]:

@@ -48,7 +48,6 @@ function startOwn(form) {
     const at = Math.min(free < 0 ? classes.length : free, cards.length - 1);
     const start = ownPhotos(visit.choices).length ? visit.choices.start : "gallery";
     const blob = await photoStore.get(id);
-    openTab(form.id);
     choose({ start, count: Math.max(classes.length, at + 1) });
     if (blob) add({ id: photoStore.add(blob), name }, `photos${at}`);
     form.addEventListener("answered", () => form.elements[`name${at}`].focus(), { once: true });
@@ -62,10 +61,7 @@ function startOwn(form) {
     form.querySelectorAll(".own-photos").forEach((photos) => photos.replaceChildren());
     choose(Object.fromEntries(Object.keys(visit.choices).map((name) => [name, null])));
   };
-  button("use").onclick = () => {
-    visits.classify.choose({ own: true, rival: "" });
-    openTab("classify");
-  };
+  button("use").onclick = async () => (await openTab("classify")).choose({ own: true, rival: "" });
   form.addEventListener("click", ({ target }) => {
     const [lesson, upload] = JSON.parse(target.closest("[data-drop]")?.dataset.drop ?? "[]");
     if (upload) drop((photo, at) => at === lesson && photo.upload === upload);
@@ -75,7 +71,7 @@ function startOwn(form) {
     if (Object.keys(unreadable).length) {
       drop((photo) => photo.upload in unreadable);
       visit.say(Object.values(unreadable).join(" "), "refused");
-    } else if (announced !== (announced = JSON.stringify(lessons()))) announceChange();
+    } else if (announced !== (announced = JSON.stringify(lessons()))) announceChange(form);
   });
   layOut();
 }
@@ -83,7 +79,9 @@ function startOwn(form) {
 function answerWithOwn(visit) {
   const { form } = visit;
   visit.extras = () => ({ lessons: usesOwn() ? lessons() : null });
-  form.addEventListener("click", ({ target }) => target.closest(".invitation") && visits.own.invite(visit.choices.photo));
+  form.addEventListener("click", async ({ target }) => {
+    if (target.closest(".invitation")) (await openTab("own")).invite(visit.choices.photo);
+  });
   form.addEventListener("answered", () => {
     form.querySelector(".own-switch").hidden = !ownChoices().is_ready;
     form.classList.toggle("uses-own", usesOwn());

@@ -1,12 +1,19 @@
 // Starts each tab of the page. A tab asks for nothing until it is first shown, and a reload returns to the same one.
 const lastTab = memory.read("tab");
-const lastTabAmong = (tabs) => (tabs.includes(lastTab) ? lastTab : tabs[0]);
 const visits = {};
+let tabIds;
 
-// On a narrow screen, Gradio moves the last tabs into a menu.
-function openTab(id) {
-  const tab = document.querySelector(`[role=tab][data-tab-id=${id}]`);
-  (tab ?? document.querySelector(`.overflow-dropdown [data-tab-id=${id}]`))?.click();
+function lastTabAmong(ids) {
+  tabIds = ids;
+  return ids.includes(lastTab) ? lastTab : ids[0];
+}
+
+// Shows a tab, and returns its visit. Gradio draws a tab only when it is first shown.
+async function openTab(id) {
+  const inMenu = [...document.querySelectorAll(".overflow-dropdown button")]; // the last ones, on a narrow screen
+  (document.querySelector(`[role=tab][data-tab-id=${id}]`) ?? inMenu.at(tabIds.indexOf(id) - tabIds.length)).click();
+  if (!visits[id]) await new Promise((resume) => addEventListener(`${id} started`, resume, { once: true }));
+  return visits[id];
 }
 
 function startTab(form) {
@@ -19,8 +26,12 @@ function startTab(form) {
     isUpToDate = true;
   }
   new ResizeObserver(update).observe(form);
-  addEventListener("taught", () => ((isUpToDate = false), update()));
+  addEventListener("taught", ({ detail: knows }) => {
+    isUpToDate &&= knows === form;
+    update();
+  });
   if (form.querySelector(".edit-log")) offerEdits(visit);
+  queueMicrotask(() => dispatchEvent(new Event(`${form.id} started`)));
   return visit;
 }
 

@@ -89,6 +89,7 @@ class Visit {
   #show(reply) {
     const { panels, settled, fixtures = {}, photos = [], album = "" } = reply;
     for (const [id, [hash, html]] of Object.entries(fixtures)) {
+      if (!document.getElementById(id)) continue; // its tab is not on the page yet, and will ask for it
       this.draw({ [id]: html });
       document.getElementById(id).dataset.hash = hash;
     }
@@ -152,7 +153,8 @@ class Visit {
   }
 }
 
-const announceChange = () => dispatchEvent(new Event("taught")); // to the other tabs, which then ask again
+// Has the tabs ask again, apart from one that `knows` already.
+const announceChange = (knows) => dispatchEvent(new CustomEvent("taught", { detail: knows }));
 
 const SLOTS = ["photo", "first", "second"]; // the choices that are photos
 const photoIn = (choices, slot) => choices[slot]?.id ?? choices[slot]?.example;

@@ -142,6 +142,8 @@ def standing(candidate: Candidate, result: Explanation) -> str:
 
 def close_vote(result: Explanation, rival: Vote) -> str:
     """Explain why a rival lost although it had at least as many votes as the winner. Return "" if it had fewer."""
+    if result.taught and rival.votes >= result.votes:
+        return "A person has labelled this very photo, and that decides."
     if rival.confidence == result.confidence:
         rule = "the class with the better match" if result.settings.ties == "rank" else "the gallery’s earlier class"
         return f"The vote is tied, so {rule} wins."

@@ -160,7 +160,10 @@ class Labelling:
         """Return a screenful of the surest answers, by class."""
         left = self.left(passed_over)[:_ESTIMATED_ON]
         roughly = dict(zip(left, self._guesses(left, "knn", judged=False), strict=True))
-        best = sorted(left, key=lambda photo: -roughly[photo].confidence)[: 3 * _SCREENFUL // 2]
+        # A class's confidence means little while most of its photos have come since the fit.
+        sizes, edited = self._steady().gallery.classes, self._steady().classifier.fitted.edited
+        known = [photo for photo, each in roughly.items() if 2 * edited.get(each.label, 0) < sizes.get(each.label, 0)]
+        best = sorted(known, key=lambda photo: -roughly[photo].confidence)[: 3 * _SCREENFUL // 2]
         guesses = dict(zip(best, self._guesses(best, "emd"), strict=True))
         sure = [photo for photo, each in guesses.items() if each.confidence >= _SURE and not each.is_unfamiliar]
         classes = grouped(sure[:_SCREENFUL], lambda photo: guesses[photo].label)

@@ -68,8 +68,8 @@ def _fill(showings: Showings, page: gr.Blocks, *, has_login: bool, can_edit: boo
         ("classify", "Classify"): ClassifyTab(showings, own, can_edit=can_edit),
         ("compare", "Two photos"): CompareTab(showings),
         ("browse", "Gallery"): GalleryTab(showings, can_edit=can_edit),
-        ("check", "Audit"): FindingsTab(showings) if can_edit else None,
         ("own", "Make your own"): OwnTab(showings, own) if own else None,
+        ("check", "Audit"): FindingsTab(showings) if can_edit else None,
     }
     tables = list(filter(None, [credit_rows(explainer.gallery.credits), showings.latest().examples.credit_rows]))
     edition = edition_of(explainer.name, tables, has_login, can_edit, can_make_own)
