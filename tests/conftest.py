@@ -17,6 +17,7 @@ from visiting import wait_for_answer
 from corr_demo import Explainer, build_gallery
 from corr_demo.building import choices
 from corr_demo.cli import main
+from corr_demo.editing.editor import Editor
 from corr_demo.models.backbones import Backbone
 from corr_demo.models.dino import Dino
 from corr_demo.models.encoders import Encoder, SubjectEncoder
@@ -123,6 +124,12 @@ def source_copy(small_source, tmp_path):
 @pytest.fixture
 def gallery_copy(small_gallery, tmp_path):
     return shutil.copytree(small_gallery, tmp_path / "gallery")
+
+
+@pytest.fixture
+def no_background_refits(monkeypatch):
+    """So that a test's answers do not depend on how fast it runs."""
+    monkeypatch.setattr(Editor, "refit_if_due", lambda _: None)
 
 
 @pytest.fixture(scope="session")

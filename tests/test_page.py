@@ -11,7 +11,7 @@ from gradio_client.exceptions import AppError
 from photos import FISH, WINDMILL, save_turned, scene
 from PIL import Image, ImageColor
 from playwright.sync_api import expect
-from visiting import TABS, choose_file, choose_view, expect_accessible, expect_label, names_of, notice, open_tab, upload
+from visiting import choose_file, choose_view, expect_accessible, expect_label, names_of, notice, open_tab, upload
 
 from corr_demo.images.framing import Frame
 from corr_demo.render.layout import lay_out
@@ -202,7 +202,7 @@ def test_axe_finds_nothing_serious_on_any_tab(open_page, scheme):
     for fold in page.locator("summary:visible").all():
         fold.click()
     expect(page.locator(".methods")).to_be_visible()
-    for tab in TABS:
+    for tab in ("Classify", "Two photos", "Make your own", "Gallery"):
         open_tab(page, tab)
         expect_accessible(page)
     page.locator(".tile").first.click()

@@ -1,33 +1,23 @@
 """An owner's gallery on the page: its own photos as examples, and finding one of many classes."""
 
 import shutil
-import sys
-from pathlib import Path
 
 import pytest
 from photos import STARTER
 from PIL import Image, ImageOps
 from playwright.sync_api import expect
-from tiny import TINY
+from tiny import TINY, served_with_tiny
 from visiting import names_of, open_tab, wait_for_answer
 
 from corr_demo import Explainer, build_gallery
 from corr_demo.common.spelling import search_labels
 from corr_demo.recipes import RECIPES
 from corr_demo.render.views import VIEWS
-from corr_demo.research.benchmark.launching import served
 from corr_demo.ui import examples as module
-from corr_demo.ui.examples import Examples
+from corr_demo.ui.showing import Showings
 
 BIRDS = ["Black_footed_Albatross", "Brewer Blackbird", "Pétrel géant", "Søkonge", "Clark’s Nutcracker"]
 CLASSES = [*BIRDS, *(f"Warbler {number}" for number in range(10, 35))]
-PROGRAM = """
-import sys, tiny
-from corr_demo.cli import main
-from corr_demo.recipes import RECIPES
-RECIPES["tiny"] = tiny.TINY
-main(["serve", "--gallery", sys.argv[1]])
-"""
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +30,7 @@ def address(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(RECIPES, "tiny", TINY)
         gallery = build_gallery(source, tmp_path_factory.mktemp("gallery"), recipe="tiny").folder
-    with served([sys.executable, "-c", PROGRAM, gallery], PYTHONPATH=str(Path(__file__).parent)) as (address, _):
+    with served_with_tiny("serve", "--gallery", gallery) as (address, _):
         yield address
 
 
@@ -109,7 +99,7 @@ def test_an_example_is_answered_without_its_copies_in_any_class(source_copy, tmp
     explainer = Explainer.load(build_gallery(source_copy, tmp_path / "gallery"))
     monkeypatch.setattr(module, "_SEARCHED_WHOLE", searched_whole)
     monkeypatch.setattr(module, "_NEAREST", 4)
-    visit = Examples(explainer).visit(name := f"fish/{original.name}")
+    visit = Showings(explainer, is_starter=False).latest().examples.visit(name := f"fish/{original.name}")
     result = visit.layout(VIEWS["EMD-Corr"], (), explainer.settings, "windmill", heat=False).result
     seen = {each.source for each in (*result.candidates, *result.shown, *result.rival.neighbors)}
     assert set(explainer.gallery.index.sources) - seen == {name, "fish/mirrored.png", "windmill/misfiled.png"}

@@ -1,5 +1,8 @@
 """A whole recipe in one place. It runs no pretrained network, so tests of storage and sources use it to save time."""
 
+import sys
+from pathlib import Path
+
 import torch
 import torch.nn.functional as F
 
@@ -9,6 +12,7 @@ from corr_demo.classify.voting.weighted import WeightedVote
 from corr_demo.models.crops import square_crops
 from corr_demo.models.encoders import Encoder, EncoderConfig, Features
 from corr_demo.recipes import DINO_SMALL
+from corr_demo.research.benchmark.launching import served
 
 WIDTH = 64
 
@@ -33,3 +37,16 @@ class ColourEncoder(Encoder):
 
 
 TINY = Recipe("tiny", EncoderConfig(ColourEncoder, "none", 32, 16), MetricScorer, WeightedVote, DINO_SMALL.settings)
+
+_WITH_TINY = """
+import sys, tiny
+from corr_demo import cli, recipes
+recipes.RECIPES["tiny"] = recipes.DEFAULT_RECIPE = tiny.TINY
+cli.main(sys.argv[1:])
+"""
+
+
+def served_with_tiny(*arguments, **variables):
+    """Runs a command that serves a page, in a process whose default recipe is this one."""
+    command = [sys.executable, "-c", _WITH_TINY, *arguments]
+    return served(command, PYTHONPATH=str(Path(__file__).parent), **variables)

@@ -3,10 +3,11 @@
 import json
 from pathlib import Path
 
+import httpx
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-TABS = {"Classify": "classify", "Two photos": "compare", "Gallery": "browse"}
+TABS = {"Classify": "classify", "Two photos": "compare", "Gallery": "browse", "Make your own": "own", "Audit": "check"}
 PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True}
 
 
@@ -85,6 +86,16 @@ def shown_result(page):
     result = json.loads(download(page, "JSON"))
     del result["credits"]
     return result
+
+
+def call(address, endpoint, choices, **options):
+    """Sends what the page's script would."""
+    return httpx.post(f"{address}/gradio_api/run/{endpoint}", json={"data": [choices]}, timeout=120, **options)
+
+
+def uploaded(address, path):
+    [place] = httpx.post(f"{address}/gradio_api/upload", files={"files": path.read_bytes()}, timeout=120).json()
+    return {"upload": place, "name": path.name}
 
 
 def expect_no_sideways_scrolling(page):

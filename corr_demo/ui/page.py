@@ -46,7 +46,7 @@ def serve_page(gallery: str | None, login: tuple[str, str] | None, *, edit: bool
     if not on_zero_gpu:  # which allows no work before the start
         _ = showings.latest().examples.opening  # so that the first visitor waits for nothing
     fill = partial(_fill, showings, has_login=login is not None, can_edit=edit, can_make_own=make_your_own)
-    scripts = ["tabs", "photos", "picker", "pairs", "own", *(["edits"] if edit else [])]
+    scripts = ["tabs", "photos", "picker", "pairs", *(["own"] if make_your_own else []), *(["edits"] if edit else [])]
     serve("corr-demo", fill, scripts, login, edits=edit, footer_links=["api"])
 
 

@@ -16,7 +16,7 @@ _MOST_PHOTOS = 64  # of the new classes
 _NEAREST_PHOTOS, _RANDOM_PHOTOS, _CELL_PHOTOS = 128, 128, 48
 _CELLS = 16  # a photo's most attended
 _PHOTO_WEIGHT = 4.0  # times the usual length of a mapped photo
-_EVIDENCE, _HANDICAP = 9.0, 2.0  # logits; more evidence would take photos from the other classes
+_EVIDENCE, _HANDICAP = 10.0, 2.0  # logits; more evidence would take photos from the other classes
 
 
 def outputs_for(gallery: Gallery, classes: Tensor, photo_map: Tensor) -> tuple[Tensor, Tensor]:
