@@ -87,18 +87,24 @@ class MetricScorer(Scorer):
         new = ((former < 0) | torch.isin(former, were_new)).nonzero()[:, 0]
         for name in ("photo_map", "embeddings"):
             carried[name] = carried[name][:, : carried[name].shape[1] - len(were_new)].contiguous()
-        if len(new):
-            by_photo, by_cell = outputs_for(gallery, new, carried["photo_map"])
-            carried["photo_map"] = torch.cat([carried["photo_map"], by_photo], 1)
-            if has_evidence:
-                carried["evidence_map"][:, new] = by_cell
-            # The other photos would get about 0 from the new outputs.
-            carried |= {"embeddings": F.pad(carried["embeddings"], (0, len(new))), "new_classes": new}
 
-        if len(changed := (change.is_changed | torch.isin(labels, new)).nonzero()[:, 0]):
-            prepared = self.prepare(carried, gallery.photos.subset(changed), labels[changed])
-            for name in {"embeddings", "importance"} & carried.keys():
-                carried[name][changed] = prepared[name]
+        def prepare_again(photos: Tensor) -> None:
+            if len(some := photos.nonzero()[:, 0]):
+                prepared = self.prepare(carried, gallery.photos.subset(some), labels[some])
+                for name in {"embeddings", "importance"} & carried.keys():
+                    carried[name][some] = prepared[name]
+
+        if not len(new):
+            prepare_again(change.is_changed)
+            return carried
+        by_photo, by_cell = outputs_for(gallery, new, carried["photo_map"])
+        if has_evidence:
+            carried["evidence_map"][:, new] = by_cell
+        prepare_again(change.is_changed & ~torch.isin(labels, new))
+        # The other classes' photos would get about 0 from the new outputs, so they get just that.
+        carried["photo_map"] = torch.cat([carried["photo_map"], by_photo], 1)
+        carried |= {"embeddings": F.pad(carried["embeddings"], (0, len(new))), "new_classes": new}
+        prepare_again(torch.isin(labels, new))
         return carried
 
     def embed(self, embeddings: Tensor) -> Tensor:
