@@ -115,6 +115,14 @@ def test_a_pile_becomes_a_gallery_by_keyboard(unwatched_page, tmp_path):
         expect_accessible(page)
         name_groups()
         expect(notice(page)).to_contain_text("at least two groups")
+        names = page.get_by_role("combobox")
+        for place, name in enumerate(("fish", "N/A")):
+            names.nth(place).fill(name)
+        name_groups()
+        expect(notice(page)).to_contain_text("stands for none")
+        for place, name in enumerate(("fish", "N/A")):
+            expect(names.nth(place)).to_have_value(name)
+            names.nth(place).fill("")
         assert name_groups("fish", "windmill") == 8
         expect(count).to_have_text("8 of 30 photos labelled")
         expect(page.locator(".estimate")).to_contain_text("%")

@@ -2,6 +2,7 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import httpx
 import pytest
@@ -157,6 +158,15 @@ def test_edits_that_come_at_once_or_twice_each_count_once(address, gallery):
     assert sum(each.words.endswith("to bird") for each in Explainer.load(gallery).gallery.edits) == 4
 
 
+def test_a_taught_photos_upload_is_deleted_once_its_removal_is_final(address):
+    photo = uploaded(address, min(STARTER.glob("monument/*")))
+    call(address, "edit", {"edit": {"id": "teaching", "action": "teach", "label": "tower"}, "photo": photo})
+    call(address, "edit", {"edit": {"id": "removing", "action": "remove", "sources": [f"tower/{photo['name']}"]}})
+    assert Path(photo["upload"]).exists()
+    call(address, "edit", {"edit": {"id": "finalising", "action": "finalise", "edits": ["removing"]}})
+    assert not Path(photo["upload"]).exists()
+
+
 @pytest.mark.parametrize(
     "headers",
     [
@@ -200,7 +210,8 @@ def test_a_page_without_edit_changes_nothing_but_follows_the_commands(gallery_co
     with served_with_tiny("serve", "--gallery", gallery_copy, "--no-make-your-own") as (address, _):
         config = httpx.get(f"{address}/config")
         assert "data-edit" not in config.text
-        assert "Make your own" not in config.text
+        tabs = [each["props"]["label"] for each in config.json()["components"] if each["type"] == "tabitem"]
+        assert tabs == ["Classify", "Two photos", "Gallery"]
         names = {each["api_name"] for each in config.json()["dependencies"] if each["backend_fn"]}
         assert names == {"classify", "methods", "compare", "browse", "explain"}
         lessons = {"classes": [{"name": "carp", "photos": [uploaded(address, FISH)]}], "on_top": True}

@@ -121,6 +121,8 @@ def test_twenty_visitors_teach_at_once_within_the_limits(gallery_copy):
             assert list(pool.map(visit, range(20))) == [(f"A of {each}", 3 + each % 2 * 2) for each in range(20)]
         many = [{"name": name, "photos": [uploaded(address, FISH)] * MOST_PHOTOS} for name in ("carp", "pike")]
         assert f"up to {MOST_PHOTOS} photos" in call(address, "own", {"lessons": {"classes": many}}).text
+        twice = [{"name": name, "photos": [uploaded(address, FISH)]} for name in ("carp", "pike")]
+        assert "is given twice" in call(address, "own", {"lessons": {"classes": twice}}).text
         local = [{"name": "carp", "photos": [{"upload": str(FISH)}]}]
         assert call(address, "own", {"lessons": {"classes": local}}).json()["data"] == [{"resend": True}]
     assert files(gallery_copy) == before

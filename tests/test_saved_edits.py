@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from photos import FISH, STARTER, files
+from PIL import Image
 from test_formats import GALLERIES
 
 from corr_demo import CorrDemoError, Explainer, build_gallery, publish
@@ -177,6 +178,38 @@ def test_edits_follow_photos_that_are_renamed_but_not_one_that_is_filed_anew(edi
     }
     (source_copy / "Fishes/fish_02.jpg").rename(source_copy / "windmill/fish_02.jpg")
     assert labels(build_gallery(source_copy, edited))["windmill/fish_02.jpg"] == "mill"
+
+
+def test_edits_follow_files_that_were_saved_again(edited, source_copy):
+    before = labels(edited)
+    for name in ("fish_02.jpg", "fish_03.jpg"):
+        Image.open(source_copy / "fish" / name).save(source_copy / "fish" / name, comment="tagged")
+    assert labels(build_gallery(source_copy, edited)) == before
+
+
+def test_a_source_that_catches_up_with_swapped_names_is_not_swapped_back(source_copy, gallery_copy):
+    explainer = Explainer.load(gallery_copy)
+    for old, new in (("fish", "spare"), ("windmill", "fish"), ("spare", "windmill")):
+        explainer.rename(old, new)
+        (source_copy / old).rename(source_copy / new)
+    explainer.save()
+    for hammer in HAMMERS[:2]:
+        shutil.copy(hammer, source_copy / "fish")
+        built = labels(build_gallery(source_copy, gallery_copy))
+        assert all(source.startswith(f"{label}/") for source, label in built.items())
+
+
+def test_edits_of_added_photos_outlast_a_source_that_has_them_too(source_copy, gallery_copy, capsys):
+    explainer = Explainer.load(gallery_copy)
+    first, second, _ = explainer.add(HAMMERS[:3], "hammer")
+    explainer.relabel(first, "mallet")
+    explainer.remove(second)
+    before = labels(explainer.save())
+    (source_copy / "hammer").mkdir()
+    for hammer in HAMMERS[:3]:
+        shutil.copy(hammer, source_copy / "hammer")
+    assert [labels(build_gallery(source_copy, gallery_copy)) for _ in range(2)] == [before] * 2
+    assert f"Keeping the gallery's labels of {first}" in capsys.readouterr().err
 
 
 def test_of_two_identical_files_only_the_removed_one_stays_out(source_copy, gallery_copy):

@@ -15,7 +15,7 @@ from PIL import Image
 from corr_demo import CorrClassifier, CorrDemoError, Explainer, build_gallery, recalibrate, undo_recalibration
 from corr_demo.classify.methods import METHOD_NAMES
 from corr_demo.classify.updating import is_refit_due
-from corr_demo.editing import editor
+from corr_demo.editing import editor, operations
 from corr_demo.research.strangers import without_classes
 
 pytestmark = pytest.mark.usefixtures("tiny")
@@ -34,7 +34,9 @@ def starter(explainer, no_background_refits):
 
 
 def answers(explainer):
-    return [explainer.explain(FISH, method).to_dict() for method in ("knn", "emd", "chm")]
+    """Each method's probabilities and its neighbours' scores. A photo that is prepared again may round differently."""
+    results = [explainer.explain(FISH, method) for method in ("knn", "emd", "chm")]
+    return [each.probabilities | {near.source: near.score for near in each.neighbors} for each in results]
 
 
 @pytest.mark.parametrize("method", ["knn", "emd", "chm"])
@@ -106,10 +108,17 @@ def test_undoing_every_kind_of_edit_gives_the_same_answers_back(taught, small_ga
         "Relabelled fish_02.jpg as windmill",
         "Added 2 photos to hammer",
     ]
-    assert answers(taught) == before
+    assert answers(taught) == [pytest.approx(each, abs=1e-5) for each in before]
     assert Explainer.load(taught.save()).gallery.index == Explainer.load(small_gallery).gallery.index
     with pytest.raises(CorrDemoError, match="no edit to undo"):
         taught.undo()
+
+
+def test_undoing_an_earlier_edit_does_not_bring_back_a_renamed_class(taught):
+    taught.remove("fish_02.jpg")
+    taught.rename("fish", "trout")
+    taught.editor.apply(lambda gallery: operations.undo(gallery, gallery.edits[0].id))
+    assert taught.gallery.classes == {"trout": 3, "windmill": 3}
 
 
 def test_renaming_a_class_changes_nothing_but_the_name(starter):

@@ -1,4 +1,4 @@
-"""The tutorial's commands print what it says. Figures may differ a little between machines, so only words must match."""
+"""The tutorial's commands print what it says. Figures may differ between machines, so only the words must match."""
 
 import re
 import shlex

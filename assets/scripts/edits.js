@@ -33,7 +33,7 @@ function offerEdits(visit) {
   }
 
   function showLog() {
-    const change = outcome?.before ? ` Before: ${outcome.before}. Now: ${headline}.` : "";
+    const change = outcome?.before && headline ? ` Before: ${outcome.before}. Now: ${headline}.` : "";
     log.querySelector("[role=status]").textContent = outcome ? `${outcome.words}.${change}` : "";
     log.querySelector(".outcome").hidden = !outcome;
     log.querySelector(".undo").hidden = !outcome?.id;

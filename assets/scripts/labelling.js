@@ -16,7 +16,17 @@ function startLabelling(form) {
     visit.choose({ answer: { id, labels }, photo: null, history, ...more });
   }
 
+  // A refusal draws the screen again, and must not cost what was typed and ticked on it.
+  const groupInputs = () => [...form.querySelectorAll(".group input")];
+  const groupsKey = () => String([...form.querySelectorAll(".group [type=checkbox]")].map((each) => each.value));
+  let draft;
+
+  function restoreDraft() {
+    if (draft?.key === groupsKey()) groupInputs().forEach((input, at) => Object.assign(input, draft.inputs[at]));
+  }
+
   function confirmGroups() {
+    draft = { key: groupsKey(), inputs: groupInputs().map(({ value, checked }) => ({ value, checked })) };
     const labels = {};
     const unticked = [...(visit.choices.unticked ?? [])];
     for (const group of form.querySelectorAll(".group")) {
@@ -74,7 +84,9 @@ function startLabelling(form) {
     event.preventDefault();
     (group.nextElementSibling?.querySelector("input") ?? form.querySelector(".confirming .primary")).focus();
   });
-  form.addEventListener("answered", ({ detail: { labelled, estimate } }) => {
+  form.addEventListener("answered", ({ detail: { labelled, estimate, not_undone } }) => {
+    restoreDraft();
+    if (not_undone) visit.say(not_undone, "refused");
     if (estimate !== null) drawRise(labelled, estimate);
     if (form.querySelector(".running")) setTimeout(() => visit.choices.screen === "finishing" && visit.choose(), 1000);
     form.querySelector("#screen h2")?.focus({ preventScroll: true });

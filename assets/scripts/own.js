@@ -27,7 +27,8 @@ function startOwn(form) {
     const { classes } = lessons();
     cards.forEach((card, at) => (card.hidden = at >= classes.length));
     button("another").disabled = classes.length === cards.length;
-    button("use").disabled = button("download").disabled = !visit.choices.is_ready;
+    button("use").disabled = !visit.choices.is_ready;
+    button("download").disabled = !visit.choices.can_download;
   }
 
   function add(photo, slot) {

@@ -1,10 +1,10 @@
 """Carry a gallery's edits over to a new listing of its source."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial, reduce
+from functools import cached_property, partial
 from pathlib import Path
 
 from safetensors.numpy import load_file as load_arrays
@@ -16,7 +16,7 @@ from corr_demo.datasets.photos import LabelledPhoto
 from corr_demo.editing.operations import free_source
 from corr_demo.errors import CorrDemoError
 from corr_demo.gallery.checksums import UNREADABLE, Checksums
-from corr_demo.gallery.edits import Edits, photo_key, settle
+from corr_demo.gallery.edits import Edits, photo_key, renamed, settle, tombstone
 from corr_demo.gallery.format import Manifest, file_path, read_edits, read_index
 from corr_demo.gallery.index import Entry, Index
 from corr_demo.gallery.shards import hashes_in, jpeg_at
@@ -45,22 +45,21 @@ class Corrections:
         """Return the source's photos as the owner has corrected them, followed by those that the owner added."""
         if not (self.edits or self._listed or self._added):
             return dict(hashes)
-        removed, held = {each for edit in self.edits for each in edit.removed}, self._matched(hashes)
-        former_labels, corrected, moved = {entry.origin for entry, _ in self._listed}, {}, []
+        held = self._matched(hashes)
+        labels = {photo: self._label_of(photo, entry) for photo, entry in held.items()}
+        # A class's new name goes to a folder's new photos, unless the source has caught up with it.
+        outcomes = grouped(labels, lambda photo: photo.label)
+        folders = {name: renamed(name, self.edits) for name in {photo.label for photo in hashes}}
+        folders = {
+            old: new for old, new in folders.items() if new in ({labels[each] for each in outcomes[old]} or {new})
+        }
+        left_out, corrected = self._removed(hashes, held.keys()), {}
         for photo, content in hashes.items():
-            if (entry := held.get(photo)) or content not in removed:
-                label = self._renamed(photo.label)
-                if entry and entry.label != self._renamed(entry.origin or ""):
-                    # Moving it to another of the source's classes since is the later word. Renaming a folder is not.
-                    if photo.label == entry.origin or photo.label not in former_labels:
-                        label = entry.label
-                    elif label != entry.label:
-                        moved.append(photo.source)
+            if photo not in left_out:
+                label = labels.get(photo) or folders.get(photo.label, photo.label)
                 corrected[replace(photo, label=label)], self._origins[photo.source] = content, photo.label
-        if moved:
-            print(f"The source has moved {some_names(moved)} since they were relabelled, so it wins", file=sys.stderr)
         relabelled = sum(photo.label != self._origins[photo.source] for photo in corrected)
-        kept = f"{len(self._added):,} added, {relabelled:,} relabelled, {len(hashes) - len(corrected):,} removed"
+        kept = f"{len(self._added):,} added, {relabelled:,} relabelled, {len(left_out):,} removed"
         print(f"Keeping the gallery's edits: {kept}", file=sys.stderr)
         return self._with_added(corrected)
 
@@ -70,32 +69,60 @@ class Corrections:
         columns = zip(index.entries(), origins, photos, strict=True)
         return Index.of_entries(entry._replace(origin=origin, focus=photo.focus) for entry, origin, photo in columns)
 
+    def _label_of(self, photo: LabelledPhoto, entry: Entry) -> str:
+        """Settle the label of a photo that both the source and the gallery have."""
+        if photo.label in (entry.origin, entry.label):
+            return entry.label
+        # Filing it under another of the source's classes is the later word. Renaming its folder is not.
+        if entry.label not in (entry.origin, renamed(entry.origin or "", self.edits)):
+            if photo.label not in self._former_labels:
+                return entry.label
+            print(f"{photo.source} was relabelled, but the source has moved it since, and wins", file=sys.stderr)
+        return renamed(photo.label, self.edits)
+
+    @cached_property
+    def _former_labels(self) -> set[str | None]:
+        return {entry.origin for entry, _ in self._listed}
+
+    def _removed(self, hashes: Hashes, held: Collection[LabelledPhoto]) -> set[LabelledPhoto]:
+        """Find the removed photos by their content, or by their name if no file has that content any more."""
+        tombstones = [each for edit in self.edits for each in edit.removed.items()]
+        contents, listed = {content for _, content in tombstones}, set(map(photo_key, hashes.values()))
+        names = {name for name, content in tombstones if content not in listed}
+        marks = {photo: tombstone(photo.source, content) for photo, content in hashes.items() if photo not in held}
+        if changed := [photo.source for photo, (name, _) in marks.items() if name in names]:
+            print(f"Leaving out {some_names(changed)}: removed earlier, though changed since", file=sys.stderr)
+        return {photo for photo, (name, content) in marks.items() if content in contents or name in names}
+
     def _with_added(self, listed: dict[LabelledPhoto, str]) -> dict[LabelledPhoto, str]:
-        """An added photo that has since come into the source is the source's, unless it has a focus to keep."""
-        by_key = {photo_key(content): photo for photo, content in listed.items()}
+        """An added photo that the source has too becomes the source's, unless it has a focus. It keeps its label."""
+        by_key, differing = {photo_key(content): photo for photo, content in listed.items()}, []
         for photo, content in self._added.items():
             if twin := by_key.get(photo_key(content)):
-                if not photo.focus:
-                    continue
-                listed.pop(twin, None)
-            source = free_source(photo.source, self._origins)
-            label = twin.label if twin else photo.label
-            listed[replace(photo, source=source, label=label)], self._origins[source] = content, None
+                differing += [twin.source] if twin.label != photo.label else []
+                del listed[twin]
+            if twin and not photo.focus:
+                listed[replace(twin, label=photo.label)] = content
+            else:
+                source = free_source(photo.source, self._origins)
+                listed[replace(photo, source=source)], self._origins[source] = content, None
+        if differing:
+            print(
+                f"Keeping the gallery's labels of {some_names(differing)}, though the source's differ", file=sys.stderr
+            )
         return listed
 
     def _matched(self, hashes: Hashes) -> dict[LabelledPhoto, Entry]:
-        """Find the gallery's photos in the source by their content. Among copies, the same name goes first."""
+        """Find the gallery's photos in the source by their content, or by their name if they were saved again."""
         copies, held = grouped(hashes, hashes.__getitem__), {}
         names = {(photo.source, content) for photo, content in hashes.items()}
+        known = {content for _, content in self._listed}
+        changed = {photo.source: [photo] for photo, content in hashes.items() if content not in known}
+        # Among copies, the one of the same name goes first.
         for entry, content in sorted(self._listed, key=lambda each: (each[0].source, each[1]) not in names):
-            free = [photo for photo in copies[content] if photo not in held]
-            if free:
+            if free := [photo for photo in copies[content] or changed.get(entry.source, []) if photo not in held]:
                 held[min(free, key=lambda photo: photo.source != entry.source)] = entry
         return held
-
-    def _renamed(self, label: str) -> str:
-        renames = (edit.renamed for edit in self.edits if edit.renamed)
-        return reduce(lambda name, rename: rename[1] if name == rename[0] else name, renames, label)
 
     def _read(self, folder: Path, manifest: Manifest) -> None:
         """Keep as much as can be read, and raise at the end if that is not all."""

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from corr_demo.datasets.names import as_shown
 from corr_demo.datasets.photos import LabelledPhoto
 from corr_demo.errors import CorrDemoError
-from corr_demo.gallery.edits import focused_hash
+from corr_demo.gallery.edits import focused_hash, photo_key
 from corr_demo.gallery.gallery import Gallery
 from corr_demo.gallery.shards import Shard, encode_shards, hashes_in
 from corr_demo.images.framing import Point, checked_points
@@ -38,6 +38,13 @@ class Additions(NamedTuple):
     @property
     def labels(self) -> list[str]:
         return [each.label for each in self.photos]
+
+    def check_copies(self, labels: Sequence[str]) -> None:
+        """Raise if these labels put one photo in two classes."""
+        first: dict[str, str] = {}
+        for photo, content, label in zip(self.photos, self.hashes, labels, strict=True):
+            if first.setdefault(photo_key(content), label) != label:
+                raise CorrDemoError(f"{photo.name or 'One photo'} is given twice, with different labels; keep one")
 
     @classmethod
     def encode(cls, photos: Iterable[tuple[LabelledPhoto, Photo]], gallery: Gallery) -> "Additions":

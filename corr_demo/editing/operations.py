@@ -9,7 +9,7 @@ from corr_demo.common.spelling import some_names
 from corr_demo.editing.additions import Additions
 from corr_demo.editing.naming import class_for, classes_for, clean_label
 from corr_demo.errors import CorrDemoError
-from corr_demo.gallery.edits import UNDOABLE_EDITS, Edit, Edits, photo_key, settle
+from corr_demo.gallery.edits import UNDOABLE_EDITS, Edit, Edits, photo_key, renamed, settle, tombstone
 from corr_demo.gallery.gallery import Gallery
 from corr_demo.gallery.index import Entry, Index
 from corr_demo.gallery.store import PhotoStore
@@ -26,9 +26,7 @@ def add(gallery: Gallery, additions: Additions, edit_id: str) -> Gallery:
     photos, labels = gallery.photos.extended(additions.shards), classes_for(additions.labels, gallery.classes)
     changes = _entries_for(additions, labels, gallery.index.entries(), gallery.photos.hashes)
     before = _entries(gallery, [source for source in changes if source in gallery.numbers])
-    replaced = [
-        photos.hashes[each.row] for each in before if each.origin is not None and changes[each.source].origin is None
-    ]
+    replaced = _tombstones(gallery, [each for each in before if each.row != changes[each.source].row])
     known = len(before)
     words = f"Added {_photos(changes)} to {some_names(dict.fromkeys(labels))}"
     words += f" ({known} of them already in the gallery)" if 0 < known < len(changes) else ""
@@ -45,6 +43,7 @@ def gallery_of(additions: Additions, encoder: Encoder) -> Gallery:
 
 def _entries_for(additions: Additions, labels: list[str], held: list[Entry], hashes: list[str]) -> dict[str, Entry]:
     """Return the entries that the additions make or change, beside those `held`, whose rows have these `hashes`."""
+    additions.check_copies(labels)
     copies: dict[str, list[Entry]] = {photo_key(content): [] for content in additions.hashes}
     for entry in held:
         copies.get(photo_key(hashes[entry.row]), []).append(entry)
@@ -55,8 +54,6 @@ def _entries_for(additions: Additions, labels: list[str], held: list[Entry], has
             source = free_source(f"{label}/{photo.name or f'photo-{content:.8}.jpg'}", taken, entries)
             same.append(Entry(source, label, row, focus=photo.focus))
         for entry in same:
-            if entry.source in entries and entries[entry.source].label != label:
-                raise CorrDemoError(f"{photo.name or 'One photo'} is given twice, with different labels; keep one")
             entries[entry.source] = entry._replace(label=label)
             if photo.focus and entry.source in taken and hashes[entry.row] != content:
                 entries[entry.source] = entry._replace(label=label, row=row, origin=None, focus=photo.focus)
@@ -78,9 +75,8 @@ def relabel(gallery: Gallery, sources: Sequence[str], labels: Sequence[object], 
 
 
 def remove(gallery: Gallery, sources: Sequence[str], edit_id: str) -> Gallery:
-    from_source = [gallery.photos.hashes[each.row] for each in _entries(gallery, sources) if each.origin is not None]
-    changes = dict.fromkeys(sources)
-    return _recorded(gallery, changes, Edit(edit_id, f"Removed {_photos(changes)}", removed=from_source))
+    changes, removed = dict.fromkeys(sources), _tombstones(gallery, _entries(gallery, sources))
+    return _recorded(gallery, changes, Edit(edit_id, f"Removed {_photos(changes)}", removed=removed))
 
 
 def rename(gallery: Gallery, label: str, name: object, edit_id: str) -> Gallery:
@@ -112,7 +108,9 @@ def undo(gallery: Gallery, edit_id: str) -> Gallery:
     if later := [each.words for each in edits[place + 1 :] if each.before.keys() & edit.before.keys()]:
         raise CorrDemoError(f"A later edit has changed the same photos, so undo that one first: {later[-1]}")
     del edits[place]
-    return _changed(gallery, edit.before, edits, gallery.photos, edit.places)
+    since = edits[place:]
+    before = {key: each and each._replace(label=renamed(each.label, since)) for key, each in edit.before.items()}
+    return _changed(gallery, before, edits, gallery.photos, edit.places)
 
 
 def clear_undo(gallery: Gallery, ids: Collection[str] | None = None) -> Gallery:
@@ -149,6 +147,10 @@ def _entries(gallery: Gallery, sources: Sequence[str]) -> list[Entry]:
     if gone := [source for source in sources if source not in gallery.numbers]:
         raise CorrDemoError(f"The gallery no longer has {some_names(gone)}")
     return gallery.index.subset([gallery.numbers[source] for source in sources]).entries()
+
+
+def _tombstones(gallery: Gallery, entries: list[Entry]) -> dict[str, str]:
+    return dict(tombstone(each.source, gallery.photos.hashes[each.row]) for each in entries)
 
 
 def _photos(sources: Collection[str]) -> str:

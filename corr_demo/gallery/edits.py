@@ -20,7 +20,7 @@ class Edit:
     words: str = ""  # what it did, as a sentence
     before: dict[str, Entry | None] = field(default_factory=dict)  # by source; None for a photo that it added
     places: dict[str, int] = field(default_factory=dict)  # where the photos that it removed were in the index
-    removed: Sequence[str] = ()  # the hashes of the photos that a rebuild has to leave out
+    removed: dict[str, str] = field(default_factory=dict)  # what a rebuild leaves out, as in `tombstone`
     renamed: Sequence[str] = ()  # a class's old and new names
     dismissed: str = ""  # the key of an audit's finding
 
@@ -42,6 +42,13 @@ def settle(edits: Edits, ids: Iterable[str] | None = None) -> list[Edit]:
     return [each for each in (each.settled() if each.id in ids else each for each in edits) if each != Edit()]
 
 
+def renamed(label: str, edits: Edits) -> str:
+    """Return the name that a class has after some edits."""
+    for old, new in (each.renamed for each in edits if each.renamed):
+        label = new if label == old else label
+    return label
+
+
 def rows_for_undo(edits: Edits) -> Iterator[int]:
     return (entry.row for each in edits for entry in each.before.values() if entry)
 
@@ -53,6 +60,11 @@ def serialise_edits(edits: Edits) -> bytes:
 def parse_edits(content: bytes) -> list[Edit]:
     edits = [Edit(**each) for each in json.loads(content)]
     return [replace(each, before={key: row and Entry(*row) for key, row in each.before.items()}) for each in edits]
+
+
+def tombstone(source: str, content: str) -> tuple[str, str]:
+    """Describe a removed photo by hashes of its source and its content, so that not even its name is kept."""
+    return digest(to_json(source)), photo_key(content)
 
 
 def focused_hash(content: str, focus: Sequence[Point]) -> str:

@@ -85,7 +85,10 @@ class ClassifyTab:
             invites=self._own is not None and not name,
         )
         parts = showing.fixtures | (questions_for(explainer) if is_own else showing.questions)
-        return reply | fixtures(question, parts) | {"headline": headline(result, readable(result.label))}
+        # An example is answered without itself, so correcting it has no before and after.
+        return (
+            reply | fixtures(question, parts) | {"headline": "" if name else headline(result, readable(result.label))}
+        )
 
     def _compare_methods(self, asked: Question) -> Reply:
         """The browser asks for this only while its panel is open, because CHM is slow."""

@@ -54,7 +54,7 @@ class FindingsTab:
 
 
 def _open(found: Audit, gallery: Gallery) -> list[Finding]:
-    """Return the findings that nobody has dismissed, and whose photos nobody has changed since."""
+    """Return the findings that nobody has dismissed, and whose photos and classes are still as they were."""
     dismissed, labels = (
         {edit.dismissed for edit in gallery.edits},
         dict(zip(gallery.index.sources, gallery.index.labels, strict=True)),
@@ -63,10 +63,13 @@ def _open(found: Audit, gallery: Gallery) -> list[Finding]:
     def stands(photo: ShownPhoto) -> bool:
         return labels.get(photo.source) == photo.label
 
+    def is_possible(finding: Finding) -> bool:
+        return all(edit["label"] in gallery.classes for edit in finding.remedies.values() if "label" in edit)
+
     return [
         each._replace(others=list(filter(stands, each.others)))
         for each in _findings(found)
-        if each.key not in dismissed and all(map(stands, each.suspects))
+        if each.key not in dismissed and all(map(stands, each.suspects)) and is_possible(each)
     ]
 
 

@@ -63,8 +63,7 @@ class LabellingPage:
             turn, settled = Turn(held=turn.held), settled | {"skipped": [], "unticked": [], "history": []}
         if labelling.explainer:
             labelling.explainer.editor.catch_up()
-        if turn.answer:
-            self._store(turn.answer)
+        not_undone = self._store(turn.answer) if turn.answer else ""
         screen, values = self._screen(turn)
         classes = labelling.explainer.classes if labelling.explainer else []
         values |= {"screen": screen, "labelled": len(labelling.labels()), "total": len(labelling.pile)}
@@ -72,16 +71,26 @@ class LabellingPage:
         templates = {"progress": "labelling_progress", "screen": "labelling_screen"}
         settled |= {"screen": "start" if screen == "groups" else screen, "photo": values.get("photo")}
         reply = panels(turn, templates, settled, **values) | {name: values[name] for name in ("labelled", "estimate")}
-        return reply | fixtures(turn, {"classes": html.macros("fixtures").classes(sorted(classes))})
+        return (
+            reply
+            | {"not_undone": not_undone}
+            | fixtures(turn, {"classes": html.macros("fixtures").classes(sorted(classes))})
+        )
 
-    def _store(self, answer: Answer) -> None:
+    def _store(self, answer: Answer) -> str:
+        """Return why an answer could not be undone, if so. That is no refusal, since undoing has to get past it."""
         explainer = self._labelling.explainer
         if not answer.labels.keys() <= self._labelling.pile.names.keys():
             raise CorrDemoError("The pile has no such photo.")
         if answer.labels:
             self._labelling.record(answer.labels, answer.id)
         elif explainer:
+            try:
+                operations.undo(explainer.gallery, answer.id)
+            except CorrDemoError as error:
+                return str(error)
             explainer.editor.apply(partial(operations.undo, edit_id=answer.id), save=True)
+        return ""
 
     def _screen(self, turn: Turn) -> tuple[str, dict[str, Any]]:
         labelling = self._labelling

@@ -39,15 +39,20 @@ class OwnTab:
             except UnreadableUploadError as error:
                 unreadable[photo.upload] = str(error)
         try:
-            classes = len(set(lessons.labels(showing)))
+            classes = len(set(self._classifiers.additions(lessons, showing).labels))
         except CorrDemoError as error:
             classes, problem = 0, str(error)
         drawn = {
             f"own-photos-{at}": parts.photos(at, each.photos, thumbnails) for at, each in enumerate(lessons.classes)
         }
         is_partial = lessons.on_top and len(showing.gallery) > MOST_IN_A_DOWNLOAD
-        drawn["own-status"] = parts.status(problem, classes, len(thumbnails), lessons.on_top, is_partial)
+        can_download = classes >= (2 if is_partial else 1)
+        drawn["own-status"] = parts.status(problem, classes, len(thumbnails), lessons.on_top, is_partial, can_download)
         new = {name: jpeg for name, jpeg in thumbnails.values() if name not in teaching.held}
         album = {"photos": [name for name, _ in thumbnails.values()], "album": parts.album(new)}
-        reply = {"panels": drawn, "settled": {"is_ready": not problem}, "unreadable_photos": unreadable}
+        reply = {
+            "panels": drawn,
+            "settled": {"is_ready": not problem, "can_download": can_download},
+            "unreadable_photos": unreadable,
+        }
         return reply | album | fixtures(teaching, showing.fixtures)

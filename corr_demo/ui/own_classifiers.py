@@ -83,18 +83,21 @@ class OwnClassifiers:
     def _encode(self, photo: ChosenPhoto, _fingerprint: str) -> Shard:
         return addition_of(photo, "", (), self._showings.explainer.gallery).shards[0]
 
-    def _additions(self, lessons: Lessons, showing: Showing) -> Additions:
+    def additions(self, lessons: Lessons, showing: Showing) -> Additions:
+        """Return the visitor's photos with their labels, or raise with what keeps them from making a classifier."""
         photos = list(lessons.photos())
         new = [NewPhoto(photo.file_name, label) for photo, label in zip(photos, lessons.labels(showing), strict=True)]
-        return Additions(new, list(map(self.shard_of, photos)), showing.gallery.fingerprint)
+        additions = Additions(new, list(map(self.shard_of, photos)), showing.gallery.fingerprint)
+        additions.check_copies(additions.labels)
+        return additions
 
     def _fit(self, lessons: Lessons, _fingerprint: str) -> Explainer:
         showing = self._showings.latest()
-        gallery = operations.gallery_of(self._additions(lessons, showing), showing.gallery.encoder)
+        gallery = operations.gallery_of(self.additions(lessons, showing), showing.gallery.encoder)
         return Explainer(FITTING(first_fit, showing.explainer.recipe, gallery))
 
     def _add(self, lessons: Lessons, showing: Showing) -> Explainer:
-        gallery = operations.add(showing.gallery, self._additions(lessons, showing), edit_id="")
+        gallery = operations.add(showing.gallery, self.additions(lessons, showing), edit_id="")
         return Explainer(RANKING(carried_over, showing.explainer.classifier, gallery))
 
 
