@@ -10,7 +10,7 @@ from photos import STARTER
 from torchvision.models import resnet50
 
 from corr_demo.cli import main
-from corr_demo.research.benchmark import bench, building, crowding, processes, synthetic
+from corr_demo.research.benchmark import bench, building, crowding, editing, processes, synthetic
 
 
 @pytest.fixture
@@ -56,12 +56,14 @@ def test_an_unreadable_photo_is_named_and_skipped(run, source_copy):
         ("api", "server", "megabytes"),
         ("browser", "browse the gallery", "ms"),
         ("build", "each photo", "networks_ms"),
+        ("edits", "relabel, and save", "ms"),
     ],
 )
 def test_each_part_reports_its_figures(benchmark, small_source, small_gallery, part, name, figure, monkeypatch):
     # The figures do not matter here, so commands spare themselves a start.
     monkeypatch.setattr(building, "_ROUNDS", 2)
-    monkeypatch.setattr(processes, "run_command", in_this_process)
+    for module in (processes, editing):
+        monkeypatch.setattr(module, "run_command", in_this_process)
     assert benchmark(small_source, small_gallery, "--part", part, "--method", "emd")[part][name][figure] > 0
 
 

@@ -222,7 +222,7 @@ def test_answers_outlive_a_killed_server_and_reach_the_team_table(browser, photo
         page.context.close()
     assert problems == []
 
-    run("export-review", out, "--out", tmp_path / "answers.csv", "--seconds")
+    run("export-review", out, "--out", tmp_path / "answers.csv", "--seconds", "--labels")
     with (tmp_path / "answers.csv").open(encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
     assert list(rows[0]) == list(Judgement._fields)
@@ -231,6 +231,7 @@ def test_answers_outlive_a_killed_server_and_reach_the_team_table(browser, photo
     ]
     correct = {row["image"]: row["ai_correct"] for row in rows}
     assert correct == {"bird/fish_01.jpg": "0", "windmill/windmill_01.jpg": "1", "hammer_01.jpg": ""}
+    assert {row["image"]: row["ai_label"] for row in rows}["bird/fish_01.jpg"] == "fish"
     assert all(float(row["seconds"]) >= 0.3 for row in rows)
     assert "Team accuracy" in run("team", tmp_path / "answers.csv", "--results", out / "results-emd.csv")[1]
 
@@ -238,8 +239,8 @@ def test_answers_outlive_a_killed_server_and_reach_the_team_table(browser, photo
 def test_format_1_opens_and_a_newer_one_is_refused(run, tmp_path):
     folder = shutil.copytree(DATA / "review-format-1", tmp_path / "review")
     stored = [
-        Judgement("Ann", "kNN", "fish/a.jpg", 0.45, True, False, 2.5),
-        Judgement("Zoë", "Linear", "b.jpg", 0.2, None, True, 1),
+        Judgement("Ann", "kNN", "fish/a.jpg", 0.45, True, False, 2.5, ai_label="fish"),
+        Judgement("Zoë", "Linear", "b.jpg", 0.2, None, True, 1, ai_label="bird"),
     ]
     stored = [each._replace(sha256=now.sha256) for each, now in zip(stored, Answers(folder).judgements(), strict=True)]
     assert stored[0].sha256 == "00"

@@ -11,6 +11,7 @@ import pytest
 import torch
 from photos import FISH, STARTER, WINDMILL, files, fish_and_windmill
 from PIL import Image
+from tiny import TINY
 
 from corr_demo import CorrClassifier, CorrDemoError, Explainer, build_gallery, recalibrate, undo_recalibration
 from corr_demo.classify.methods import METHOD_NAMES
@@ -300,3 +301,20 @@ def test_the_commands_edit_a_gallery(gallery_copy, run, tmp_path):
     before = files(tmp_path / "copy")
     assert "holds a gallery already" in edit("save", tmp_path / "copy")
     assert files(tmp_path / "copy") == before
+
+
+def test_the_measures_of_teaching_run(small_source, tmp_path, run, monkeypatch):
+    monkeypatch.setattr("corr_demo.research.teaching.DEFAULT_RECIPE", TINY)
+    for split in ("train", "test"):  # with the same photos, so that each one that was taught has to be right
+        shutil.copytree(small_source, tmp_path / "set" / split)
+        (tmp_path / "set" / split / "hammer").mkdir()
+        for photo in HAMMERS[:3]:
+            shutil.copy(photo, tmp_path / "set" / split / "hammer")
+    options = "--gallery", build_gallery(source := tmp_path / "set", tmp_path / "gallery").folder, "--seeds", 1
+    assert "hammer at once 100.0" in run("learn-class", source, "hammer", "--photos", 3, *options)[1]
+    figures = dict(
+        each.rsplit(" ", 1) for each in run("learn-edits", source, "--edits", 4, *options)[1].strip().split("; ")
+    )
+    assert figures["after the refit"] == figures["fresh build"]
+    assert "chosen, 7 " in run("learn-pile", source, "--chosen", 7, "--random", 8, "--seeds", 1)[1]
+    assert "too few photos" in run("learn-pile", source)[0]

@@ -23,7 +23,7 @@ Measures = dict[str, Tensor]
 
 _STEPS = {"kind": 0.04, "class": 0.5, "region": 0.033}  # how much of each measure makes one logit of familiarity
 _COSINE_STEP = 0.1  # the same, as a share of the way from the limit to 1
-_FURTHEST_COPY, _ROUNDING = 0.03, 0.001  # 1 − cosine
+_FURTHEST_COPY, _ROUNDING = 0.03, 2e-4  # 1 − cosine
 _RELIED_ON = 0.15  # an answer hangs on the regions that get this share of the attention
 # The chance that a photo is of no class, when a measure is at its limit. Many photos of the classes reach the last two.
 _NONE_AT_THE_LIMIT = {"kind": 0.75, "region": 0.5, "class": 0.1, "cosine": 0.1}
@@ -118,9 +118,11 @@ class Judge:
         places = [at for at, photo in enumerate(ranking.candidates) if origins and origins[photo] != labels[photo]]
         if not places:
             return None
-        cosine, best = (self._gallery.embeddings[torch.tensor(ranking.candidates)[places]] @ embedding).max(0)
-        is_copy = 1 - cosine <= min(_COSINE_STEP * (1 - self._limits["cosine"]), _FURTHEST_COPY) + _ROUNDING
-        return places[best] if is_copy else None
+        distances = 1 - (self._gallery.embeddings[torch.tensor(ranking.candidates)] @ embedding).cpu()
+        best = min(places, key=distances.tolist().__getitem__)
+        furthest = min(_COSINE_STEP * (1 - self._limits["cosine"]), _FURTHEST_COPY)
+        is_copy = distances[best] <= max(furthest, _ROUNDING) and distances[best] == distances.min()
+        return best if is_copy else None
 
 
 def judged(measures: Measures, limits: Mapping[str, float]) -> list[Judgement]:
