@@ -265,6 +265,14 @@ def test_compressed_and_patchless_galleries_take_edits(source_copy, tmp_path, op
             assert bool(gallery.searches) == ("compress" in options)
 
 
+def test_a_compressed_copy_can_lose_the_new_class_that_it_was_saved_with(source_copy, tmp_path, no_background_refits):
+    taught = Explainer.load(build_gallery(source_copy, tmp_path / "gallery", compress=True))
+    [source] = taught.add(HAMMERS[0], "hammer")
+    copy = Explainer.load(taught.save(tmp_path / "copy"))
+    copy.remove(source)
+    assert copy.nearest(FISHES[0], 1) == ["fish/fish_02.jpg"]
+
+
 def test_an_estimator_follows_its_explainer_through_a_pickle(no_background_refits, tmp_path):
     model = CorrClassifier("tiny").fit([*FISHES[:2], *HAMMERS[:2]], [1, 1, 2, 2])
     model.explainer_.add(WINDMILL, 10)

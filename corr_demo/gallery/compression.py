@@ -10,6 +10,7 @@ from typing import Any
 import faiss
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from corr_demo.gallery.vectors import SMALL_GALLERY, Vectors
@@ -62,6 +63,7 @@ class CompressedIndex:
         return self._search(queries, count, nprobe=self._lists, sel=selector)
 
     def _search(self, queries: Tensor, count: int, **options: Any) -> Tensor:
-        queries = queries[:, : self._index.d].contiguous()  # a new class adds a value, which is 0 for all these photos
+        # New classes add values to the metric's vectors, which are 0 for the other classes' photos.
+        queries = F.pad(queries, (0, self._index.d - queries.shape[1])).contiguous()
         _, photos = self._index.search(queries.numpy(), count + _SPARE, params=faiss.SearchParametersIVF(**options))
         return torch.from_numpy(photos)
