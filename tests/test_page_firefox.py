@@ -48,7 +48,7 @@ def test_the_main_path(firefox, address):
     find("[value=CHM-Corr]").click()
     find("[data-view=CHM-Corr] #query").click()
     find(".chosen")
-    firefox.find_element(By.CSS_SELECTOR, "[value=hammer]").click()
+    firefox.find_element(By.CSS_SELECTOR, "[name=rival] [value=hammer]").click()
     find(".rival h3", "hammer")
     firefox.refresh()
     find("[data-view=CHM-Corr] .chosen")

@@ -25,7 +25,7 @@ from corr_demo.render.picture import COLOURS
 from corr_demo.render.terminal import summarise
 from corr_demo.render.views import VIEWS, fullest_view
 from corr_demo.results import Rival, Vote, shared_boxes
-from corr_demo.ui.visit import Visit
+from corr_demo.ui.showing import Showings
 
 HOSTILE = '"><img src=x onerror=alert(1)> $\\oops{$'
 
@@ -49,7 +49,10 @@ def evidence(result, nearest=None):
         "album": html.Album(),
     }
     page = overview(corr_layout(result))
-    return "".join(html.render(panel, page=page, **values) for panel in ("verdict", "evidence", "close_ups"))
+    return "".join(
+        html.render(panel, page=page, is_own=False, invites=True, **values)
+        for panel in ("verdict", "evidence", "close_ups")
+    )
 
 
 def test_names_stay_text(result):
@@ -256,7 +259,8 @@ def test_toggling_never_repeats_work(explainer, monkeypatch):
         monkeypatch.setattr(
             explainer, name, lambda *given, real=real, **named: calls.append(given[1:]) or real(*given, **named)
         )
-    visit = Visit(explainer, open_photo(FISH))
+    showings = Showings(explainer, is_starter=True)
     for view in [*VIEWS.values()] * 2:
+        visit = showings.latest().examples.visit("fish/fish_01.jpg")
         visit.layout(view, (), explainer.settings, "", heat=False)
     assert calls == [(), ("knn",), ("emd",), ("chm",)]
