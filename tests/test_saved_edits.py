@@ -228,8 +228,9 @@ def test_an_added_photo_is_embedded_again_from_its_copy_when_the_recipe_changes(
     assert after.photos.frame(-1).holds([(30, 40)]).all()
 
 
-def test_a_build_asks_before_it_loses_edits_that_cannot_be_read(edited, small_source):
-    next(edited.glob("edits/*")).write_text("{")
+@pytest.mark.parametrize("damaged", ["edits/*", "manifest.json"])
+def test_a_build_asks_before_it_loses_edits_that_cannot_be_read(edited, small_source, damaged):
+    next(edited.glob(damaged)).write_text("{")
     with pytest.raises(CorrDemoError, match="would lose edits"):
         build_gallery(small_source, edited)
 

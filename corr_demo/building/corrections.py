@@ -17,7 +17,7 @@ from corr_demo.editing.operations import free_source
 from corr_demo.errors import CorrDemoError
 from corr_demo.gallery.checksums import UNREADABLE, Checksums
 from corr_demo.gallery.edits import Edits, photo_key, renamed, settle, tombstone
-from corr_demo.gallery.format import Manifest, file_path, read_edits, read_index
+from corr_demo.gallery.format import Manifest, file_path, file_pattern, read_edits, read_index
 from corr_demo.gallery.index import Entry, Index
 from corr_demo.gallery.shards import hashes_in, jpeg_at
 from corr_demo.images.photos import PackedFile
@@ -33,7 +33,7 @@ class Corrections:
         self._listed: list[tuple[Entry, str]] = []  # the photos that came from the source, each with its hash
         self._added: dict[LabelledPhoto, str] = {}
         self._origins: dict[str, str | None] = {}
-        if manifest is None or not (manifest.edits or _has_corrections(folder, manifest)):
+        if not _was_edited(folder, manifest):
             return
         try:
             self._read(folder, manifest)
@@ -124,8 +124,10 @@ class Corrections:
                 held[min(free, key=lambda photo: photo.source != entry.source)] = entry
         return held
 
-    def _read(self, folder: Path, manifest: Manifest) -> None:
+    def _read(self, folder: Path, manifest: Manifest | None) -> None:
         """Keep as much as can be read, and raise at the end if that is not all."""
+        if manifest is None:
+            raise ValueError("its manifest is lost")
         entries, places = read_index(folder, manifest.index).entries(), []
         for name in manifest.shards:
             shard, recorded = (
@@ -151,7 +153,11 @@ class Corrections:
             raise ValueError("an added photo is damaged")
 
 
-def _has_corrections(folder: Path, manifest: Manifest) -> bool:
+def _was_edited(folder: Path, manifest: Manifest | None) -> bool:
+    """Without a manifest, this goes by the files that are left."""
+    if manifest.edits if manifest else any(folder.glob(file_pattern("edits"))):
+        return True
+    indexes = [manifest.index] if manifest else [path.stem for path in folder.glob(file_pattern("index"))]
     with suppress(*UNREADABLE, TypeError):
-        return read_index(folder, manifest.index).origins is not None
+        return any(read_index(folder, name).origins is not None for name in indexes)
     return False
