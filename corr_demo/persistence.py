@@ -52,8 +52,18 @@ def load_classifier(folder: Path, runtime: Runtime, loaded: Gallery | None = Non
                 raise DamagedGalleryError(f"The gallery {folder} is damaged: {cause}. {REPAIR}") from error
 
 
-def store_classifier(classifier: Classifier, shards: list[str], writer: GalleryWriter, *, compress: bool) -> Manifest:
-    """Write all of it but the `shards`, which are there already. Nothing counts until the manifest is committed."""
+def store_classifier(
+    classifier: Classifier,
+    shards: list[str],
+    writer: GalleryWriter,
+    *,
+    compress: bool,
+    labels: tuple[Index, Edits] | None = None,
+) -> Manifest:
+    """Write all of it but the `shards`, which are there already. Nothing counts until the manifest is committed.
+
+    `labels` replaces the gallery's own index and edits, if the photos have other rows in these shards.
+    """
     gallery, encoder, fitted = classifier.gallery, classifier.gallery.encoder, classifier.with_linear().fitted
     return Manifest(
         recipe=_record_of(classifier.recipe),
@@ -67,7 +77,7 @@ def store_classifier(classifier: Classifier, shards: list[str], writer: GalleryW
         searches=store_searches(classifier, writer) if compress else {},
         patches=writer.patches,
         backbone=writer.add("backbone", encoder.weights) if encoder.weights else None,
-        **store_labels(gallery.index, gallery.edits, fitted, writer),
+        **store_labels(*labels or (gallery.index, gallery.edits), fitted, writer),
     )
 
 

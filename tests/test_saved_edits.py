@@ -235,6 +235,16 @@ def test_a_build_asks_before_it_loses_edits_that_cannot_be_read(edited, small_so
         build_gallery(small_source, edited)
 
 
+@pytest.mark.parametrize("part", ["photos", "checksums"])
+def test_an_unreadable_shard_costs_no_edit_outside_it(edited, small_source, part):
+    before, explainer = labels(edited), Explainer.load(edited)
+    path = explainer.gallery.path(part, explainer.gallery.manifest.shards[0])
+    path.unlink()
+    path.write_text("{")
+    build_gallery(small_source, edited, allow_removal=part == "photos")
+    assert labels(edited) == before
+
+
 @pytest.mark.parametrize("version", GALLERIES)
 def test_a_gallery_of_an_earlier_format_is_edited_without_its_source(version, tmp_path):
     gallery = shutil.copytree(GALLERIES[version], tmp_path / "gallery")

@@ -89,6 +89,12 @@ def test_a_known_photo_is_relabelled_and_not_added_twice(taught):
     assert taught.gallery.classes == {"carp": 1, "fish": 3, "windmill": 3}
 
 
+def test_renaming_a_class_does_not_make_its_photos_taught(taught):
+    taught.rename("fish", "trout")
+    taught.relabel("fish_03.jpg", "windmill")
+    assert [taught.explain(each).taught for each in FISHES[:2]] == [False, True]
+
+
 def test_two_photos_of_one_name_get_different_sources(taught, tmp_path):
     assert taught.add(shutil.copy(HAMMERS[0], tmp_path / "fish_02.jpg"), "fish") == ["fish/fish_02-2.jpg"]
 

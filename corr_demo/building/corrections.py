@@ -19,7 +19,7 @@ from corr_demo.gallery.checksums import UNREADABLE, Checksums
 from corr_demo.gallery.edits import Edits, photo_key, renamed, settle, tombstone
 from corr_demo.gallery.format import Manifest, file_path, file_pattern, read_edits, read_index
 from corr_demo.gallery.index import Entry, Index
-from corr_demo.gallery.shards import hashes_in, jpeg_at
+from corr_demo.gallery.shards import Place, hashes_in, jpeg_at
 from corr_demo.images.photos import PackedFile
 
 Hashes = Mapping[LabelledPhoto, str]
@@ -128,29 +128,44 @@ class Corrections:
         """Keep as much as can be read, and raise at the end if that is not all."""
         if manifest is None:
             raise ValueError("its manifest is lost")
-        entries, places = read_index(folder, manifest.index).entries(), []
-        for name in manifest.shards:
-            shard, recorded = (
-                load_file(file_path(folder, "photos", name)),
-                load_arrays(file_path(folder, "checksums", name)),
-            )
-            checksums = Checksums(name, shard, {key: each for key, each in recorded.items() if key in shard})
-            places += [(shard, row, content, checksums) for row, content in enumerate(hashes_in(shard))]
+        entries = read_index(folder, manifest.index).entries()
+        places = [place for name in manifest.shards for place in _places_in(folder, name)]
         is_whole = True
         for entry in entries:
-            shard, row, content, checksums = places[entry.row]
+            content, place = places[entry.row]
             if entry.origin is not None:
                 self._listed.append((entry, content))
-            elif checksums.damaged_parts(row):
+                # Without its hash a photo is found by its name, which may have changed.
+                is_whole &= bool(content) or entry.origin == entry.label
+            elif place is None:
                 is_whole = False
             else:  # the display copy stands in for the original, in case it has to be embedded again
+                shard, row = place
                 width, height = shard["sizes"][row].tolist()
-                copy = PackedFile(entry.source, partial(jpeg_at, (shard, row)), size=(width, height))
+                copy = PackedFile(entry.source, partial(jpeg_at, place), size=(width, height))
                 focus = tuple((x, y) for x, y in entry.focus)
                 self._added[LabelledPhoto(copy, entry.source, entry.label, focus=focus)] = content
         self.edits = settle(read_edits(folder, manifest))
         if not is_whole:
-            raise ValueError("an added photo is damaged")
+            raise ValueError("an edited photo is damaged")
+
+
+def _places_in(folder: Path, name: str) -> list[tuple[str, Place | None]]:
+    """List each photo's hash, if it can be read, and where its display copy is, if that is undamaged."""
+    try:
+        shard = load_file(file_path(folder, "photos", name))
+    except UNREADABLE:
+        return [("", None)] * len(load_file(file_path(folder, "patches", name))["embeddings"])
+    recorded = None
+    with suppress(*UNREADABLE):
+        recorded = {
+            key: each for key, each in load_arrays(file_path(folder, "checksums", name)).items() if key in shard
+        }
+    checksums = Checksums(name, shard, recorded)
+    return [
+        (content, None if checksums.damaged_parts(row) else (shard, row))
+        for row, content in enumerate(hashes_in(shard))
+    ]
 
 
 def _was_edited(folder: Path, manifest: Manifest | None) -> bool:

@@ -18,7 +18,8 @@ from corr_demo.classify.ranking import OutOfFold
 from corr_demo.datasets.photos import LabelledPhoto, content_hashes, readable_batches
 from corr_demo.datasets.sources import SourceLike, name_of
 from corr_demo.datasets.truth import GroundTruth
-from corr_demo.errors import CorrDemoError, first_line
+from corr_demo.editing.saving import writing
+from corr_demo.errors import CorrDemoError
 from corr_demo.explainer import Explainer
 from corr_demo.gallery.disk import on_disk
 from corr_demo.gallery.format import MANIFEST, VERSION, Manifest
@@ -112,13 +113,10 @@ def _local_folder(gallery: str | os.PathLike[str]) -> Path:
 @contextmanager
 def _changing(folder: Path, manifest: Manifest) -> Iterator[GalleryWriter]:
     """Lock a gallery, which must still be as its `manifest` says."""
-    try:
-        with GalleryWriter(folder, manifest.fingerprint, patches=manifest.patches) as writer:
-            if Manifest.read(folder) != manifest:
-                raise CorrDemoError(f"{folder} was changed meanwhile; run the same command once more")
-            yield writer
-    except OSError as error:
-        raise CorrDemoError(f"Cannot write to {folder}: {first_line(error)}. The gallery is as it was") from error
+    with writing(folder, manifest.fingerprint, patches=manifest.patches) as writer:
+        if Manifest.read(folder) != manifest:
+            raise CorrDemoError(f"{folder} was changed meanwhile; run the same command once more")
+        yield writer
 
 
 @torch.inference_mode()

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import count
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Literal
 
 from corr_demo.common.digests import file_digest
@@ -61,7 +61,7 @@ def write_durably(path: Path, chunks: Iterable[bytes | memoryview]) -> None:
         os.fsync(file.fileno())
 
 
-def numbered(path: Path) -> Iterable[Path]:
+def numbered[P: PurePath](path: P) -> Iterable[P]:
     """Yield the path, and then `answers-2.csv`, `answers-3.csv` and so on."""
     return (path.with_stem(f"{path.stem}-{number}") if number > 1 else path for number in count(1))
 

@@ -140,8 +140,8 @@ class Editor:
             self._read(self._save([]))  # which frees the memory of the added and the removed photos
 
     def _save(self, operations: list[Operation]) -> Path:
-        folder = self.check_writable()
-        with writing(folder, self.classifier.gallery) as writer:
+        folder, gallery = self.check_writable(), self.classifier.gallery
+        with writing(folder, gallery.fingerprint, patches=gallery.photos.has_patches) as writer:
             if Manifest.read(folder) != self._stored.manifest:
                 self._read(folder)
             classifier = _applied(operations, self.classifier)

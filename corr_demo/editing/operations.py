@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from itertools import count
 from pathlib import PurePosixPath
 
+from corr_demo.common.outputs import numbered
 from corr_demo.common.spelling import some_names
 from corr_demo.editing.additions import Additions
 from corr_demo.editing.naming import class_for, classes_for, clean_label
@@ -62,9 +62,7 @@ def _entries_for(additions: Additions, labels: list[str], held: list[Entry], has
 
 def sources_of(additions: Additions, gallery: Gallery) -> list[str]:
     """Return the sources that some added photos have in a gallery."""
-    hashes, index = gallery.photos.hashes, gallery.index
-    sources = {photo_key(hashes[row]): source for source, row in zip(index.sources, index.rows, strict=True)}
-    return [sources[photo_key(content)] for content in additions.hashes]
+    return [gallery.index.sources[gallery.by_content[photo_key(content)]] for content in additions.hashes]
 
 
 def relabel(gallery: Gallery, sources: Sequence[str], labels: Sequence[object], edit_id: str) -> Gallery:
@@ -136,10 +134,7 @@ def once(operation: Callable[..., Gallery], edit_id: str) -> Callable[[Gallery],
 
 
 def free_source(wanted: str, *taken: Collection[str]) -> str:
-    path = PurePosixPath(wanted)
-    names = (
-        f"{wanted.removesuffix(path.suffix)}-{number}{path.suffix}" if number > 1 else wanted for number in count(1)
-    )
+    names = map(str, numbered(PurePosixPath(wanted)))
     return next(name for name in names if not any(name in some for some in taken))
 
 

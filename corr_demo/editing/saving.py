@@ -40,10 +40,10 @@ class Stored(NamedTuple):
 
 
 @contextmanager
-def writing(folder: Path, gallery: Gallery) -> Iterator[GalleryWriter]:
+def writing(folder: Path, fingerprint: str, *, patches: bool) -> Iterator[GalleryWriter]:
     """Lock a gallery's folder. If the disk fails, what had been written is deleted again."""
     try:
-        with GalleryWriter(folder, gallery.fingerprint, patches=gallery.photos.has_patches) as writer:
+        with GalleryWriter(folder, fingerprint, patches=patches) as writer:
             before = set(own_files(folder))
             try:
                 yield writer
@@ -71,18 +71,17 @@ def save_in_place(classifier: Classifier, stored: Stored, folder: Path, writer: 
     return _commit(manifest, classifier, stored, writer)
 
 
-def save_copy(classifier: Classifier, stored: Stored, folder: Path) -> Stored:
+def save_copy(classifier: Classifier, stored: Stored, folder: Path) -> None:
     """Write the whole gallery to a new folder. The copy has no removed photos, so its edits cannot be undone."""
     gallery, options = classifier.gallery, stored.manifest
     _check_new(folder)
-    with writing(folder, gallery) as writer:
+    with writing(folder, gallery.fingerprint, patches=gallery.photos.has_patches) as writer:
         _check_new(folder)  # again, now that nobody else can write there
         shards, index, edits = _store_photos(gallery, settle(gallery.edits), {}, writer)
         compress = len(gallery) > SMALL_GALLERY if options is None or options.compress is None else options.compress
-        manifest = store_classifier(classifier, shards, writer, compress=compress)
-        labels = store_labels(index.unsearched(), edits, classifier.with_linear().fitted, writer)
+        manifest = store_classifier(classifier, shards, writer, compress=compress, labels=(index.unsearched(), edits))
         asked = {name: getattr(options, name) for name in _OF_THE_OWNER} if options else {}
-        return _commit(replace(manifest, **labels, **asked), classifier, stored, writer)
+        _commit(replace(manifest, **asked), classifier, stored, writer)
 
 
 def _check_new(folder: Path) -> None:

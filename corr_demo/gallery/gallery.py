@@ -13,7 +13,7 @@ from corr_demo.common.digests import digest, to_json
 from corr_demo.common.numbering import number_by_appearance
 from corr_demo.common.spelling import label_spelling
 from corr_demo.errors import CorrDemoError
-from corr_demo.gallery.edits import Edits
+from corr_demo.gallery.edits import Edits, photo_key, renamed
 from corr_demo.gallery.index import Index
 from corr_demo.gallery.store import PhotoStore
 from corr_demo.gallery.vectors import Renumbered, Shortlister, Vectors
@@ -76,6 +76,16 @@ class Gallery:
     def numbers(self) -> dict[str, int]:
         """Each photo's number, by its source."""
         return {source: photo for photo, source in enumerate(self.index.sources)}
+
+    @cached_property
+    def by_content(self) -> dict[str, int]:
+        """Each photo's number, by the key of its file's hash."""
+        return {photo_key(self.photos.hashes[row]): photo for photo, row in enumerate(self.index.rows)}
+
+    def is_taught(self, photo: int) -> bool:
+        """Tell whether an edit added or relabelled this very photo. Renaming its class does not count."""
+        origin, label = (self.index.origins or self.index.labels)[photo], self.index.labels[photo]
+        return origin != label and (origin is None or renamed(origin, self.edits) != label)
 
     @cached_property
     def classes(self) -> dict[str, int]:

@@ -3,15 +3,11 @@
 import random
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import batched
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
 
-import torch
-
 from corr_demo.classify.classifier import Classifier
-from corr_demo.classify.ranking import Request
 from corr_demo.classify.updating import carried_over, first_fit, refitted
 from corr_demo.common.numbering import grouped
 from corr_demo.datasets.names import labels_among
@@ -31,7 +27,7 @@ from corr_demo.research.strangers import without_classes
 from corr_demo.review.labelling import Labelling
 from corr_demo.review.pile import Pile
 
-_AT_ONCE, _FIRST_LABELS = 32, 2
+_FIRST_LABELS = 2
 
 Row = dict[str, float]
 
@@ -44,18 +40,12 @@ class LabelledPile(Pile):
         super().__init__(listed, encoder, scratch / split, patches=True)
         self.truths = {number: photo.label for photo, number in self.files.items()}
 
-    @torch.inference_mode()
     def accuracy(self, classifier: Classifier, photos: Sequence[int] | None = None) -> float:
         """Return the top-1 by EMD, in percent."""
-        photos, right = range(len(self)) if photos is None else photos, list[bool]()
+        photos = range(len(self)) if photos is None else photos
         known = labels_among(set(self.truths.values()), classifier.gallery.classes)
-        for some in batched(photos, _AT_ONCE):
-            features = self.store.as_queries(some, describe=classifier.recipe.needs_matcher(["emd"]))
-            request = Request(features, "emd", classifier.fitted.settings)
-            rankings = classifier.scorer.rank(request)
-            answers = classifier.predict(request, rankings, classifier.judge.judge(features, rankings))
-            right += (each.votes[0].label == known.get(self.truths[at]) for at, each in zip(some, answers, strict=True))
-        return percent(right) or 0.0
+        guesses = zip(photos, self.guesses(classifier, photos, "emd"), strict=True)
+        return percent([guess.label == known.get(self.truths[photo]) for photo, guess in guesses]) or 0.0
 
 
 def new_class_figures(source: str, explainer: Explainer, label: str, photos: int, seeds: int) -> Iterator[Row]:

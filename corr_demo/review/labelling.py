@@ -7,7 +7,6 @@ and a later run goes on where this one stopped.
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import batched
 from pathlib import Path
 from statistics import fmean
 from threading import Lock
@@ -17,7 +16,6 @@ import torch
 from torch import Tensor
 
 from corr_demo.classify.active_learning import look_alikes, main_axes, worth_asking
-from corr_demo.classify.ranking import Request
 from corr_demo.classify.recipe import Recipe
 from corr_demo.classify.scoring.metric import affine
 from corr_demo.classify.updating import first_fit
@@ -29,27 +27,19 @@ from corr_demo.datasets.spreadsheets import write_csv
 from corr_demo.editing import operations
 from corr_demo.errors import CorrDemoError
 from corr_demo.explainer import Explainer
-from corr_demo.gallery.edits import photo_key
 from corr_demo.gallery.format import MANIFEST
 from corr_demo.gallery.writer import check_destination
-from corr_demo.models.encoders import Features
 from corr_demo.models.runtime import Runtime
 from corr_demo.recipes import DEFAULT_RECIPE
 from corr_demo.results import Explanation
-from corr_demo.review.pile import Pile, list_pile
+from corr_demo.review.pile import Guess, Pile, list_pile
 
 _FEATURES = "features"
 _SAMPLE = 1500  # so many photos of a pile, and of a gallery, are looked at for one question
-_ESTIMATED_ON, _SEARCHED_FOR_STRANGERS, _AT_ONCE = 300, 600, 32
+_ESTIMATED_ON, _SEARCHED_FOR_STRANGERS = 300, 600
 _GUESSES, _PHOTOS_A_GUESS = 3, 10
 _GROUP_PHOTOS, _SMALLEST_GROUP = 8, 3
 _SURE, _SCREENFUL = 0.8, 24
-
-
-class Guess(NamedTuple):
-    label: str
-    confidence: float
-    is_unfamiliar: bool
 
 
 class Group(NamedTuple):
@@ -92,9 +82,8 @@ class Labelling:
         """Return the labels that people have given, by the photos' numbers."""
         if self.explainer is None:
             return {}
-        index, hashes = (gallery := self.explainer.gallery).index, gallery.photos.hashes
-        known = {photo_key(hashes[row]): label for row, label in zip(index.rows, index.labels, strict=True)}
-        return {photo: known[key] for photo, key in enumerate(self.pile.keys) if key in known}
+        known, labels = (gallery := self.explainer.gallery).by_content, gallery.index.labels
+        return {photo: labels[known[key]] for photo, key in enumerate(self.pile.keys) if key in known}
 
     def left(self, passed_over: Collection[int] = ()) -> list[int]:
         done = {*self.labels(), *passed_over}
@@ -205,21 +194,8 @@ class Labelling:
         groups = look_alikes(self._vectors(photos), count) if photos else []
         return [Group([photos[at] for at in some[:_GROUP_PHOTOS]], len(some)) for some in groups]
 
-    @torch.inference_mode()
     def _guesses(self, photos: Sequence[int], method: str, *, judged: bool = True) -> Iterator[Guess]:
-        """Classify photos by their stored features. Unless they are `judged`, only their embeddings are read."""
-        classifier, store = self._steady().classifier, self.pile.store
-        for some in batched(photos, _AT_ONCE):
-            if judged:
-                features = store.as_queries(some, describe=self._recipe.needs_matcher([method]))
-            else:
-                features = Features(store.embeddings(some), torch.empty(len(some), 0))
-            request = Request(features, method, classifier.fitted.settings)
-            rankings = classifier.scorer.rank(request)
-            judgements = classifier.judge.judge(features, rankings) if judged else None
-            for row, prediction in enumerate(classifier.predict(request, rankings, judgements)):
-                winner = prediction.votes[0]
-                yield Guess(winner.label, winner.confidence, bool(judgements and judgements[row].is_unfamiliar))
+        return self.pile.guesses(self._steady().classifier, photos, method, judged=judged)
 
 
 def _sample_of(explainer: Explainer) -> Tensor:

@@ -1,12 +1,16 @@
 """A folder of unlabelled photos, each of which goes through the networks once."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import batched
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 import torch
 
 from corr_demo.building.incremental import update_shards
+from corr_demo.classify.classifier import Classifier
+from corr_demo.classify.ranking import Request
 from corr_demo.datasets.files import photos_under
 from corr_demo.datasets.names import as_shown
 from corr_demo.datasets.photos import LabelledPhoto, content_hashes
@@ -16,8 +20,16 @@ from corr_demo.gallery.edits import photo_key
 from corr_demo.gallery.format import file_path, is_built, load_shard, shard_parts
 from corr_demo.gallery.store import PhotoStore
 from corr_demo.gallery.writer import GalleryWriter
-from corr_demo.models.encoders import Encoder
+from corr_demo.models.encoders import Encoder, Features
 from corr_demo.queries import Batch
+
+_AT_ONCE = 32
+
+
+class Guess(NamedTuple):
+    label: str
+    confidence: float
+    is_unfamiliar: bool
 
 
 def list_pile(folder: Path) -> list[LabelledPhoto]:
@@ -58,6 +70,23 @@ class Pile:
         with torch.inference_mode():
             features = self.store.as_queries(photos, describe=describe)
         return Batch(list(map(self.store.frame, photos)), features, list(map(self.store.jpeg, photos)))
+
+    @torch.inference_mode()
+    def guesses(
+        self, classifier: Classifier, photos: Sequence[int], method: str, *, judged: bool = True
+    ) -> Iterator[Guess]:
+        """Classify photos by their stored features. Unless they are `judged`, only their embeddings are read."""
+        for some in batched(photos, _AT_ONCE):
+            if judged:
+                features = self.store.as_queries(some, describe=classifier.recipe.needs_matcher([method]))
+            else:
+                features = Features(self.store.embeddings(some), torch.empty(len(some), 0))
+            request = Request(features, method, classifier.fitted.settings)
+            rankings = classifier.scorer.rank(request)
+            judgements = classifier.judge.judge(features, rankings) if judged else None
+            for row, prediction in enumerate(classifier.predict(request, rankings, judgements)):
+                winner = prediction.votes[0]
+                yield Guess(winner.label, winner.confidence, bool(judgements and judgements[row].is_unfamiliar))
 
     def additions(self, labels: dict[int, str]) -> Additions:
         new = [NewPhoto(PurePosixPath(self.names[photo]).name, label) for photo, label in labels.items()]

@@ -106,11 +106,9 @@ class ClassifyTab:
         if not question.photo.upload and question.photo.example not in examples.offered:
             question = question.model_copy(update={"photo": ChosenPhoto(example=examples.opening), "points": ()})
         photo = question.photo
-        if not lessons:
-            visit = showing.visit_of(photo) if photo.upload else examples.visit(photo.example)
-        elif photo.upload:
-            visit = Visit(explainer, showing.query_of(photo))
+        if self._own and lessons:
+            visit = self._own.visit_of(lessons, showing, photo)
         else:
-            visit = examples.visit_with(explainer, photo.example, has_gallery=lessons.on_top)
+            visit = showing.visit_of(photo) if photo.upload else examples.visit(photo.example)
         settings = chosen_settings(explainer.settings, sliders_for(explainer), vars(question))
         return Asked(question, showing, explainer, visit, settings)

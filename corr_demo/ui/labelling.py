@@ -86,10 +86,11 @@ class LabellingPage:
             self._labelling.record(answer.labels, answer.id)
         elif explainer:
             try:
-                operations.undo(explainer.gallery, answer.id)
+                explainer.editor.apply(partial(operations.undo, edit_id=answer.id), save=True)
             except CorrDemoError as error:
+                if isinstance(error.__cause__, OSError):  # the disk may have room when it is sent again
+                    raise
                 return str(error)
-            explainer.editor.apply(partial(operations.undo, edit_id=answer.id), save=True)
         return ""
 
     def _screen(self, turn: Turn) -> tuple[str, dict[str, Any]]:

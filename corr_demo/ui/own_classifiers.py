@@ -20,6 +20,7 @@ from corr_demo.explainer import Explainer
 from corr_demo.gallery.shards import Shard
 from corr_demo.ui.showing import Showing, Showings
 from corr_demo.ui.uploads import ChosenPhoto, addition_of
+from corr_demo.ui.visit import Visit
 from corr_demo.ui.workers import FITTING, RANKING
 
 MOST_CLASSES, MOST_PHOTOS = 10, 50
@@ -63,6 +64,7 @@ class OwnClassifiers:
         self._shards = lru_cache(_VISITORS * MOST_PHOTOS)(self._encode)
         self._from_nothing = lru_cache(_VISITORS)(self._fit)
         self._on_top = lru_cache(_KEPT_ON_TOP)(self._add)
+        self.visit_of = lru_cache(_KEPT_ON_TOP)(self._visit)  # a visit keeps its classifier alive
 
     def shard_of(self, photo: ChosenPhoto) -> Shard:
         return self._shards(photo, self._showings.explainer.gallery.fingerprint)
@@ -79,6 +81,12 @@ class OwnClassifiers:
         if lessons.on_top and len(showing.gallery) > MOST_IN_A_DOWNLOAD:
             lessons = lessons.model_copy(update={"on_top": False})
         return FITTING(_zipped, self.explainer_for(lessons, showing))
+
+    def _visit(self, lessons: Lessons, showing: Showing, photo: ChosenPhoto) -> Visit:
+        explainer = self.explainer_for(lessons, showing)
+        if photo.upload:
+            return Visit(explainer, self._showings.query_of(photo))
+        return showing.examples.visit_with(explainer, photo.example, has_gallery=lessons.on_top)
 
     def _encode(self, photo: ChosenPhoto, _fingerprint: str) -> Shard:
         return addition_of(photo, "", (), self._showings.explainer.gallery).shards[0]

@@ -20,7 +20,7 @@ _VISITS_KEPT, _PAIRINGS_KEPT = 50, 20  # an earlier photo is embedded again when
 
 class Showing:
     def __init__(self, explainer: Explainer, showings: "Showings") -> None:
-        self.explainer, self.gallery, self.query_of = explainer, explainer.gallery, showings.query_of
+        self.explainer, self.gallery = explainer, explainer.gallery
         self.examples = Examples(explainer, showings.query_of_example, are_unseen=showings.is_starter)
         self.visit_of = lru_cache(_VISITS_KEPT)(lambda photo: Visit(explainer, showings.query_of(photo)))
         examples = self.examples

@@ -102,20 +102,18 @@ class Judge:
         """Judge ranked photos. `among` is true for the gallery photos that may vouch for them; by default all may."""
         measures, novelty = self.measure(features, rankings, among)
         maps = repeat(None) if novelty is None else novelty.cpu() / -self._limits["region"]
-        in_full, by_cosine = (judged(each, self._limits) for each in (measures, {"cosine": measures["cosine"]}))
         judgements = []
-        for full, plain, ranking, embedding, cells in zip(
-            in_full, by_cosine, rankings, features.embeddings, maps, strict=False
-        ):
-            # The other checks know nothing of a photo that came after the fit, so next to one only the cosine counts.
-            copy = self._taught_copy(embedding, ranking)
-            is_vouched_for = copy is not None or ranking.candidates[0] in self._unfitted
-            judgements.append(plain._replace(taught_copy=copy) if is_vouched_for else full._replace(novelty=cells))
+        for row, (full, ranking, cells) in enumerate(zip(judged(measures, self._limits), rankings, maps, strict=False)):
+            copy = self._taught_copy(features.embeddings[row], ranking)
+            if copy is None and ranking.candidates[0] not in self._unfitted:
+                judgements.append(full._replace(novelty=cells))
+            else:  # the other checks know nothing of a photo that came after the fit, so only the cosine counts
+                [plain] = judged({"cosine": measures["cosine"][row, None]}, self._limits)
+                judgements.append(plain._replace(taught_copy=copy))
         return judgements
 
     def _taught_copy(self, embedding: Tensor, ranking: Ranking) -> int | None:
-        origins, labels = self._gallery.index.origins, self._gallery.index.labels
-        places = [at for at, photo in enumerate(ranking.candidates) if origins and origins[photo] != labels[photo]]
+        places = [at for at, photo in enumerate(ranking.candidates) if self._gallery.is_taught(photo)]
         if not places:
             return None
         distances = 1 - (self._gallery.embeddings[torch.tensor(ranking.candidates)] @ embedding).cpu()
