@@ -1,6 +1,8 @@
 """The errors that users are meant to read."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 
 class CorrDemoError(Exception):
@@ -23,6 +25,18 @@ def first_line(error: BaseException) -> str:
     """Return the first line of a library's error, to quote inside one of our messages."""
     text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
     return text.splitlines()[0]
+
+
+@contextmanager
+def naming_gpu_faults() -> Iterator[None]:
+    """Say that the GPU is at fault if it is. torch raises the same type of error as it does for a damaged file."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not re.match(r"CUDA|cuDNN|HIP|MPS", words := first_line(error)):
+            raise
+        cause = "has too little free memory" if "out of memory" in words else f"failed ({words})"
+        raise CorrDemoError(f'The GPU {cause}. To use the CPU, pass --device cpu, or device="cpu"') from error
 
 
 def choose[T](kind: str, name: str, options: Mapping[str, T]) -> T:

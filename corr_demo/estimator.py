@@ -50,7 +50,7 @@ class CorrClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap
         frame: "subject" to crop each photo to its subject, or "whole".
         resolution: The side of the network's input in pixels: 224, 336 or 448.
         layers: "last" for the network's last block, or "mixed" to add earlier ones.
-        device: A torch device, such as "cpu". The default is CUDA where there is a GPU.
+        device: "cpu", "cuda", "cuda:1" or "mps". The default is CUDA if there is a GPU that works.
         verbose: Whether fitting shows its progress.
 
     Attributes:

@@ -26,7 +26,7 @@ from corr_demo.contrasts import contrasts
 from corr_demo.datasets.credits import credit_rows, credits_by_photo
 from corr_demo.datasets.names import as_shown
 from corr_demo.editing.editor import Editor
-from corr_demo.errors import CorrDemoError
+from corr_demo.errors import CorrDemoError, naming_gpu_faults
 from corr_demo.gallery.gallery import Gallery
 from corr_demo.gallery.index import Index
 from corr_demo.gallery.location import locate_gallery, own_folder
@@ -49,7 +49,7 @@ def _on_one_edition[F: Callable[..., Any]](method: F) -> F:
 
     @wraps(method)
     def run(self: "Explainer", *arguments: Any, **keywords: Any) -> Any:
-        with foreground(), torch.inference_mode():
+        with foreground(), naming_gpu_faults(), torch.inference_mode():
             return method(self.as_it_is(), *arguments, **keywords)
 
     return cast(F, run)
@@ -70,7 +70,8 @@ class Explainer(Teachable):
         self.editor, self.name = Editor(classifier, own_folder(classifier.gallery)), name
         self._edition: Classifier | None = None  # set in a copy that does not follow later edits
         self._among: Tensor | None = None
-        self.gallery.load_networks()
+        with naming_gpu_faults():
+            self.gallery.load_networks()
 
     @classmethod
     def load(cls, gallery: str | os.PathLike[str] | None = None, device: str | None = None) -> "Explainer":
@@ -78,7 +79,7 @@ class Explainer(Teachable):
 
         Args:
             gallery: A folder, or "hf://owner/name[@revision]". The default is the starter gallery.
-            device: A torch device, such as "cpu". The default is CUDA where there is a GPU.
+            device: "cpu", "cuda", "cuda:1" or "mps". The default is CUDA if there is a GPU that works.
 
         Returns:
             An explainer for that gallery.

@@ -17,13 +17,14 @@ from corr_demo.classify.settings import Settings, given
 from corr_demo.classify.voting.majority import suitable_k
 from corr_demo.classify.voting.weighted import KS
 from corr_demo.common.digests import to_json
-from corr_demo.errors import CorrDemoError, DamagedGalleryError, first_line
+from corr_demo.errors import CorrDemoError, DamagedGalleryError, first_line, naming_gpu_faults
 from corr_demo.gallery.checksums import UNREADABLE
 from corr_demo.gallery.disk import REPAIR, DiskGallery
 from corr_demo.gallery.edits import Edits, serialise_edits
 from corr_demo.gallery.format import MANIFEST, Manifest, RecipeRecord, file_path, read_index
 from corr_demo.gallery.gallery import Gallery
 from corr_demo.gallery.index import Index
+from corr_demo.gallery.vectors import can_compress
 from corr_demo.gallery.writer import GalleryWriter
 from corr_demo.models.encoding import Encoding
 from corr_demo.models.matching.weights import serialise_matcher
@@ -44,8 +45,9 @@ def load_classifier(folder: Path, runtime: Runtime, loaded: Gallery | None = Non
             manifest = Manifest.read(folder)
             recipe = _recipe_of(manifest.recipe, folder)
             encoder = loaded.encoder if loaded and loaded.fingerprint == manifest.fingerprint else None
-            gallery = DiskGallery(folder, manifest, recipe.encoder, runtime, encoder)
-            return Classifier(recipe, gallery, read_fitted(gallery, manifest.fitted))
+            with naming_gpu_faults():
+                gallery = DiskGallery(folder, manifest, recipe.encoder, runtime, encoder)
+                return Classifier(recipe, gallery, read_fitted(gallery, manifest.fitted))
         except (*UNREADABLE, AttributeError, TypeError) as error:
             if (folder / MANIFEST).read_bytes() == edition:  # or else a build has just replaced it
                 cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
@@ -96,6 +98,8 @@ def store_labels(index: Index, edits: Edits, fitted: Fitted, writer: GalleryWrit
 
 
 def store_searches(classifier: Classifier, writer: GalleryWriter) -> dict[str, str]:
+    if not can_compress():
+        return {}
     searched = {"embeddings": classifier.gallery.embeddings}
     if classifier.scorer.vectors is not classifier.gallery.embeddings:
         searched["metric"] = classifier.scorer.vectors

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from functools import partial
@@ -9,7 +10,15 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, SpaceHardware, constants, get_token
+from huggingface_hub import (
+    CommitOperation,
+    CommitOperationAdd,
+    CommitOperationDelete,
+    HfApi,
+    SpaceHardware,
+    constants,
+    get_token,
+)
 from huggingface_hub.errors import HfHubHTTPError, RepositoryNotFoundError
 
 from corr_demo.classify.classifier import Classifier, Fitted
@@ -17,6 +26,7 @@ from corr_demo.classify.updating import is_refit_due
 from corr_demo.common.bundled import PACKAGE, ROOT
 from corr_demo.common.digests import digest
 from corr_demo.common.hub import Address, status_of
+from corr_demo.common.numbering import grouped
 from corr_demo.errors import CorrDemoError, DamagedGalleryError, first_line
 from corr_demo.explainer import Explainer
 from corr_demo.gallery.checksums import damaged_files
@@ -31,6 +41,8 @@ _PAGE_ASSETS = ("assets/templates/*", "assets/styles/*.css", "assets/scripts/*.j
 _OF_AN_EMPTY_REPOSITORY = {".gitattributes", "README.md"}
 _OUR_CARD = "`corr-demo publish` writes this card"
 _PAYMENT_REQUIRED = 402
+_FILES_A_COMMIT = 100
+_LAST = (MANIFEST, "app.py", "README.md")  # these switch to what the other files hold
 
 
 @dataclass(frozen=True)
@@ -178,12 +190,31 @@ def _create(api: HfApi, name: str, kind: str, public: bool) -> None:
 
 
 def _commit(api: HfApi, name: str, upload: _Upload, there: set[str]) -> None:
-    """Upload everything in one commit, so that nobody can download half a gallery. An owner's own card is kept."""
+    """Upload in commits of a size that the Hub advises. An owner's own card is kept.
+
+    The manifest goes last, so nobody can download half a gallery. The Hub's client skips the files that are there
+    already, so a second run goes on where the first one stopped.
+    """
     if upload.kind == "dataset" and "README.md" in there:
         card = Path(api.hf_hub_download(name, "README.md", repo_type=upload.kind)).read_text("utf-8")
         if _OUR_CARD not in card:
             upload = replace(upload, files={file: each for file, each in upload.files.items() if file != "README.md"})
     stale = [file for file in there - upload.files.keys() if any(fnmatch(file, each) for each in upload.own)]
-    additions = [CommitOperationAdd(file, content) for file, content in upload.files.items()]
-    deletions = [CommitOperationDelete(file) for file in stale]
-    api.create_commit(name, [*deletions, *additions], repo_type=upload.kind, commit_message="Publish with corr-demo")
+    # A shard's files share their name, and stay in one commit, since its checksums have to match the others.
+    shards_first = sorted(upload.files, key=lambda file: not fnmatch(file, upload.mark))
+    together = grouped((file for file in shards_first if file not in _LAST), _shard_of)
+    steps: list[Sequence[str]] = [*together.values(), [file for file in _LAST if file in upload.files]]
+    commits: list[list[CommitOperation]] = [[]]
+    for step in [*steps, *([file] for file in stale)]:
+        if len(commits[-1]) + len(step) > _FILES_A_COMMIT:
+            commits.append([])
+        commits[-1] += (
+            CommitOperationAdd(file, upload.files[file]) if file in upload.files else CommitOperationDelete(file)
+            for file in step
+        )
+    for operations in commits:
+        api.create_commit(name, operations, repo_type=upload.kind, commit_message="Publish with corr-demo")
+
+
+def _shard_of(file: str) -> str:
+    return Path(file).stem if file.endswith(".safetensors") else file

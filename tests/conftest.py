@@ -46,6 +46,9 @@ def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HF_ASSETS_CACHE", folder := str(tmp_path_factory.mktemp("cache")))
         patch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", folder)
+        (networks := shared_folder(tmp_path_factory) / "networks").mkdir(exist_ok=True)  # converted once for all
+        (own := Path(folder, "corr-demo")).mkdir()
+        (own / "networks").symlink_to(networks)
         yield
 
 
@@ -66,10 +69,14 @@ def explainer():
     return Explainer.load()
 
 
+def shared_folder(tmp_path_factory):
+    base = tmp_path_factory.getbasetemp()
+    return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+
 def shared_gallery(source, recipe, tmp_path_factory):
     """It is built once for all the workers."""
-    base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / recipe
+    folder = shared_folder(tmp_path_factory) / recipe
     with FileLock(folder.with_suffix(".lock")):
         return folder if folder.exists() else build_gallery(source, folder, recipe=recipe).folder
 

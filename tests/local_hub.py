@@ -35,6 +35,7 @@ class Hub:
         self.repositories, self.large_files = {}, {}
         self.is_free_account = False
         self.cut_short = None  # a pattern for files whose downloads break off
+        self.commits_left = -1  # at 0, every commit is refused
         self.downloads = []
 
     def add(self, name, files, *, private=False, **settings):
@@ -82,6 +83,9 @@ class _HubHandler(Handler):
             modes = [{"path": path, "uploadMode": "lfs" if large else "regular"} for path, large in modes.items()]
             return self.answer(200, {"files": [each | {"shouldIgnore": False} for each in modes]})
         if action == "commit":
+            if not self.hub.commits_left:
+                return self.answer(400, {"error": "Not now"})
+            self.hub.commits_left -= 1
             sha = repository.commit(self.changed(files))
             return self.answer(200, {"commitOid": sha, "commitUrl": f"{self.address}/{name}/commit/{sha}"})
         info = {"id": name.split("/", 1)[1], "sha": sha, "private": repository.private}

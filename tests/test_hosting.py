@@ -1,7 +1,9 @@
 """The page as a Space runs it, and behind a password."""
 
 import os
+import socket
 import sys
+import time
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.parse import parse_qs, urlsplit
@@ -54,6 +56,8 @@ def zero_gpu(small_gallery, tmp_path):
         def respond(self):
             url = urlsplit(self.path)
             calls.append((url.path, parse_qs(url.query)))
+            while url.path == "/schedule" and (tmp_path / "queue").exists():
+                time.sleep(0.1)
             if url.path == "/schedule" and (tmp_path / "quota spent").exists():
                 return self.answer(429, {"left": 0, "wait": 60})
             return self.answer(200, {"idle": True, "nvidiaIndex": 0, "nvidiaUUID": "0", "allowToken": "token"})
@@ -64,22 +68,27 @@ def zero_gpu(small_gallery, tmp_path):
         yield variables | {"SPACES_ZERO_GPU": "true", "CORR_DEMO_GALLERY": str(small_gallery)}, calls
 
 
+WITH_A_SLOW_CPU = """
+import collections, runpy, sys
+from corr_demo.ui import zero_gpu
+zero_gpu.deque = lambda maxlen: collections.deque([60] * maxlen, maxlen)
+runpy.run_path(sys.argv[1], run_name="__main__")
+"""
 # The worker goes on with the package's own imitation of CUDA, which computes on the CPU and refuses mixed devices.
 WITH_NO_GPU_TO_LEND = """
-import functools, runpy, sys
+import functools
 from spaces.zero import torch
 from spaces.zero.wrappers import _worker
 torch.pack = torch.size = lambda: 0
 torch.unpatch = torch.init = torch.move = lambda *_, **__: None
 _worker.ThreadPoolExecutor = functools.partial(_worker.ThreadPoolExecutor, initializer=torch.enter_mode)
-runpy.run_path(sys.argv[1], run_name="__main__")
 """
 
 
 @pytest.mark.usefixtures("float32")
 def test_on_zero_gpu_each_photo_is_embedded_in_the_forked_worker(zero_gpu, small_gallery):
     variables, calls = zero_gpu
-    with served([sys.executable, "-c", WITH_NO_GPU_TO_LEND, APP], **variables) as (address, _):
+    with served([sys.executable, "-c", WITH_NO_GPU_TO_LEND + WITH_A_SLOW_CPU, APP], **variables) as (address, _):
         assert [path for path, _ in calls] == ["/startup-report"]
         answers = {FISH: ask(address, FISH), WINDMILL: ask(address, WINDMILL, "CHM-Corr")}
         page = httpx.post(
@@ -98,10 +107,27 @@ def test_on_zero_gpu_each_photo_is_embedded_in_the_forked_worker(zero_gpu, small
 def test_on_zero_gpu_a_visitor_with_no_quota_is_still_answered(zero_gpu, tmp_path):
     variables, calls = zero_gpu
     (tmp_path / "quota spent").touch()
-    with served([sys.executable, APP], **variables) as (address, _):
+    with served([sys.executable, "-c", WITH_A_SLOW_CPU, APP], **variables) as (address, _):
         assert ask(address, FISH)["label"] == "fish"
     assert [path for path, _ in calls] == ["/startup-report", "/schedule"]
     assert list(tmp_path.glob("tensors/*")), "the weights wait on disk for a GPU"
+
+
+def test_on_zero_gpu_nobody_waits_in_its_queue(zero_gpu, tmp_path):
+    variables, calls = zero_gpu
+    (queue := tmp_path / "queue").touch()
+    with served([sys.executable, APP], **variables) as (address, _):
+        try:
+            assert [ask(address, FISH)["label"] for _ in range(6)] == ["fish"] * 6
+            assert [path for path, _ in calls] == ["/startup-report", "/schedule"]
+        finally:
+            queue.unlink()
+
+
+def test_a_busy_port_is_named_and_no_other_is_used(small_gallery, run, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        monkeypatch.setenv("GRADIO_SERVER_PORT", port := str(taken.getsockname()[1]))
+        assert f"Cannot serve on port {port}" in run("serve", "--gallery", small_gallery)[0]
 
 
 def test_a_password_guards_the_page_and_the_api(small_gallery):

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -12,10 +13,26 @@ import torch
 from photos import FISH, STARTER, WINDMILL, files
 
 from corr_demo import CorrDemoError, Explainer, build_gallery
+from corr_demo.building import build
 from corr_demo.gallery import shards
 from corr_demo.gallery.writer import GalleryWriter
 
 pytestmark = pytest.mark.usefixtures("tiny")
+
+
+def test_an_unchanged_rebuild_fits_nothing_and_any_change_is_fitted(source_copy, tmp_path, monkeypatch):
+    first, fits = build_gallery(source_copy, gallery := tmp_path / "gallery"), []
+    before, fit = files(gallery), build.fit
+    monkeypatch.setattr(build, "fit", lambda *given: fits.append(given) or fit(*given))
+    assert build_gallery(source_copy, gallery) == replace(first, embedded=0)
+    assert (len(fits), files(gallery)) == (0, before)
+    next(gallery.glob("fitted/*")).write_text("{")
+    build_gallery(source_copy, gallery)
+    assert (len(fits), files(gallery)) == (1, before)
+    shutil.move(source_copy / "fish/fish_02.jpg", source_copy / "windmill")
+    build_gallery(source_copy, gallery)
+    assert build_gallery(source_copy, gallery, k=1).k == 1
+    assert len(fits) == 3
 
 
 def test_building_again_embeds_only_what_is_new(source_copy, gallery_copy, embedded):

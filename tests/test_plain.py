@@ -81,7 +81,7 @@ def test_what_0_6_0_fitted_to_the_starter_answers_as_it_did(tmp_path):
 
 @pytest.mark.usefixtures("float32")
 @pytest.mark.parametrize("name", ["resnet26", "resnet26d", "resnext50_32x4d", "seresnet50", "resnetblur50", "resnet18"])
-def test_a_packed_network_gives_timms_maps(name):
+def test_a_prepared_network_gives_timms_maps(name):
     torch.manual_seed(0)
     network, pixels = timm.create_model(name, zero_init_last=False).eval(), torch.randint(256, (2, 64, 64, 3))
     mean, std = (255 * torch.tensor(network.pretrained_cfg[key]) for key in ("mean", "std"))

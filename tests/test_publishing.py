@@ -1,5 +1,6 @@
 import shutil
 from importlib.metadata import version
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -52,6 +53,25 @@ def test_publishing_again_replaces_the_gallery_in_one_commit_and_restarts_the_sp
     assert b"5 photos" in data_set.files["README.md"]
     assert len(data_set.commits) == commits + 1
     assert space.files["README.md"] != card
+
+
+def test_a_large_gallery_goes_up_in_whole_shards_with_its_manifest_last(hub, small_source, tmp_path, monkeypatch):
+    monkeypatch.setattr("corr_demo.gallery.shards.SHARD_PHOTOS", 2)
+    monkeypatch.setattr("corr_demo.publishing._FILES_A_COMMIT", 6)
+    gallery, hub.commits_left = build_gallery(small_source, tmp_path / "gallery").folder, 2
+    with pytest.raises(CorrDemoError, match="Not now"):
+        publish(gallery, "lab/fish")
+    [data_set] = hub.repositories.values()
+    assert "manifest.json" not in data_set.files
+    hub.commits_left = -1
+    publish(gallery, "lab/fish")
+    added = [after.keys() - before.keys() for before, after in pairwise(data_set.commits.values())]
+    assert max(map(len, added)) <= 6
+    assert "manifest.json" in added[-1]
+    for names in added:
+        shards = [{Path(name).stem for name in names if name.startswith(part)} for part in ("patches", "checksums")]
+        assert shards[0] == shards[1]
+    assert files(Explainer.load("hf://lab/fish").gallery.folder) == files(gallery)
 
 
 def test_a_card_of_the_owners_own_is_kept(hub, small_gallery):
@@ -111,7 +131,9 @@ def test_labels_stay_text_in_the_card(source_copy, gallery_copy, tmp_path):
 
 def test_the_repository_is_itself_a_space():
     card = SpaceCard.load(ROOT / "README.md").data
-    required = {each.name: each.specifier for each in map(Requirement, (ROOT / "requirements.txt").read_text().split())}
+    required = {
+        each.name: each.specifier for each in map(Requirement, (ROOT / "requirements.txt").read_text().splitlines())
+    }
     assert (card.sdk, card.app_file, card.python_version) == ("gradio", "app.py", "3.12")
     assert len(card.short_description) <= 60
     assert card.sdk_version in required["gradio"]

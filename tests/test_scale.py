@@ -70,7 +70,9 @@ def test_vectors_that_are_not_held_are_searched_exactly(clustered, among):
     assert torch.equal(held[1].sort().values, read[1].sort().values)
 
 
-def test_copies_are_joined_across_blocks(clustered):
+@pytest.mark.parametrize("compared_whole", [6000, 100])
+def test_copies_are_joined_across_blocks(clustered, compared_whole, monkeypatch):
+    monkeypatch.setattr("corr_demo.classify.groups._COMPARED_WHOLE", compared_whole)
     values = clustered[0].clone()
     values[[2500, 5999]], values[4001] = values[7].clone(), values[4000].clone()
     groups = connected(copy_links(Vectors.of(values, CPU, hold=False), torch.arange(6000), 0.999), 6000)
@@ -146,7 +148,7 @@ def test_an_audit_computes_each_photo_once_however_small_the_gallerys_cache(smal
 
 
 def test_the_cache_serves_threads_that_ask_for_more_than_it_holds():
-    cache = FeatureCache(lambda key, rows: ({key: torch.tensor(row)} for row in rows), 5)
+    cache = FeatureCache(lambda key, rows: ({key: torch.tensor(row)} for row in rows), 5, lambda: 10**9)
     asked = [[start, *range(start, start + 9)] for start in range(200)]
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda rows: torch.stack(cache.get("patches", rows)).tolist(), asked)) == asked
@@ -171,7 +173,7 @@ def test_a_large_gallery_is_compressed_and_fitted_without_being_held(
 ):
     for module in (build, vectors):
         monkeypatch.setattr(module, "SMALL_GALLERY", 2)
-    monkeypatch.setattr(vectors, "_BLOCK", 2)
+    monkeypatch.setattr(vectors, "BLOCK", 2)
     assert build_gallery(small_source, gallery_copy).compressed
     ours, theirs = (Explainer.load(each) for each in (gallery_copy, small_gallery))
     assert ours.classifier.fitted.limits == pytest.approx(theirs.classifier.fitted.limits)

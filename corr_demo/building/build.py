@@ -11,15 +11,17 @@ from corr_demo.building.choices import Choices, settle_choices
 from corr_demo.building.corrections import Corrections
 from corr_demo.building.incremental import ShardUpdate, update_shards
 from corr_demo.building.losses import Losses
+from corr_demo.building.repeats import BuildInputs
 from corr_demo.building.suiting import Suited, encoder_of_leftovers, suit
 from corr_demo.classify.assessment import ClassAccuracy, classes_needing_photos, weakest_classes
+from corr_demo.classify.classifier import Classifier
 from corr_demo.classify.fit import fit
 from corr_demo.classify.settings import given
 from corr_demo.common.hub import is_address
 from corr_demo.datasets.indexing import index_of
 from corr_demo.datasets.photos import LabelledPhoto, content_hashes
 from corr_demo.datasets.sources import Source, SourceLike
-from corr_demo.errors import CorrDemoError, first_line
+from corr_demo.errors import CorrDemoError, first_line, naming_gpu_faults
 from corr_demo.gallery.format import Manifest, load_shard
 from corr_demo.gallery.gallery import Gallery
 from corr_demo.gallery.store import PhotoStore
@@ -29,7 +31,7 @@ from corr_demo.models.encoders import Encoder
 from corr_demo.models.encoding import Encoding
 from corr_demo.models.matching.weights import read_matcher
 from corr_demo.models.runtime import Runtime
-from corr_demo.persistence import store_classifier
+from corr_demo.persistence import load_classifier, store_classifier
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,7 @@ def build_gallery(
         patches: Whether to store patch features. If not, they are computed when a query needs them.
         allow_removal: Whether the gallery may lose a class or more than a few photos. It may be a function, which
             is told in words what would go, and returns whether it may.
-        device: A torch device, such as "cpu". The default is CUDA where there is a GPU.
+        device: "cpu", "cuda", "cuda:1" or "mps". The default is CUDA if there is a GPU that works.
 
     Returns:
         A summary with the gallery's size and its cross-validated accuracy.
@@ -124,8 +126,8 @@ def build_gallery(
         encoder = choices.recipe.encoder.make(Runtime.choose(device), read_matcher(choices.matcher), weights)
         fingerprint = encoder.fingerprint()
 
-        print(listed.summary(), file=sys.stderr)
-        with GalleryWriter(out, fingerprint, patches=choices.patches) as writer:
+        print(f"{listed.summary()}\nRunning on {encoder.runtime}", file=sys.stderr)
+        with naming_gpu_faults(), GalleryWriter(out, fingerprint, patches=choices.patches) as writer:
             confirm = allow_removal if callable(allow_removal) else lambda _: allow_removal
             latest = check_destination(out)  # read again, now that nothing else can change it
             losses, corrections = Losses(out, latest, confirm), Corrections(out, latest, confirm)
@@ -145,18 +147,24 @@ def build_gallery(
             index = corrections.noted_in(index_of(rows), rows)
             opened = [load_shard(out, name, patches=writer.patches) for name in shards]
             gallery = Gallery(index, PhotoStore(opened, index.rows, encoder), credits, corrections.edits)
-            classifier = fit(suited.recipe, gallery, settings.replace(whole_photo=share), given(k=k, whole_photo=share))
-            compress = len(gallery) > SMALL_GALLERY if choices.compress is None else choices.compress
-            manifest, fitted = store_classifier(classifier, shards, writer, compress=compress), classifier.fitted
-            manifest = replace(manifest, compress=choices.compress, k=None if k is None else fitted.settings.k)
-            share = None if suited.changes is None else fitted.settings.whole_photo
-            manifest = replace(manifest, asked=choices.asked, whole_photo=share, changes=suited.changes)
-            writer.commit(_keeping_recalibration(manifest, latest, out))
+            inputs = BuildInputs(
+                gallery, shards, suited.recipe, settings, k, choices.compress, choices.asked, suited.changes
+            )
+            if latest and not embedded and inputs.gave(latest, share, out):
+                classifier, manifest = load_classifier(out, encoder.runtime, gallery), latest
+            else:
+                classifier = fit(
+                    suited.recipe, gallery, settings.replace(whole_photo=share), given(k=k, whole_photo=share)
+                )
+                manifest = _keeping_recalibration(_stored(classifier, shards, choices, suited, writer), latest, out)
+            writer.commit(manifest)
+            inputs.remember(manifest, choices.asked.get("whole_photo", manifest.whole_photo))
     except OSError as error:
         raise CorrDemoError(
             f"Cannot build {out}: {first_line(error)} ({error.filename or out}). "
             "Nothing is lost, and the same command will go on from here"
         ) from error
+    fitted = classifier.fitted
     repeated_shots, shot_groups = (0, 0) if index.groups else classifier.duplicates.sizes_of_shared()
     return BuildSummary(
         out,
@@ -172,7 +180,7 @@ def build_gallery(
         held_out=fitted.held_out,
         accuracy=fitted.accuracy,
         unchecked_classes=classifier.duplicates.unchecked(labels),
-        compressed=compress,
+        compressed=bool(manifest.searches),
         patches=writer.patches,
         encoding=encoder.config.encoding,
         whole_photo=fitted.settings.whole_photo,
@@ -183,6 +191,22 @@ def build_gallery(
         accuracy_interval=fitted.interval,
         weakest_classes=(weakest := weakest_classes(fitted.classes)),
         classes_needing_photos=classes_needing_photos(labels, classifier.duplicates, weakest),
+    )
+
+
+def _stored(
+    classifier: Classifier, shards: list[str], choices: Choices, suited: Suited, writer: GalleryWriter
+) -> Manifest:
+    """Write a fitted classifier, and return its manifest, which has the choices that a rebuild keeps."""
+    settings = classifier.fitted.settings
+    compress = len(classifier.gallery) > SMALL_GALLERY if choices.compress is None else choices.compress
+    return replace(
+        store_classifier(classifier, shards, writer, compress=compress),
+        compress=choices.compress,
+        k=None if choices.k is None else settings.k,
+        asked=choices.asked,
+        whole_photo=None if suited.changes is None else settings.whole_photo,
+        changes=suited.changes,
     )
 
 

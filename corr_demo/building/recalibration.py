@@ -60,7 +60,7 @@ def recalibrate(source: SourceLike, gallery: str | os.PathLike[str], *, device: 
     Args:
         source: At least 20 labelled photos, in any form that `evaluate` takes.
         gallery: The gallery's folder, which is changed in place.
-        device: A torch device, such as "cpu". The default is CUDA where there is a GPU.
+        device: "cpu", "cuda", "cuda:1" or "mps". The default is CUDA if there is a GPU that works.
 
     Returns:
         The photos' accuracy, mean confidence and share of unfamiliar ones, before and after.

@@ -1,11 +1,13 @@
 """Which photos to hold out of a gallery, so that they can stand in for new ones."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
@@ -14,10 +16,11 @@ from corr_demo.classify.shots import shot_links
 from corr_demo.common.numbering import members_by, number_by_appearance
 from corr_demo.gallery.gallery import Gallery
 from corr_demo.gallery.store import PhotoStore
-from corr_demo.gallery.vectors import Vectors
+from corr_demo.gallery.vectors import BLOCK, Vectors
 
 HELD_OUT_PHOTOS = 1000  # enough to calibrate on
 FEWEST_FOLDS = 5
+_COMPARED_WHOLE, _CENTRES_A_PHOTO = 10_000, 5
 _COPY_DISTANCE = 0.07  # 1 − cosine, which covers a mirrored, cropped, shrunk or recompressed copy
 _COPY_SHARE = 0.12  # of the mean distance, for galleries whose photos all look alike
 
@@ -88,16 +91,32 @@ def least_copy_cosine(embeddings: Vectors) -> float:
 
 def copy_links(embeddings: Vectors, photos: Tensor, least: float) -> Tensor:
     """Link each of the `photos` to one member of its set of copies, which reach the `least` cosine: (photos, 2)."""
-    leaders, start = torch.arange(len(photos)), 0
-    for _, ours in embeddings.blocks(photos):
-        other = start
-        for _, theirs in embeddings.blocks(photos[start:]):
-            # Merged at once, since a thousand copies of a photo are a million pairs.
-            pairs = (ours @ theirs.T >= least).nonzero().cpu() + torch.tensor([start, other])
-            leaders, other = connected(leaders[pairs], len(photos))[leaders], other + len(theirs)
-        start += len(ours)
+    leaders = torch.arange(len(photos))
+    for places in _neighbourhoods(embeddings, photos):
+        for start, ours in enumerate(blocks := places.split(BLOCK)):
+            for theirs in blocks[start:]:
+                rows, columns = (embeddings[photos[ours]] @ embeddings[photos[theirs]].T >= least).nonzero().cpu().T
+                # Merged at once, since a thousand copies of a photo are a million pairs.
+                pairs = leaders[torch.stack([ours[rows], theirs[columns]], 1)]
+                if len(pairs := pairs[pairs[:, 0] != pairs[:, 1]]):
+                    leaders = connected(pairs, len(photos))[leaders]
     some_member = torch.empty_like(photos).scatter(0, leaders, photos)
     return torch.stack([photos, some_member[leaders]], dim=1)
+
+
+def _neighbourhoods(embeddings: Vectors, photos: Tensor) -> Sequence[Tensor]:
+    """Cover the `photos` with overlapping sets of places, such that two copies all but surely share one.
+
+    Each photo joins its nearest few of some √n centres, so comparing within the sets costs n·√n in place of n².
+    """
+    if len(photos) <= _COMPARED_WHOLE:
+        return [torch.arange(len(photos))]
+    shuffled = photos[torch.randperm(len(photos), generator=torch.Generator().manual_seed(0))]
+    centres = embeddings[shuffled[: 4 * math.isqrt(len(photos))]]
+    # Without what all photos share, no centre is near to nearly all of them.
+    centres = F.normalize(centres - (mean := centres.mean(0)))
+    blocks = (((block - mean) @ centres.T).topk(_CENTRES_A_PHOTO).indices for _, block in embeddings.blocks(photos))
+    return [each // _CENTRES_A_PHOTO for each in members_by(torch.cat(list(blocks)).flatten().cpu())]
 
 
 def connected(links: Tensor, count: int) -> Tensor:

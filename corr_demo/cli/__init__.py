@@ -6,7 +6,8 @@ from collections.abc import Callable
 import typer
 
 from corr_demo.cli import asking, experiments, hosting, measuring, teaching, teams
-from corr_demo.errors import CorrDemoError, first_line
+from corr_demo.cli.options import takes_device
+from corr_demo.errors import CorrDemoError, first_line, naming_gpu_faults
 
 app = typer.Typer(
     help="Classify photos by their nearest neighbours in a labelled gallery, and show the patches that match.",
@@ -49,15 +50,17 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         measuring.embed_background,
     ],
 }
+_WITHOUT_NETWORKS = (hosting.publish, teams.export_review, teams.team)
 for panel, commands in _PANELS.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(command)
+        app.command(rich_help_panel=panel)(command if command in _WITHOUT_NETWORKS else takes_device(command))
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. A user's mistake ends in one line on standard error."""
     try:
-        sys.exit(app(arguments or sys.argv[1:] or ["--help"], prog_name="corr-demo", standalone_mode=False))
+        with naming_gpu_faults():
+            sys.exit(app(arguments or sys.argv[1:] or ["--help"], prog_name="corr-demo", standalone_mode=False))
     except CorrDemoError as error:
         sys.exit(str(error))
     except OSError as error:

@@ -2,7 +2,9 @@
 
 import os
 import re
+import sys
 from collections.abc import Callable
+from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -64,6 +66,22 @@ def takes_settings(*names: str) -> Callable[[Callable[..., None]], Callable[...,
     return decorate
 
 
+def takes_device(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command --device. It is kept in the environment, so that it holds for any process that is started too."""
+
+    @wraps(command)
+    def run(*, device: str | None, **options: Any) -> None:
+        if device:
+            os.environ["CORR_DEMO_DEVICE"] = device
+        os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")  # for the operators that Apple's GPUs lack
+        command(**options)
+
+    described = Option(help="cpu, cuda, cuda:1 or mps. Default: CUDA if it works.", envvar="CORR_DEMO_DEVICE")
+    option = Parameter("device", Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[str | None, described])
+    run.__signature__ = Signature([*signature(command).parameters.values(), option])  # type: ignore[attr-defined]
+    return run
+
+
 def login_from(auth: str | None, *, to_edit: bool = False) -> tuple[str, str] | None:
     auth = os.environ.get("CORR_DEMO_AUTH") if auth is None else auth  # Typer would ignore an empty variable
     user, _, password = (auth or "").partition(":")
@@ -89,4 +107,6 @@ def points_from(option: str, values: list[str] | None) -> list[tuple[float, floa
 def load(gallery: str | None) -> "Explainer":
     from corr_demo.explainer import Explainer
 
-    return Explainer.load(gallery)
+    if (explainer := Explainer.load(gallery)).gallery.device.type != "cpu":
+        print(f"Running on {explainer.gallery.encoder.runtime}", file=sys.stderr)
+    return explainer

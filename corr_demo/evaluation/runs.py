@@ -75,7 +75,7 @@ class Run:
     @cached_property
     def journal(self) -> Journal:
         gallery = self.explainer.gallery
-        software = [version("corr-demo"), gallery.device.type, gallery.encoder.runtime.dtype]
+        software = [version("corr-demo"), repr(gallery.encoder.runtime)]
         return Journal(self.folder, [software, self.purpose, self.explainer.edition, self.corruption])
 
     def _answer(

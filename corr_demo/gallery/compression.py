@@ -1,6 +1,6 @@
 """A compressed faiss index, which shortlists a large gallery's photos for exact scoring.
 
-Import this only for a gallery that has one: on macOS, faiss's OpenMP and torch's can crash each other.
+Import this only for a gallery that has one, and only where `can_compress` allows.
 """
 
 from functools import reduce

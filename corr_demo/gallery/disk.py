@@ -11,6 +11,7 @@ from corr_demo.gallery.checksums import Checksums
 from corr_demo.gallery.format import Manifest, file_path, load_shard, part_with, read_edits, read_index
 from corr_demo.gallery.gallery import Gallery
 from corr_demo.gallery.store import PhotoStore
+from corr_demo.gallery.vectors import can_compress
 from corr_demo.models.encoders import Encoder, EncoderConfig
 from corr_demo.models.matching.matchers import Matcher
 from corr_demo.models.matching.weights import read_matcher
@@ -52,7 +53,7 @@ class DiskGallery(Gallery):
         photos = PhotoStore(shards, index.rows, encoder, [partial(_check_row, each) for each in checksums])
         super().__init__(index, photos, credits.decode("utf-8-sig", "replace"), read_edits(folder, manifest))
         self._holds_vectors = not manifest.searches
-        if manifest.searches:
+        if manifest.searches and can_compress():
             from corr_demo.gallery.compression import CompressedIndex
 
             self.searches = {key: CompressedIndex(self.path("search", name)) for key, name in manifest.searches.items()}

@@ -218,7 +218,9 @@ class PhotoStore:
 
     def _new_cache(self, capacity: int) -> FeatureCache | None:
         """Stored features need no cache on a CPU, since they are in its memory already."""
-        return None if self.has_patches and self.device.type == "cpu" else FeatureCache(self._fetch, capacity)
+        if self.has_patches and self.device.type == "cpu":
+            return None
+        return FeatureCache(self._fetch, capacity, self.encoder.runtime.free_memory)
 
     def _place(self, photo: int, key: str) -> Place:
         return self._shards.places([int(self._rows[photo])], key)[0]

@@ -1,5 +1,6 @@
 """Hold a unit vector for each photo, and search for the nearest ones."""
 
+import sys
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
@@ -7,10 +8,15 @@ import torch
 from torch import Tensor
 
 SMALL_GALLERY = 20_000  # scanning the vectors of this many photos takes only a few milliseconds
-_BLOCK = 2048
+BLOCK = 2048
 
 Read = Callable[[Tensor], Tensor]
 """A function from photos' numbers on the CPU, (B,), to their float32 vectors on the device, (B, D)."""
+
+
+def can_compress() -> bool:
+    """On macOS, faiss and torch each bring an OpenMP and crash each other, so there every search is exact."""
+    return sys.platform != "darwin"
 
 
 class Shortlister(Protocol):
@@ -81,7 +87,7 @@ class Vectors:
 
     def blocks(self, photos: Tensor | None = None) -> Iterator[tuple[Tensor, Tensor]]:
         """Yield the `photos`, by default all of them, in blocks, each with its vectors."""
-        return ((some, self[some]) for some in (torch.arange(len(self)) if photos is None else photos).split(_BLOCK))
+        return ((some, self[some]) for some in (torch.arange(len(self)) if photos is None else photos).split(BLOCK))
 
     def nearest(self, queries: Tensor, count: int, among: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Return each query's highest exact cosines, best first, and their photos: (Q, D) → two (Q, count) on the CPU.

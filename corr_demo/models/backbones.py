@@ -1,7 +1,8 @@
 """Frozen pretrained networks that turn pixels into feature maps."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,13 @@ import timm
 import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from timm.models import PretrainedCfg, ResNet, VisionTransformer
-from torch import Tensor
+from torch import Tensor, nn
 
 from corr_demo.common.digests import digest, file_digest
 from corr_demo.errors import CorrDemoError, first_line
 from corr_demo.models import inaturalist
+from corr_demo.models.compiling import Compiled
+from corr_demo.models.exporting import Export
 from corr_demo.models.runtime import Runtime
 
 _WEIGHTS_FILE = "model.safetensors"
@@ -23,15 +26,39 @@ _IMAGENET_CLASSES = 1000
 class Network:
     """A frozen timm network that takes RGB pixels. It takes ownership of `network`."""
 
-    def __init__(self, network: Any, runtime: Runtime, sha256: str = "") -> None:
-        self.sha256, self._runtime = sha256, runtime
+    def __init__(self, network: Any, runtime: Runtime, sha256: str) -> None:
+        self.sha256, self._precision = sha256, runtime.dtype
+        # A conversion is cached under the weights' hash, and starts from float32.
+        self._is_compiled = runtime.compiles and bool(sha256) and isinstance(network, ResNet | VisionTransformer)
+        self._runtime = runtime = replace(runtime, dtype=torch.float32) if self._is_compiled else runtime
         self._mean, self._std = (
             255 * torch.tensor(network.pretrained_cfg[key], device=runtime.device) for key in ("mean", "std")
         )
         self._network = runtime.prepare(network)
 
+    def _fastest(self, export: Export, name: str = "") -> Callable[..., tuple[Tensor, ...]]:
+        """Return a module that is made of this network's layers, compiled if it can be."""
+        return Compiled(export, self.sha256 + name, self._precision) if self._is_compiled else export.module
+
     def _normalise(self, pixels: Tensor) -> Tensor:
         return ((pixels.to(self._runtime.device) - self._mean) / self._std).to(self._runtime.dtype).permute(0, 3, 1, 2)
+
+
+class _Reader(nn.Module):
+    """A timm network that gives its maps after some stages or blocks, and then its class token if `with_token`."""
+
+    def __init__(self, network: Any, layers: tuple[int, ...], with_token: bool) -> None:
+        super().__init__()
+        self.network, self._layers, self._with_token = network, layers, with_token
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        options = {"indices": list(self._layers), "norm": True, "stop_early": True, "intermediates_only": True}
+        if not self._with_token:
+            return tuple(self.network.forward_intermediates(pixels, **options))
+        maps, tokens = zip(
+            *self.network.forward_intermediates(pixels, **options, return_prefix_tokens=True), strict=True
+        )
+        return *maps, tokens[-1][:, 0]
 
 
 class Backbone(Network):
@@ -43,9 +70,7 @@ class Backbone(Network):
         if isinstance(network, ResNet) and network.num_classes == _IMAGENET_CLASSES:
             self.imagenet_layer = torch.cat([network.fc.weight.T, network.fc.bias[None]]).detach().to(runtime.device)
         super().__init__(network, runtime, sha256)
-        self._read = partial(
-            self._network.forward_intermediates, indices=[layer], norm=True, stop_early=True, intermediates_only=True
-        )
+        self._layer, self._readers = layer, cache(self._reader)
 
     @classmethod
     def pretrained(cls, name: str, side: int, runtime: Runtime, weights: memoryview | None = None) -> "Backbone":
@@ -59,7 +84,7 @@ class Backbone(Network):
 
     def __call__(self, pixels: Tensor) -> Tensor:
         """Compute feature maps: RGB from 0 to 255, (B, side, side, 3) → float32 (B, C, h, w)."""
-        return self._read(self._normalise(pixels))[0].float()
+        return self._read(pixels, (self._layer,), with_token=False)[0]
 
     def summary_and_maps(self, pixels: Tensor, blocks: Sequence[int]) -> tuple[Tensor, list[Tensor]]:
         """Return a ViT's class token, (B, C), and its maps after the `blocks`, which count back from −1.
@@ -67,10 +92,20 @@ class Backbone(Network):
         Any other network gives its last maps alone, and their mean.
         """
         if self.is_vit:
-            read = self._read(self._normalise(pixels), indices=list(blocks), return_prefix_tokens=True)
-            return read[-1][1][:, 0].float(), [maps.float() for maps, _ in read]
+            *kept, summary = self._read(pixels, tuple(blocks), with_token=True)
+            return summary, kept
         maps = self(pixels)
         return maps.mean((2, 3)), [maps]
+
+    def _read(self, pixels: Tensor, layers: tuple[int, ...], *, with_token: bool) -> list[Tensor]:
+        normalised = self._normalise(pixels)
+        return [each.float() for each in self._readers(normalised.shape[1:], layers, with_token)(normalised)]
+
+    def _reader(
+        self, shape: torch.Size, layers: tuple[int, ...], with_token: bool
+    ) -> Callable[..., tuple[Tensor, ...]]:
+        export = Export(_Reader(self._network, layers, with_token), torch.zeros(2, *shape))
+        return self._fastest(export, f"{layers} {with_token}")
 
 
 def load_pretrained(name: str, side: int | None = None) -> tuple[Any, str]:
@@ -78,7 +113,8 @@ def load_pretrained(name: str, side: int | None = None) -> tuple[Any, str]:
     config = _pretrained_config(name)
     weights = _fetch_weights(str(config.hf_hub_id))
     sized: dict[str, Any] = {"img_size": side} if config.fixed_input_size else {}
-    network = timm.create_model(name, pretrained=True, pretrained_cfg_overlay={"file": str(weights)}, **sized)
+    overlay = {"file": str(weights), "custom_load": False}  # or some models would be read as NumPy archives
+    network = timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, **sized)
     return network, file_digest(weights)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 
-from corr_demo.errors import CorrDemoError, first_line
+from corr_demo.errors import CorrDemoError, first_line, naming_gpu_faults
 
 # The iNaturalist backbone and pas_psi.pt may be in torch's first format, which it now reads only on trust.
 PUBLISHED_MD5 = {"5cce3d554bc8e1e239b19321f692d9c5", "6b7b4d7bad7f89600fac340d6aa7708b"}
@@ -30,7 +30,8 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
 def reading(file: object, expected: str) -> Iterator[None]:
     """Turn errors inside the block into one that says why the file does not hold the `expected` weights."""
     try:
-        yield
+        with naming_gpu_faults():
+            yield
     except (OSError, SafetensorError, AttributeError, KeyError, TypeError, ValueError, RuntimeError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
         raise CorrDemoError(f"{file} is not {expected}: {cause}") from error

@@ -1,17 +1,19 @@
 """How the networks run: on which device, at what precision, and how many photos at once."""
 
+import logging
 import os
+import platform
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
+import psutil
 import torch
-from timm.models import ResNet, VisionTransformer
+from timm.models import ResNet
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from corr_demo.errors import CorrDemoError
-from corr_demo.models.packing import pack
+from corr_demo.errors import CorrDemoError, first_line
 
 _PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 
@@ -22,46 +24,53 @@ class Runtime:
 
     device: torch.device
     dtype: torch.dtype
-    gradients: bool = False  # whether they have to flow back to the pixels, which rules out the fastest layers
+    compiles: bool = False  # whether ViTs and ResNets run in OpenVINO, which passes no gradients
 
     @classmethod
     def choose(cls, device: str | torch.device | None = None) -> "Runtime":
-        """Use the given device, or else CUDA where there is a GPU, or else the CPU.
-
-        The precision is bfloat16 where the processor has it, unless CORR_DEMO_PRECISION says otherwise.
-        """
+        """Use the given device, or CORR_DEMO_DEVICE, or else CUDA if there is a GPU that works, or else the CPU."""
+        if device := device or os.environ.get("CORR_DEMO_DEVICE", "").strip().lower():
+            return cls.on(_usable(device))
         try:
-            chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        except RuntimeError as error:
-            raise CorrDemoError(
-                f'Unknown device {device!r}; name one as torch does, such as "cpu" or "cuda"'
-            ) from error
-        if chosen.type == "cuda" and not torch.cuda.is_available():
-            raise CorrDemoError("CUDA was asked for, and torch finds no GPU")
-        name = os.environ.get("CORR_DEMO_PRECISION") or ("bfloat16" if _has_bfloat16(chosen) else "float32")
+            return cls.on(_usable("cuda" if torch.cuda.is_available() else "cpu"))
+        except CorrDemoError as error:
+            logging.getLogger(__name__).warning(f"{error}. The CPU runs in its place")
+            return cls.on(torch.device("cpu"))
+
+    @classmethod
+    def on(cls, device: torch.device) -> "Runtime":
+        """The precision is bfloat16 where the device has it, unless CORR_DEMO_PRECISION says otherwise."""
+        has_bfloat16 = _has_bfloat16(device)
+        name = os.environ.get("CORR_DEMO_PRECISION") or ("bfloat16" if has_bfloat16 else "float32")
         if name not in _PRECISIONS:
             raise CorrDemoError(f"CORR_DEMO_PRECISION is {name!r}; use {' or '.join(_PRECISIONS)}")
-        return cls(chosen, _PRECISIONS[name])
+        is_x86 = device.type == "cpu" and platform.machine().lower() in ("x86_64", "amd64")
+        return cls(device, _PRECISIONS[name], compiles=is_x86 and (has_bfloat16 or name == "float32"))
+
+    def __str__(self) -> str:
+        return f"{self.device} in {self.precision}"
+
+    @property
+    def precision(self) -> str:
+        return str(self.dtype).removeprefix("torch.")
 
     @property
     def batch_size(self) -> int:
         """The photos that go through a network at once. A CPU is fastest while their activations fit its cache."""
         return 8 if self.device.type == "cpu" else 64
 
+    def free_memory(self) -> int:
+        """Return how many bytes the device has to spare."""
+        return (
+            torch.cuda.mem_get_info(self.device)[0] if self.device.type == "cuda" else psutil.virtual_memory().available
+        )
+
     def prepare(self, network: Any) -> Any:
-        """Freeze a timm network, move it to the device, and rewrite its layers for speed. It is changed in place."""
+        """Freeze a timm network and move it to the device. It is changed in place."""
         network.eval().requires_grad_(False)
         if isinstance(network, ResNet):
             _fold_batch_norms(network)
-        network.to(self.device, self.dtype, memory_format=torch.channels_last)
-        if isinstance(network, ResNet | VisionTransformer) and self._suits_onednn() and not self.gradients:
-            pack(network)
-        return network
-
-    def _suits_onednn(self) -> bool:
-        is_x86 = self.device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-        has_dtype = self.dtype == torch.float32 or _has_bfloat16(self.device)
-        return is_x86 and has_dtype and torch.backends.mkldnn.is_available()
+        return network.to(self.device, self.dtype, memory_format=torch.channels_last)
 
 
 def worth_computing(needed: Tensor) -> Tensor:
@@ -69,10 +78,30 @@ def worth_computing(needed: Tensor) -> Tensor:
     return needed.nonzero()[:, 0] if needed.is_cpu else torch.arange(len(needed), device=needed.device)
 
 
+def _usable(name: str | torch.device) -> torch.device:
+    """Return a device once it has computed something. torch also lists GPUs that it has no kernels for."""
+    try:
+        device = torch.device(name)
+    except RuntimeError as error:
+        raise CorrDemoError(f'Unknown device {name!r}; use "cpu", "cuda", "cuda:1" or "mps"') from error
+    if device.type == "cuda" and not torch.cuda.is_available():
+        raise CorrDemoError("CUDA was asked for, and torch finds no GPU")
+    try:
+        if device.type not in ("cpu", "meta"):
+            ones = torch.ones(8, 8, device=device)
+            (ones @ ones).sum().item()
+    except Exception as error:  # each kind of device fails in its own way
+        raise CorrDemoError(f"torch cannot use the device {device}: {first_line(error):.200}") from error
+    return device
+
+
 def _has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    capabilities: dict[str, Any] = getattr(
+        torch.cpu, "get_capabilities", dict
+    )()  # the oldest torch that we take does not say
+    return device.type == "cpu" and bool(capabilities.get("avx512_bf16"))
 
 
 def _fold_batch_norms(network: nn.Module) -> None:

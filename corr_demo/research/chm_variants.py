@@ -33,7 +33,7 @@ class SharedMatches:
         )
         self.scorer = copy(explainer.classifier.scorer)
         self.scorer.find_partners = self._find_partners  # type: ignore[method-assign]
-        self._descriptions = FeatureCache(self._describe, _DESCRIPTIONS_KEPT)
+        self._descriptions = FeatureCache(self._describe, _DESCRIPTIONS_KEPT, encoder.runtime.free_memory)
         self._tested: SeenBatch | None = None
         self._partners: dict[bytes, dict[int, Tensor]] = {}  # by a query's description, and then by candidate
 

@@ -53,7 +53,7 @@ def paste(patch: Tensor, photo: Photo, generator: random.Random) -> Tensor:
 def train_patch(classifier: Classifier, target: str, steps: int) -> Tensor:
     """Train a patch for the target class. It uses the gallery's own photos, so that every test photo is unseen."""
     gallery, generator = classifier.gallery, random.Random(0)
-    encoder = replace(gallery.encoder, runtime=replace(gallery.encoder.runtime, gradients=True))
+    encoder = replace(gallery.encoder, runtime=replace(gallery.encoder.runtime, compiles=False))
     linear = replace(classifier.linear, matrix=classifier.linear.matrix.clone())  # it may be an inference tensor
     targets = torch.full((_PHOTOS_A_STEP,), linear.labels.index(target), device=gallery.device)
     patch = torch.rand(3, _SIDE, _SIDE, generator=torch.Generator().manual_seed(0)).to(gallery.device).requires_grad_()

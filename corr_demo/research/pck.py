@@ -72,7 +72,7 @@ def plain_matching(runtime: Runtime) -> Transfer:
     @torch.inference_mode()
     def transfer(source: Photo, target: Photo, points: NDArray[np.float64]) -> NDArray[np.float64]:
         pixels = square_crops([source, target], [Frame.whole(source.size), Frame.whole(target.size)], DinoMatcher.side)
-        source_map, target_map = F.normalize(dino(pixels, precise=True).maps[-1].cpu(), dim=1)
+        source_map, target_map = F.normalize(dino(pixels).maps[-1].cpu(), dim=1)
         at = torch.from_numpy(Frame.whole(source.size).to_unit(points)).float()
         tokens = F.grid_sample(source_map[None], at[None, None], padding_mode="border", align_corners=False)[0, :, 0]
         cosines = F.normalize(tokens.T, dim=1) @ target_map.flatten(1)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from functools import partial
 from typing import Any, Protocol
 
@@ -40,6 +41,7 @@ def serve_page(gallery: str | None, login: tuple[str, str] | None, *, edit: bool
         explainer = ZeroGpuExplainer.load(gallery, "cpu")
     else:
         explainer = Explainer.load(gallery)
+    print(f"Running on {explainer.gallery.encoder.runtime}", file=sys.stderr)
     if edit:
         explainer.editor.keep_saved()
     showings = Showings(explainer, is_starter=on_disk(explainer.gallery).folder.resolve() == STARTER_GALLERY.resolve())

@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import socket
 import sys
 from collections.abc import Callable, Sequence
 from tempfile import mkdtemp
@@ -12,6 +13,7 @@ import gradio as gr
 from gradio.route_utils import delete_files_created_by_app
 from starlette.middleware import Middleware
 
+from corr_demo.errors import CorrDemoError, first_line
 from corr_demo.images.files import MOST_BYTES
 from corr_demo.render import html
 from corr_demo.ui.middleware import OwnPageOnly, RequestLimits
@@ -35,6 +37,7 @@ def serve(
 
     A page that `edits` a gallery takes requests from itself only.
     """
+    port = _asked_port()
     os.environ.setdefault("GRADIO_ANALYTICS_ENABLED", "False")
     os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", "1000")  # by default it sums up after every event
     own_folder = None
@@ -62,6 +65,7 @@ def serve(
         # Gradio's own `css` rewrites selectors, and cannot read nested ones.
         head=html.inlined("style", "styles/*.css")
         + html.inlined("script", *(f"scripts/{name}.js" for name in (*_SHARED_SCRIPTS, *scripts))),
+        server_port=port,
         run_history=False,
         enable_monitoring=False,
         share=os.environ.get("GRADIO_SHARE", "").lower() == "true",  # a hosted notebook would turn it on
@@ -75,3 +79,17 @@ def serve(
         app_kwargs={"middleware": [Middleware(RequestLimits), *guards]},
         **options,
     )
+
+
+def _asked_port() -> int | None:
+    """Return GRADIO_SERVER_PORT if it is set, or raise if it is taken. Gradio would quietly use the next free one."""
+    if not (port := os.environ.get("GRADIO_SERVER_PORT")):
+        return None
+    host = os.environ.get("GRADIO_SERVER_NAME", "127.0.0.1").strip("[]")
+    try:
+        socket.create_server((host, int(port)), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except (OSError, OverflowError) as error:
+        raise CorrDemoError(
+            f"Cannot serve on port {port}: {first_line(error)}. Set another GRADIO_SERVER_PORT"
+        ) from error
+    return int(port)

@@ -3,7 +3,7 @@
 Points are (x, y) in unit coordinates, from -1 to 1 across the picture. Cells are numbered row by row.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
@@ -15,7 +15,9 @@ from corr_demo.models.matching.sharing import Sharing
 from corr_demo.models.runtime import worth_computing
 
 _CPU_PAIRS_AT_ONCE = 2  # more would push the volumes out of the processor's cache
-_GPU_PAIRS_AT_ONCE = 50
+_COMPILED_PAIRS_AT_ONCE, _GPU_PAIRS_AT_ONCE = 16, 50
+
+Votes = Callable[[Tensor], tuple[Tensor, ...]]
 
 
 @dataclass(frozen=True)
@@ -68,8 +70,26 @@ def soft_sampler(points: Tensor, cells: Tensor, reach: float) -> Tensor:
     return F.normalize((reach - distances).clamp_min(0), p=1, dim=-1)
 
 
-def _by_scale(descriptions: Tensor, dtype: torch.dtype) -> Tensor:
-    return descriptions.transpose(1, 2).to(dtype, memory_format=torch.contiguous_format).flatten(1, 2)
+class Voting(nn.Module):
+    """The costly part of a head, with its kernels as they are now: cosines, then votes in 6D and in 4D."""
+
+    def __init__(self, head: "HoughHead", dtype: torch.dtype = torch.float32) -> None:
+        super().__init__()
+        self.vote6d, self.vote4d, self._dtype = head.vote6d, head.vote4d, dtype
+        self._spectra6d, self._spectra4d = head.vote6d.spectra(dtype), head.vote4d.spectra(dtype)
+        self._axes = (len(head.config.scales), head.config.side, head.config.side)
+
+    def forward(self, pairs: Tensor) -> tuple[Tensor, Tensor]:
+        """Score pairs of descriptions, (B, 2, side², scales, width).
+
+        Return the scores, (B, source y, target y, source x, target x), and each target cell's highest.
+        """
+        sources, targets = pairs.to(self._dtype).transpose(2, 3).flatten(2, 3).unbind(1)
+        cosines = (sources @ targets.transpose(1, 2)).relu_().view(-1, *self._axes, *self._axes)
+        # Sigmoid and softplus are monotonic, so taking maxima first gives the same result with less work.
+        coarse = self.vote6d(cosines.permute(0, 2, 5, 1, 4, 3, 6).contiguous().flatten(3, 4), self._spectra6d).sigmoid()
+        fine = self.vote4d(coarse[:, :, :, None], self._spectra4d)
+        return fine, fine.amax(1, keepdim=True).amax(3)
 
 
 class HoughHead(nn.Module):
@@ -100,37 +120,32 @@ class HoughHead(nn.Module):
         sampled = F.grid_sample(maps, points[:, None] / self.config.extent, padding_mode="border", align_corners=True)
         return F.normalize(sampled[:, :, 0].mT, dim=-1)
 
-    def scores(
-        self, sources: Tensor, targets: Tensor, rows: Tensor, dtype: torch.dtype = torch.float32
-    ) -> Iterator[Tensor]:
+    def scores(self, sources: Tensor, targets: Tensor, rows: Tensor, voting: Votes | None = None) -> Iterator[Tensor]:
         """Yield how well the source cells `rows` match each target cell, in batches: (B, rows, fine_side²).
 
-        `sources` and `targets` come from `describe`. The targets are divided equally among the sources, in order. The
-        cosines and the votes are computed in `dtype`.
+        `sources` and `targets` come from `describe`. The targets are divided equally among the sources, in order.
+        `voting` may be a faster form of this head's own `Voting`.
         """
-        spectra6d, spectra4d = self.vote6d.spectra(dtype), self.vote4d.spectra(dtype)
-        sources, axes = _by_scale(sources, dtype), (len(self.config.scales), self.config.side, self.config.side)
+        voting = voting or Voting(self)
         owners = torch.arange(len(targets), device=targets.device) // (len(targets) // len(sources))
         row_y, row_x = rows // self.config.fine_side, rows % self.config.fine_side
-        at_once = _CPU_PAIRS_AT_ONCE if targets.is_cpu else _GPU_PAIRS_AT_ONCE
+        on_a_cpu = _CPU_PAIRS_AT_ONCE if isinstance(voting, Voting) else _COMPILED_PAIRS_AT_ONCE
+        at_once = on_a_cpu if targets.is_cpu else _GPU_PAIRS_AT_ONCE
         for owner, target in zip(owners.split(at_once), targets.split(at_once), strict=True):
-            cosines = (sources[owner] @ _by_scale(target, dtype).mT).relu_().view(len(target), *axes, *axes)
-            # Sigmoid and softplus are monotonic, so taking maxima first gives the same result with less work.
-            coarse = self.vote6d(cosines.permute(0, 2, 5, 1, 4, 3, 6).contiguous().flatten(3, 4), spectra6d).sigmoid()
-            fine = self.vote4d(coarse[:, :, :, None], spectra4d)
-            wanted, column_maxima = fine.transpose(2, 3)[:, row_y, row_x], fine.amax(1, keepdim=True).amax(3)
+            fine, column_maxima = voting(torch.stack([sources[owner].float(), target.float()], 1))
+            wanted = fine.transpose(2, 3)[:, row_y, row_x]
             yield mutual_filter(softplus(wanted.flatten(2)), softplus(column_maxima.flatten(2)))
 
-    def landing(self, sources: Tensor, targets: Tensor, points: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    def landing(self, sources: Tensor, targets: Tensor, points: Tensor, voting: Votes | None = None) -> Tensor:
         """Return each point's probabilities over the target's cells: (P, 2) or (B, P, 2) → (B, P, fine_side²)."""
         weights = soft_sampler(points, self.cells, self.config.reach)
         rows = worth_computing(weights.flatten(0, -2).any(0))  # cells near no point need no scores
         weights, landings = weights[..., rows].expand(len(targets), -1, -1), []
-        for scores in self.scores(sources, targets, rows, dtype):
+        for scores in self.scores(sources, targets, rows, voting):
             some, weights = weights[: len(scores)], weights[len(scores) :]
             landings.append(some @ kernel_softmax(scores, self.config.fine_side, self.config.sigma))
         return torch.cat(landings)
 
-    def transfer(self, sources: Tensor, targets: Tensor, points: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    def transfer(self, sources: Tensor, targets: Tensor, points: Tensor, voting: Votes | None = None) -> Tensor:
         """Return the expected position of the source's points in each target: (B, P, 2)."""
-        return self.landing(sources, targets, points, dtype) @ self.cells
+        return self.landing(sources, targets, points, voting) @ self.cells

@@ -128,7 +128,9 @@ class HoughLayer(nn.Module):
             each.to(dtype) for each in (self.source_in, self.target_in, self.scale_in, self.source_out, self.target_out)
         )
         values = source_in @ volumes.to(dtype).view(count, side, -1)
-        values = values.view(-1, 2 * side, scales * side**2).mT @ target_in.T  # y's waves go last, so rows stay long
+        values = (
+            values.view(-1, 2 * side, scales * side**2).transpose(1, 2) @ target_in.T
+        )  # y's waves go last, so rows stay long
         values = source_in @ values.view(-1, side, side * waves)
         values = target_in @ values.view(-1, 2 * side, waves)
         if scales > 1:
@@ -138,7 +140,7 @@ class HoughLayer(nn.Module):
             values = scale_in.T @ values.flatten(3).flatten(0, 1)
         values = target_out @ values.view(-1, waves, waves)
         values = source_out @ values.view(-1, len(source_in), out * waves)
-        values = target_out @ values.view(-1, scales * out**2, waves).mT
+        values = target_out @ values.view(-1, scales * out**2, waves).transpose(1, 2)
         votes = (source_out @ values.view(count, len(source_in), -1)).view(count, out, out, scales, out, out)
         return (votes.amax(3) if scales > 1 else votes.squeeze(3)).float() + self.bias
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from functools import cached_property
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -10,14 +11,18 @@ import timm
 import torch
 import torch.nn.functional as F
 from numpy.typing import ArrayLike
+from safetensors.torch import save
 from torch import Tensor, nn
 
+from corr_demo.common.digests import digest
 from corr_demo.images.framing import Frame, Points, checked_points
 from corr_demo.images.photos import Photo
 from corr_demo.models.backbones import Backbone
+from corr_demo.models.compiling import Compiled
 from corr_demo.models.crops import Croppable, square_crops
 from corr_demo.models.dino import BLOCKS, TOKEN_SIDE, TOKEN_WIDTH, Dino, VitOutputs
-from corr_demo.models.matching.head import HeadConfig, HoughHead
+from corr_demo.models.exporting import Export
+from corr_demo.models.matching.head import HeadConfig, HoughHead, Votes, Voting
 from corr_demo.models.runtime import Runtime
 from corr_demo.models.subject import glance
 
@@ -36,9 +41,9 @@ class Matcher(nn.Module, ABC):
     stored_dtype: ClassVar[torch.dtype]  # the type of the weights in its file
     backbone_sha256 = ""  # the hash of any weights that it needs besides those in its own file
 
-    def __init__(self, config: HeadConfig, ranking_dtype: torch.dtype) -> None:
+    def __init__(self, config: HeadConfig, runtime: Runtime, ranking_dtype: torch.dtype) -> None:
         super().__init__()
-        self.head, self._ranking_dtype = HoughHead(config), ranking_dtype
+        self.head, self._runtime, self._ranking_dtype = HoughHead(config), runtime, ranking_dtype
 
     @property
     def name(self) -> str:
@@ -54,7 +59,16 @@ class Matcher(nn.Module, ABC):
 
     def locate(self, queries: Tensor, candidates: Tensor, points: Tensor) -> Tensor:
         """Run the head's `transfer` at the ranking precision, which may be lower since ranking has many pairs."""
-        return self.head.transfer(queries, candidates, points, self._ranking_dtype)
+        return self.head.transfer(queries, candidates, points, self._ranking_votes)
+
+    @cached_property
+    def _ranking_votes(self) -> Votes:
+        voting, config = Voting(self.head, self._ranking_dtype), self.head.config
+        if not (self._runtime.compiles and self._ranking_dtype == torch.float32):
+            return voting
+        example = torch.zeros(1, 2, config.side**2, len(config.scales), config.width)
+        name = repr(config) + digest(save(voting.state_dict()))
+        return Compiled(Export(voting, example, free_axes=()), name, torch.float32)
 
     def transfer(self, source: Photo, target: Photo, points: ArrayLike) -> Points:
         """Say where points of one photo lie in another. The points are checked before any network runs."""
@@ -97,7 +111,7 @@ class DinoMatcher(Matcher):
     DROPOUT = 0.3
 
     def __init__(self, config: HeadConfig, runtime: Runtime) -> None:
-        super().__init__(config, runtime.dtype)
+        super().__init__(config, runtime, runtime.dtype)
         self.dino = Dino(runtime)
         self.backbone_sha256 = self.dino.sha256
         width = config.channels
@@ -108,7 +122,7 @@ class DinoMatcher(Matcher):
         self.to(runtime.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def feature_maps(self, pixels: Tensor, role: Role) -> Tensor:
-        return self.mixed(self.dino(pixels, precise=True))
+        return self.mixed(self.dino(pixels))
 
     def mixed(self, outputs: VitOutputs) -> Tensor:
         maps = self.mix(F.dropout(torch.cat(outputs.maps, dim=1), self.DROPOUT, self.training))
@@ -144,10 +158,9 @@ class PublishedMatcher(Matcher):
 
     def __init__(self, config: HeadConfig, runtime: Runtime) -> None:
         # It always runs in float32, since rounding can tip a near tie and give another point than the authors' code.
-        super().__init__(config, torch.float32)
+        super().__init__(config, runtime, torch.float32)
         self.towers = nn.ModuleDict({role: self._tower() for role in ("source", "target")})
         self._backbones: dict[str, Backbone] = {}
-        self._runtime = runtime
         self.head.to(runtime.device)
 
     def feature_maps(self, pixels: Tensor, role: Role) -> Tensor:

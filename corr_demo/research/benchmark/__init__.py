@@ -43,7 +43,8 @@ def describe(runtime: Runtime) -> dict[str, str]:
     )
     return {
         "device": str(device),
-        "precision": str(runtime.dtype).removeprefix("torch."),
+        "precision": runtime.precision,
+        "engine": "OpenVINO" if runtime.compiles else "torch",
         "hardware": torch.cuda.get_device_name(device) if device.type == "cuda" else processor,
     }
 

@@ -1,4 +1,4 @@
-"""Times the code that our speed is compared with: POT's Sinkhorn solvers, and the plain implementation."""
+"""Times the code that our speed is compared with: timm's bare network, POT's Sinkhorn solvers and plain code."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,6 +9,8 @@ import torch
 from corr_demo.classify.scoring.emd import ITERATIONS, REGULARISATION, marginals, sinkhorn
 from corr_demo.classify.scoring.patches import compare
 from corr_demo.images.photos import Photo, open_photo
+from corr_demo.models.backbones import load_pretrained
+from corr_demo.models.dino import DINO_SMALL
 from corr_demo.models.matching.weights import bundled_matcher
 from corr_demo.models.runtime import Runtime
 from corr_demo.research.benchmark.bench import Bench, Measurements
@@ -16,7 +18,9 @@ from corr_demo.research.plain import PlainScorer
 
 
 def references(bench: Bench) -> Measurements:
-    """Time both on the CPU, for a query and its real candidates. The patches are the paper's, whatever the recipe."""
+    """Time them on the CPU, for a query and its real candidates. The patches are the paper's, whatever the recipe."""
+    network, pixels = load_pretrained(DINO_SMALL, 224)[0].eval(), torch.randn(1, 3, 224, 224)
+    yield "bare DINOv2-S in timm", bench.time(torch.inference_mode()(network), [pixels] * len(bench.photos))
     gallery, query = bench.explainer.gallery, open_photo(bench.photos[0])
     nearest = map(gallery.numbers.__getitem__, bench.explainer.nearest(query, bench.explainer.settings.n))
     copies = [(gallery.photos.jpeg(photo), gallery.photos.frame(photo).size) for photo in nearest]
