@@ -33,7 +33,7 @@ def naming_gpu_faults() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        if not re.match(r"CUDA|cuDNN|HIP|MPS", words := first_line(error)):
+        if not re.match(r"CUDA|cuDNN|HIP|.*\bMPS\b", words := first_line(error)):
             raise
         cause = "has too little free memory" if "out of memory" in words else f"failed ({words})"
         raise CorrDemoError(f'The GPU {cause}. To use the CPU, pass --device cpu, or device="cpu"') from error

@@ -1,6 +1,7 @@
 """A classifier as the files of a gallery's folder, and back."""
 
 import json
+import sys
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -99,6 +100,7 @@ def store_labels(index: Index, edits: Edits, fitted: Fitted, writer: GalleryWrit
 
 def store_searches(classifier: Classifier, writer: GalleryWriter) -> dict[str, str]:
     if not can_compress():
+        print("On macOS a gallery gets no compressed index, so its search is exact", file=sys.stderr)
         return {}
     searched = {"embeddings": classifier.gallery.embeddings}
     if classifier.scorer.vectors is not classifier.gallery.embeddings:

@@ -42,7 +42,7 @@ _OF_AN_EMPTY_REPOSITORY = {".gitattributes", "README.md"}
 _OUR_CARD = "`corr-demo publish` writes this card"
 _PAYMENT_REQUIRED = 402
 _FILES_A_COMMIT = 100
-_LAST = (MANIFEST, "app.py", "README.md")  # these switch to what the other files hold
+_LAST = (MANIFEST, "README.md")  # these describe the other files
 
 
 @dataclass(frozen=True)
@@ -190,7 +190,7 @@ def _create(api: HfApi, name: str, kind: str, public: bool) -> None:
 
 
 def _commit(api: HfApi, name: str, upload: _Upload, there: set[str]) -> None:
-    """Upload in commits of a size that the Hub advises. An owner's own card is kept.
+    """Upload a gallery in commits of a size that the Hub advises. An owner's own card is kept.
 
     The manifest goes last, so nobody can download half a gallery. The Hub's client skips the files that are there
     already, so a second run goes on where the first one stopped.
@@ -206,7 +206,8 @@ def _commit(api: HfApi, name: str, upload: _Upload, there: set[str]) -> None:
     steps: list[Sequence[str]] = [*together.values(), [file for file in _LAST if file in upload.files]]
     commits: list[list[CommitOperation]] = [[]]
     for step in [*steps, *([file] for file in stale)]:
-        if len(commits[-1]) + len(step) > _FILES_A_COMMIT:
+        # A Space restarts at every commit, and must not run a mix of two releases. Its files are small.
+        if upload.kind == "dataset" and len(commits[-1]) + len(step) > _FILES_A_COMMIT:
             commits.append([])
         commits[-1] += (
             CommitOperationAdd(file, upload.files[file]) if file in upload.files else CommitOperationDelete(file)

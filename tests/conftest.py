@@ -18,6 +18,8 @@ from corr_demo import Explainer, build_gallery
 from corr_demo.building import choices
 from corr_demo.cli import main
 from corr_demo.editing.editor import Editor
+from corr_demo.images.framing import Frame
+from corr_demo.models import subject
 from corr_demo.models.backbones import Backbone
 from corr_demo.models.dino import Dino
 from corr_demo.models.encoders import Encoder, SubjectEncoder
@@ -149,6 +151,24 @@ def data():
 @pytest.fixture
 def float32(monkeypatch):
     monkeypatch.setenv("CORR_DEMO_PRECISION", "float32")
+
+
+@pytest.fixture
+def pin_frame(monkeypatch):
+    """Checks the subject's frame against a recorded one, and goes on with that.
+
+    A ten-thousandth of a pixel makes some of a crop's pixels round the other way, which can tip a tie in CHM.
+    """
+    find = subject._frame_subject
+
+    def pin_frame(box):
+        def recorded(attention, size):
+            assert find(attention, size).box == pytest.approx(box, abs=0.01)
+            return Frame(size, tuple(box))
+
+        monkeypatch.setattr(subject, "_frame_subject", recorded)
+
+    return pin_frame
 
 
 @pytest.fixture

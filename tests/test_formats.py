@@ -22,9 +22,10 @@ GALLERIES = {version: Path(__file__).parent / "data" / f"gallery-format-{version
 )
 @pytest.mark.usefixtures("float32")
 @pytest.mark.parametrize("method", METHODS)
-def test_it_answers_as_it_did(version, confidence_error, pixel_error, method):
+def test_it_answers_as_it_did(version, confidence_error, pixel_error, method, pin_frame):
     gallery = GALLERIES[version]
     then = json.loads(gallery.with_suffix(".json").read_text())[method]
+    pin_frame(then["frame"])
     now = Explainer.load(gallery, "cpu").explain(FISH, method).to_dict()
     assert now["settings"].items() >= then["settings"].items()
     for ours, theirs in zip(*([each, *each["runners_up"]] for each in (now, then)), strict=True):

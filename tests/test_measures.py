@@ -56,7 +56,7 @@ def test_the_measures_on_a_few_species_of_cub(data, tmp_path):
         (cub / name).write_text("\n".join(line for line in lines if line.split()[0] in ids))
     assert len({photo.label for photo in list_photos(cub, "test")}) == 5
 
-    explainer = Explainer.load(build_gallery(cub, tmp_path / "gallery"))
+    explainer = Explainer.load(build_gallery(cub, tmp_path / "gallery", frame="subject", layers="last", resolution=224))
     figures = evaluate(cub, explainer, method="emd")["methods"]["emd"]
     assert min(figures["top1"], figures["top1_boxes_alone"]) >= 85
     assert figures["same_part"] >= 45

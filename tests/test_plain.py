@@ -64,11 +64,12 @@ def test_the_default_recipe_is_its_plain_implementation(name, method, k):
 
 
 @pytest.mark.usefixtures("float32")
-def test_what_0_6_0_fitted_to_the_starter_answers_as_it_did(tmp_path):
+def test_what_0_6_0_fitted_to_the_starter_answers_as_it_did(tmp_path, pin_frame):
     for part in (Explainer.load().gallery.folder, DATA / "starter-0.6.0"):
         shutil.copytree(part, tmp_path, dirs_exist_ok=True)
     explainer = Explainer.load(tmp_path, "cpu")
     for name, methods in json.loads((DATA / "starter-answers.json").read_text()).items():
+        pin_frame(json.loads((DATA / "starter-frames.json").read_text())[name])
         query = explainer.embed(EXAMPLES / name)
         for method, (label, confidence, neighbors) in methods.items():
             result = explainer.explain(query, method)

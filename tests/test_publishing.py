@@ -89,7 +89,7 @@ def test_a_free_account_gets_zero_gpu(hub, small_gallery):
 def test_a_space_that_was_made_on_the_website_is_filled(hub, small_gallery):
     space = hub.add("spaces/lab/fish", {".gitattributes": b"", "README.md": b"---\nsdk: gradio\n---"}, private=True)
     publish(small_gallery, "lab/fish", space=True)
-    assert "app.py" in space.files
+    assert ("app.py" in space.files, len(space.commits)) == (True, 2)
 
 
 @pytest.mark.parametrize(

@@ -130,7 +130,7 @@ def test_commands_take_a_device_and_a_build_says_which_runs(run, small_source, t
 def test_a_cache_takes_a_part_of_the_free_memory():
     fetched = []
     cache = FeatureCache(
-        lambda key, rows: fetched.extend(rows) or ({key: torch.zeros(25)} for _ in rows), 50, lambda: 800
+        lambda key, rows: fetched.extend(rows) or ({key: torch.zeros(25)} for _ in rows), 50, lambda: 400
     )
     for row in (0, 1, 0, 2, 1):  # two rows fit
         cache.get("patches", [row])

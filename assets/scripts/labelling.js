@@ -79,7 +79,7 @@ function startLabelling(form) {
   });
   // Enter in a group's name goes on to the next one, so that it does not confirm groups which are yet to be looked at.
   form.addEventListener("keydown", (event) => {
-    const group = event.key === "Enter" && event.target.matches("[type=text]") && event.target.closest(".group");
+    const group = event.key === "Enter" && !event.isComposing && event.target.matches("[type=text]") && event.target.closest(".group");
     if (!group) return;
     event.preventDefault();
     (group.nextElementSibling?.querySelector("input") ?? form.querySelector(".confirming .primary")).focus();

@@ -46,7 +46,8 @@ function startOwn(form) {
   visit.invite = async ({ id, name }) => {
     const { classes } = lessons();
     const free = classes.findIndex((each) => !each.photos.length && !each.name);
-    const at = Math.min(free < 0 ? classes.length : free, cards.length - 1);
+    const at = free < 0 ? classes.length : free;
+    if (at === cards.length) return visit.say(`Your classifier may have up to ${at} classes, so ${name} was left out.`, "refused");
     const start = ownPhotos(visit.choices).length ? visit.choices.start : "gallery";
     const blob = await photoStore.get(id);
     choose({ start, count: Math.max(classes.length, at + 1) });

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from corr_demo.common.bundled import PACKAGE
+from corr_demo.common.bundled import BACKGROUND, PACKAGE
 from corr_demo.common.digests import digest, file_digest, to_json
 from corr_demo.common.marks import has_mark, leave_mark
 from corr_demo.gallery.edits import serialise_edits
@@ -14,7 +14,7 @@ class BuildInputs:
     """Everything that a fit depends on, this package's code included."""
 
     def __init__(self, gallery: Gallery, shards: list[str], *options: object) -> None:
-        code = [file_digest(path) for path in sorted(PACKAGE.rglob("*.py"))]
+        code = [file_digest(path) for path in (BACKGROUND, *sorted(PACKAGE.rglob("*.py")))]
         labels = digest(gallery.index.serialise() + serialise_edits(gallery.edits) + gallery.credits.encode())
         self._parts = [code, labels, shards, repr(options)]
 

@@ -7,7 +7,7 @@ from threading import Lock
 
 from torch import Tensor
 
-_MEMORY_SHARE = 0.25
+_MEMORY_SHARE = 0.6  # a smaller one would make a fit without stored patches run the network again and again
 
 Fetch = Callable[[str, list[int]], Iterable[dict[str, Tensor]]]
 """A function that takes a key and rows, and gives each row's tensors, including at least the one for that key."""

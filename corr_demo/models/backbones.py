@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +69,8 @@ class Backbone(Network):
         if isinstance(network, ResNet) and network.num_classes == _IMAGENET_CLASSES:
             self.imagenet_layer = torch.cat([network.fc.weight.T, network.fc.bias[None]]).detach().to(runtime.device)
         super().__init__(network, runtime, sha256)
-        self._layer, self._readers = layer, cache(self._reader)
+        self._layer = layer
+        self._readers: dict[str, Callable[..., tuple[Tensor, ...]]] = {}
 
     @classmethod
     def pretrained(cls, name: str, side: int, runtime: Runtime, weights: memoryview | None = None) -> "Backbone":
@@ -99,13 +99,10 @@ class Backbone(Network):
 
     def _read(self, pixels: Tensor, layers: tuple[int, ...], *, with_token: bool) -> list[Tensor]:
         normalised = self._normalise(pixels)
-        return [each.float() for each in self._readers(normalised.shape[1:], layers, with_token)(normalised)]
-
-    def _reader(
-        self, shape: torch.Size, layers: tuple[int, ...], with_token: bool
-    ) -> Callable[..., tuple[Tensor, ...]]:
-        export = Export(_Reader(self._network, layers, with_token), torch.zeros(2, *shape))
-        return self._fastest(export, f"{layers} {with_token}")
+        if (name := f"{normalised.shape[1:]} {layers} {with_token}") not in self._readers:
+            export = Export(_Reader(self._network, layers, with_token), torch.zeros(2, *normalised.shape[1:]))
+            self._readers[name] = self._fastest(export, name)
+        return [each.float() for each in self._readers[name](normalised)]
 
 
 def load_pretrained(name: str, side: int | None = None) -> tuple[Any, str]:

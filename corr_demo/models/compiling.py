@@ -35,7 +35,7 @@ class Compiled:
     """
 
     def __init__(self, export: Export, name: str, dtype: torch.dtype) -> None:
-        """The `name` has to differ between any two modules that compute different things."""
+        """The `name` has to tell apart any two modules that have the same layers, as a hash of their weights does."""
         self._export, self._name, self._dtype, self._lock = export, name, dtype, Lock()
         self._requests: list[Any] = []
 
@@ -70,36 +70,36 @@ class Compiled:
         try:
             openvino = import_openvino()
             return openvino.Core().compile_model(self._folder(openvino.__version__) / _GRAPH, "CPU", options)
-        except (ImportError, OSError, RuntimeError) as error:
+        except Exception as error:  # whatever it is, torch can still give the answer
             logging.getLogger(__name__).warning(f"Cannot use OpenVINO, so answers are slower: {first_line(error)}")
             return None
 
     def _folder(self, release: str) -> Path:
-        """Find the converted network, or make it. Its folder is named by its hash, so a damaged one is made again."""
+        """Find the converted network, or make it in place of one that is damaged or from other releases."""
+        network = digest(to_json([self._name, repr(self._export.module), self._export.example.shape]))
         code = [file_digest(path) for path in sorted(Path(__file__).parent.rglob("*.py"))]
-        key = digest(to_json([self._name, self._export.example.shape, release, timm.__version__, *code]))[:16]
-        parent = cached_assets_path("corr-demo", "networks", key)
+        parent, made_by = cached_assets_path("corr-demo", "networks", network[:16]), [release, timm.__version__, *code]
         with FileLock(parent / ".lock"):
             for folder in parent.glob("*/"):
-                if _hash_of(folder) == folder.name:
+                if folder.name == _name_for(folder, made_by):
                     return folder
-                shutil.rmtree(folder)
-            return self._convert(parent)
+                shutil.rmtree(folder, ignore_errors=True)  # Windows keeps one that is in use
+            return self._convert(parent, made_by)
 
-    def _convert(self, parent: Path) -> Path:
+    def _convert(self, parent: Path, made_by: list[str]) -> Path:
         print("Converting a network for OpenVINO, which is needed only once", file=sys.stderr)
         with TemporaryDirectory(dir=parent) as scratch:
             job, folder = Path(scratch, "job.pt"), Path(scratch, "converted")
             torch.save(tuple(self._export), job)
             command = [sys.executable, "-P", "-m", exporting.__name__, str(job), str(folder / _GRAPH)]
             # The package may be on this process's path without being installed, as it is in a Space.
-            variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONUTF8": "1"}
+            variables = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "PYTHONUTF8": "1"}
             done = subprocess.run(command, env=variables, capture_output=True, encoding="utf-8", errors="replace")
             if done.returncode:
                 raise RuntimeError(done.stderr.strip().rpartition("\n")[2] or "the conversion was killed")
-            return folder.rename(parent / _hash_of(folder))
+            return folder.rename(parent / _name_for(folder, made_by))
 
 
-def _hash_of(folder: Path) -> str:
+def _name_for(folder: Path, made_by: list[str]) -> str:
     paths = (folder / _GRAPH, folder / _WEIGHTS)
-    return digest(to_json([file_digest(path) for path in paths if path.is_file()]))[:16]
+    return digest(to_json(made_by + [file_digest(path) for path in paths if path.is_file()]))[:16]

@@ -68,7 +68,8 @@ class Dino(Network):
         network, sha256 = load_pretrained(DINO_SMALL)
         positions = network.pos_embed.detach().clone().to(runtime.device)
         super().__init__(network, runtime, sha256)
-        self._positions = cache(lambda *shape: resample_abs_pos_embed(positions, list(shape)).to(self._runtime.dtype))
+        dtype = self._runtime.dtype
+        self._positions = cache(lambda *shape: resample_abs_pos_embed(positions, list(shape)).to(dtype))
         self._blocks = self._fastest(Export(_Blocks(self._network), torch.zeros(2, 65, TOKEN_WIDTH), free_axes=(0, 1)))
 
     def __call__(self, pixels: Tensor) -> VitOutputs:

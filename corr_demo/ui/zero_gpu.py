@@ -25,13 +25,13 @@ _REST_SECONDS = 600
 
 
 class _Lender:
-    """Waits for the GPU only as long as the CPU would take, and after it has been late, not at all for a while."""
+    """Waits for the GPU only as long as the CPU would take, and not at all for a while if it fails or stays late."""
 
     def __init__(self, embed: Callable[[Photo, Sequence[str]], Query]) -> None:
         self._embed, self._thread = embed, ThreadPoolExecutor(1)
         self.cpu_seconds: deque[float] = deque(maxlen=_TIMINGS)
         self._asked: Future[Query] | None = None
-        self._rests_until = 0.0
+        self._rests_until, self._was_late = 0.0, False
 
     def embed(self, photo: Photo, methods: Sequence[str]) -> Query | None:
         """Return None if the CPU should do it."""
@@ -41,11 +41,14 @@ class _Lender:
         context = copy_context()  # which tells ZeroGPU whose quota it is
         self._asked = self._thread.submit(context.run, self._embed, photo, methods)
         try:
-            return self._asked.result(timeout=min(self.cpu_seconds))
+            query, self._was_late = self._asked.result(timeout=min(self.cpu_seconds)), False
         except Exception as error:  # `spaces` raises errors of its own, of Gradio and of its HTTP client
-            self._rests_until = time.monotonic() + _REST_SECONDS
+            self._was_late = isinstance(error, TimeoutError) and not self._was_late
+            if not self._was_late:  # one late call is forgiven, since it has to start the worker
+                self._rests_until = time.monotonic() + _REST_SECONDS
             logging.getLogger(__name__).warning(f"No GPU was lent in time, so the CPU answers: {first_line(error)}")
             return None
+        return query
 
 
 class ZeroGpuExplainer(Explainer):

@@ -166,7 +166,8 @@ class PublishedMatcher(Matcher):
     def feature_maps(self, pixels: Tensor, role: Role) -> Tensor:
         # A backbone folds and rounds its network, so it gets a copy and the towers stay as they were loaded.
         if role not in self._backbones:
-            self._backbones[role] = Backbone(deepcopy(self.towers[role]), self._LAYER3, self._runtime)
+            tower = deepcopy(self.towers[role])
+            self._backbones[role] = Backbone(tower, self._LAYER3, self._runtime, digest(save(tower.state_dict())))
         return self._backbones[role](pixels)
 
     @staticmethod

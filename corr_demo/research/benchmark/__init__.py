@@ -44,7 +44,6 @@ def describe(runtime: Runtime) -> dict[str, str]:
     return {
         "device": str(device),
         "precision": runtime.precision,
-        "engine": "OpenVINO" if runtime.compiles else "torch",
         "hardware": torch.cuda.get_device_name(device) if device.type == "cuda" else processor,
     }
 
