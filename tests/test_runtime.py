@@ -124,7 +124,7 @@ def test_a_gpus_fault_is_not_blamed_on_the_gallery(monkeypatch, where, error, wo
 def test_commands_take_a_device_and_a_build_says_which_runs(run, small_source, tmp_path, monkeypatch):
     monkeypatch.setenv("CORR_DEMO_DEVICE", "")
     assert "Unknown device 'gpu'" in run("explain", FISH, "--device", "gpu")[0]
-    assert "Running on cpu" in run("build", small_source, "--out", tmp_path, "--device", "CPU")[2]
+    assert "Device: cpu" in run("build", small_source, "--out", tmp_path, "--device", "CPU")[2]
 
 
 def test_a_cache_takes_a_part_of_the_free_memory():

@@ -126,7 +126,7 @@ def build_gallery(
         encoder = choices.recipe.encoder.make(Runtime.choose(device), read_matcher(choices.matcher), weights)
         fingerprint = encoder.fingerprint()
 
-        print(f"{listed.summary()}\nRunning on {encoder.runtime}", file=sys.stderr)
+        print(f"{listed.summary()}\nDevice: {encoder.runtime}", file=sys.stderr)
         with naming_gpu_faults(), GalleryWriter(out, fingerprint, patches=choices.patches) as writer:
             confirm = allow_removal if callable(allow_removal) else lambda _: allow_removal
             latest = check_destination(out)  # read again, now that nothing else can change it

@@ -108,5 +108,5 @@ def load(gallery: str | None) -> "Explainer":
     from corr_demo.explainer import Explainer
 
     if (explainer := Explainer.load(gallery)).gallery.device.type != "cpu":
-        print(f"Running on {explainer.gallery.encoder.runtime}", file=sys.stderr)
+        print(f"Device: {explainer.gallery.encoder.runtime}", file=sys.stderr)
     return explainer

@@ -41,7 +41,7 @@ def serve_page(gallery: str | None, login: tuple[str, str] | None, *, edit: bool
         explainer = ZeroGpuExplainer.load(gallery, "cpu")
     else:
         explainer = Explainer.load(gallery)
-    print(f"Running on {explainer.gallery.encoder.runtime}", file=sys.stderr)
+    print(f"Device: {explainer.gallery.encoder.runtime}", file=sys.stderr)
     if edit:
         explainer.editor.keep_saved()
     showings = Showings(explainer, is_starter=on_disk(explainer.gallery).folder.resolve() == STARTER_GALLERY.resolve())
