@@ -47,8 +47,8 @@ def assert_same(ours, plain):
 
 
 @compiles
-def test_compiled_dino_gives_what_torch_does_for_any_shape(explainer, caplog):
-    ours, plain = explainer.gallery.encoder.dino, Dino(PLAIN)
+def test_compiled_dino_gives_what_torch_does_for_any_shape(caplog):
+    ours, plain = Dino(CPU), Dino(PLAIN)
     pictures = [pixels(98)[0], pixels(140)[1, :84]]
     for each, expected in zip(ours.glance(pictures), plain.glance(pictures), strict=True):
         assert_same(each[:, :49], expected[:, :49])
@@ -58,9 +58,9 @@ def test_compiled_dino_gives_what_torch_does_for_any_shape(explainer, caplog):
 
 
 @compiles
-def test_a_compiled_resnet_gives_what_torch_does(paper, caplog):
-    plain = Backbone.pretrained(paper.recipe.encoder.backbone, 224, PLAIN)
-    assert_same(paper.gallery.encoder.backbone(pixels(224)), plain(pixels(224)))
+def test_a_compiled_resnet_gives_what_torch_does(caplog):
+    ours, plain = (Backbone.pretrained("resnet50.tv_in1k", 224, each) for each in (CPU, PLAIN))
+    assert_same(ours(pixels(224)), plain(pixels(224)))
     assert not caplog.text
 
 
@@ -85,8 +85,8 @@ def test_a_damaged_conversion_is_made_again_and_a_failed_one_leaves_torch(monkey
 
 
 @compiles
-def test_openvino_never_loads_its_telemetry(explainer):
-    explainer.embed(FISH)
+def test_openvino_never_loads_its_telemetry():
+    Dino(CPU)(pixels(98))
     assert "openvino" in sys.modules
     assert not [name for name, module in sys.modules.copy().items() if name.startswith("openvino_telemetry") and module]
 
