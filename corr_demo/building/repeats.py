@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from corr_demo.common.bundled import BACKGROUND, PACKAGE
-from corr_demo.common.digests import digest, file_digest, to_json
+from corr_demo.common.digests import code_digest, digest, file_digest, to_json
 from corr_demo.common.marks import has_mark, leave_mark
 from corr_demo.gallery.edits import serialise_edits
 from corr_demo.gallery.format import Manifest
@@ -14,9 +14,8 @@ class BuildInputs:
     """Everything that a fit depends on, this package's code included."""
 
     def __init__(self, gallery: Gallery, shards: list[str], *options: object) -> None:
-        code = [file_digest(path) for path in (BACKGROUND, *sorted(PACKAGE.rglob("*.py")))]
         labels = digest(gallery.index.serialise() + serialise_edits(gallery.edits) + gallery.credits.encode())
-        self._parts = [code, labels, shards, repr(options)]
+        self._parts = [code_digest(PACKAGE), file_digest(BACKGROUND), labels, shards, repr(options)]
 
     def remember(self, manifest: Manifest, whole_photo: float | None) -> None:
         """Note what they gave. `whole_photo` is the share that the next build will be held to."""

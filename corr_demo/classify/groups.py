@@ -94,8 +94,9 @@ def copy_links(embeddings: Vectors, photos: Tensor, least: float) -> Tensor:
     leaders = torch.arange(len(photos))
     for places in _neighbourhoods(embeddings, photos):
         for start, ours in enumerate(blocks := places.split(BLOCK)):
+            vectors = embeddings[photos[ours]]
             for theirs in blocks[start:]:
-                rows, columns = (embeddings[photos[ours]] @ embeddings[photos[theirs]].T >= least).nonzero().cpu().T
+                rows, columns = (vectors @ embeddings[photos[theirs]].T >= least).nonzero().cpu().T
                 # Merged at once, since a thousand copies of a photo are a million pairs.
                 pairs = leaders[torch.stack([ours[rows], theirs[columns]], 1)]
                 if len(pairs := pairs[pairs[:, 0] != pairs[:, 1]]):

@@ -18,7 +18,7 @@ from filelock import FileLock
 from huggingface_hub import cached_assets_path
 from torch import Tensor
 
-from corr_demo.common.digests import digest, file_digest, to_json
+from corr_demo.common.digests import code_digest, digest, file_digest, to_json
 from corr_demo.errors import first_line
 from corr_demo.models import exporting
 from corr_demo.models.exporting import Export, import_openvino
@@ -77,8 +77,8 @@ class Compiled:
     def _folder(self, release: str) -> Path:
         """Find the converted network, or make it in place of one that is damaged or from other releases."""
         network = digest(to_json([self._name, repr(self._export.module), self._export.example.shape]))
-        code = [file_digest(path) for path in sorted(Path(__file__).parent.rglob("*.py"))]
-        parent, made_by = cached_assets_path("corr-demo", "networks", network[:16]), [release, timm.__version__, *code]
+        parent = cached_assets_path("corr-demo", "networks", network[:16])
+        made_by = [release, timm.__version__, code_digest(Path(__file__).parent)]
         with FileLock(parent / ".lock"):
             for folder in parent.glob("*/"):
                 if folder.name == _name_for(folder, made_by):

@@ -85,12 +85,11 @@ class LabellingPage:
         if answer.labels:
             self._labelling.record(answer.labels, answer.id)
         elif explainer:
-            try:
-                explainer.editor.apply(partial(operations.undo, edit_id=answer.id), save=True)
+            try:  # a trial in memory, so that a failure to save is not taken for an edit that cannot be undone
+                operations.undo(explainer.gallery, answer.id)
             except CorrDemoError as error:
-                if isinstance(error.__cause__, OSError):  # the disk may have room when it is sent again
-                    raise
                 return str(error)
+            explainer.editor.apply(partial(operations.undo, edit_id=answer.id), save=True)
         return ""
 
     def _screen(self, turn: Turn) -> tuple[str, dict[str, Any]]:

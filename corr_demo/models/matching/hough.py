@@ -128,9 +128,8 @@ class HoughLayer(nn.Module):
             each.to(dtype) for each in (self.source_in, self.target_in, self.scale_in, self.source_out, self.target_out)
         )
         values = source_in @ volumes.to(dtype).view(count, side, -1)
-        values = (
-            values.view(-1, 2 * side, scales * side**2).transpose(1, 2) @ target_in.T
-        )  # y's waves go last, so rows stay long
+        # y's waves go last, so rows stay long. OpenVINO converts `transpose`, but not `mT`.
+        values = values.view(-1, 2 * side, scales * side**2).transpose(1, 2) @ target_in.T
         values = source_in @ values.view(-1, side, side * waves)
         values = target_in @ values.view(-1, 2 * side, waves)
         if scales > 1:
